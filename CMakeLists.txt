@@ -1,0 +1,66 @@
+cmake_minimum_required(VERSION 3.18)
+project(agentrt VERSION 0.1.0 DESCRIPTION "OCI container runtime that hardens every container" LANGUAGES C)
+
+option(AGENTRT_TESTS "Build the unit tests" OFF)
+option(AGENTRT_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
+option(AGENTRT_WERROR "Treat warnings as errors" OFF)
+
+if(NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)
+endif()
+set(CMAKE_C_FLAGS_RELEASE "-O2")
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+set(CMAKE_C_STANDARD 11)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+
+include(CheckPIESupported)
+include(GNUInstallDirs)
+check_pie_supported()
+
+# GNU C defines `linux` as 1, and the OCI config has a member of that name.
+add_compile_options(-Ulinux -Wall -Wextra -Wconversion -Wshadow -Wformat=2 -Wvla -Wstrict-prototypes
+                    -Wmissing-prototypes -fstack-protector-strong -fstack-clash-protection
+                    -ffunction-sections -fdata-sections)
+add_compile_definitions(_GNU_SOURCE AGENTRT_VERSION="${PROJECT_VERSION}")
+add_link_options(LINKER:-z,relro,-z,now,-z,noexecstack,--as-needed,--gc-sections)
+if(AGENTRT_WERROR)
+  add_compile_options(-Werror)
+endif()
+if(AGENTRT_SANITIZE)
+  add_compile_options(-g -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer)
+  add_compile_definitions(AGENTRT_SANITIZE)
+  add_link_options(-fsanitize=address,undefined)
+elseif(NOT CMAKE_BUILD_TYPE STREQUAL Debug)
+  add_compile_options(-U_FORTIFY_SOURCE -D_FORTIFY_SOURCE=2)
+endif()
+
+find_package(PkgConfig REQUIRED)
+foreach(library yajl libseccomp libcap libselinux libapparmor libsystemd libmnl)
+  pkg_check_modules(${library} REQUIRED IMPORTED_TARGET ${library})
+endforeach()
+
+# A layer is a library of the sources in some folders. It sees its own headers and those of the
+# layers it links, and no others, so an include against the order fails to compile.
+function(add_layer name)
+  cmake_parse_arguments(LAYER "" "" "FOLDERS;USES" ${ARGN})
+  set(headers ${PROJECT_BINARY_DIR}/layers/${name})
+  foreach(folder ${LAYER_FOLDERS})
+    file(GLOB_RECURSE found CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/${folder}/*.c)
+    list(APPEND sources ${found})
+    get_filename_component(parent ${headers}/${folder} DIRECTORY)
+    file(MAKE_DIRECTORY ${parent})
+    file(CREATE_LINK ${PROJECT_SOURCE_DIR}/${folder} ${headers}/${folder} SYMBOLIC)
+  endforeach()
+  add_library(${name} STATIC ${sources})
+  target_include_directories(${name} PUBLIC ${headers})
+  target_link_libraries(${name} PUBLIC ${LAYER_USES})
+endfunction()
+
+add_layer(base FOLDERS libcontainer/base USES ${CMAKE_DL_LIBS})
+add_layer(specs FOLDERS specs USES base PkgConfig::yajl)
+add_layer(container FOLDERS libcontainer/cgroup USES specs)
+
+if(AGENTRT_TESTS)
+  add_subdirectory(tests/unit)
+endif()
