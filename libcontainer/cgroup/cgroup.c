@@ -1,0 +1,1 @@
+#include "libcontainer/cgroup/cgroup.h"
