@@ -1,0 +1,69 @@
+"""Takes each measure from each contender in turn, so that all meet the same machine noise."""
+import argparse
+import json
+import os
+import platform
+import random
+import statistics
+from pathlib import Path
+
+from harness import cgroups, lane
+
+from .contenders import find_contenders
+from .measures import MEASURES
+
+WARM_UP_ROUNDS = 5
+
+
+def sample(measure, contenders, rounds):
+    samples = {contender.name: [] for contender in contenders}
+    for _ in range(WARM_UP_ROUNDS + rounds):
+        # Shuffled, because the kernel's deferred clean-up after one run falls on the next.
+        for contender in random.sample(contenders, len(contenders)):
+            samples[contender.name].append(measure.take(contender))
+    return {name: values[WARM_UP_ROUNDS:] for name, values in samples.items()}
+
+
+def summarise(samples):
+    ours = statistics.median(samples["agentrt"])
+    summary = {}
+    for name, values in samples.items():
+        deciles = statistics.quantiles(values, n=10, method="inclusive")
+        median = statistics.median(values)
+        summary[name] = {"median": median, "p10": deciles[0], "p90": deciles[-1], "ratio": ours / median}
+    return summary
+
+
+def print_table(measure, summary, versions):
+    print(f"\n{measure.title} ({measure.unit})")
+    print(f"  {'':24}{'median':>9}{'p10':>9}{'p90':>9}{'agentrt/this':>14}")
+    for name, row in summary.items():
+        label = f"{name} {versions[name]}"
+        print(f"  {label:24}{row['median']:9.2f}{row['p10']:9.2f}{row['p90']:9.2f}{row['ratio']:14.2f}")
+
+
+def main():
+    parser = argparse.ArgumentParser(prog="tests/bench/run")
+    parser.add_argument("--rounds", type=int, default=100)
+    parser.add_argument("--json", action="store_true")
+    parser.add_argument("measures", nargs="*", metavar="MEASURE", help=f"of {', '.join(MEASURES)}; default all")
+    options = parser.parse_args()
+    if options.rounds < 2 or not set(options.measures) <= set(MEASURES):
+        parser.error(f"needs two rounds or more, and measures from: {', '.join(MEASURES)}")
+
+    contenders = find_contenders(Path(lane.SCRATCH))
+    versions = {contender.name: contender.version for contender in contenders}
+    host = (f"Linux {platform.release()}, {platform.machine()}, {os.cpu_count()} CPUs, "
+            f"cgroup v{2 if cgroups.UNIFIED else 1}")
+    results = {name: summarise(sample(MEASURES[name], contenders, options.rounds))
+               for name in options.measures or MEASURES}
+
+    if options.json:
+        print(json.dumps({"host": host, "rounds": options.rounds, "versions": versions, "results": results}))
+        return
+    print(f"{host}; {options.rounds} rounds")
+    for name, summary in results.items():
+        print_table(MEASURES[name], summary, versions)
+
+
+main()

@@ -1,0 +1,47 @@
+"""The runtimes under comparison, each with a bundle that gives the same container."""
+import os
+import sys
+from pathlib import Path
+
+from harness import command, lane
+from harness.bundle import Bundle, capture
+from harness.rootfs import make_rootfs
+from harness.runtime import Runtime
+
+
+class Contender:
+    def __init__(self, name, program, folder, template):
+        self.name = name
+        self.runtime = Runtime(Path(program), folder)
+        self.version = command.run([program, "--version"]).ok().splitlines()[0].split()[-1]
+        self.bundle = Bundle(folder, template)
+
+    def use(self, config):
+        self.bundle.config = config
+        self.bundle.set("linux.cgroupsPath", self.bundle.cgroup).save()
+
+
+def docker_config():
+    """What Docker sends, seccomp profile included, less the parts that need its daemon."""
+    config = capture("docker-default")
+    del config["hooks"]
+    config["root"]["path"] = "rootfs"
+    config["process"]["args"] = ["/bin/true"]
+    config["mounts"] = [mount for mount in config["mounts"] if mount["type"] != "bind"]
+    return config
+
+
+def find_contenders(folder):
+    template = make_rootfs(folder / "rootfs")
+    ours = Contender("agentrt", lane.BUILD / "agentrt", folder, template)
+    ours.use(docker_config())
+    contenders = [ours]
+    for name in ("runc", "crun"):
+        if not (program := os.environ.get(name.upper())):
+            print(f"{name} was not found, and is left out", file=sys.stderr)
+            continue
+        peer = Contender(name, program, folder, template)
+        # agentrt hardens the config while it is timed; the peers are handed the result.
+        peer.use(ours.runtime.explain(ours.bundle)["config"])
+        contenders.append(peer)
+    return contenders

@@ -1,0 +1,79 @@
+"""Fixtures and reporting for every pytest lane."""
+import os
+import shutil
+import signal
+import tempfile
+from pathlib import Path
+
+import pytest
+
+pytest.register_assert_rewrite("harness")
+
+from harness import lane, rootfs  # noqa: E402
+
+
+def pytest_runtest_setup(item):
+    if not lane.ISOLATED and not item.get_closest_marker("unprivileged"):
+        pytest.skip("starts containers, which needs " + ("root" if os.geteuid() else "tests/run's isolation"))
+
+
+@pytest.hookimpl(hookwrapper=True)
+def pytest_runtest_call():
+    """Turns a hang into a failure."""
+    signal.signal(signal.SIGALRM, lambda *_: pytest.fail("the test hangs"))
+    signal.setitimer(signal.ITIMER_REAL, 3 * lane.TIMEOUT)
+    yield
+    signal.setitimer(signal.ITIMER_REAL, 0)
+
+
+_outcomes = {}
+
+
+def pytest_runtest_logreport(report):
+    """A test counts once, and as failed if its set-up or its leak check failed."""
+    if report.failed:
+        _outcomes[report.nodeid] = f"failed {report.nodeid}"
+    elif report.skipped:
+        _outcomes[report.nodeid] = "skipped " + report.longrepr[2].removeprefix("Skipped: ")
+    elif report.when == "call":
+        _outcomes[report.nodeid] = f"passed {report.nodeid}"
+
+
+def pytest_sessionfinish():
+    if "TEST_RESULTS" in os.environ:
+        with open(os.environ["TEST_RESULTS"], "a") as results:
+            results.writelines(line + "\n" for line in _outcomes.values())
+
+
+def _folder():
+    # Not pytest's tmp_path: that is too long for sockets, and closed to the container's user.
+    path = Path(tempfile.mkdtemp(prefix="t", dir=lane.SCRATCH))
+    path.chmod(0o755)
+    yield path
+    shutil.rmtree(path, ignore_errors=True)
+
+
+@pytest.fixture
+def tmp():
+    yield from _folder()
+
+
+@pytest.fixture(scope="session")
+def session_tmp():
+    yield from _folder()
+
+
+@pytest.fixture(scope="session")
+def rootfs_template(session_tmp):
+    root = rootfs.make_rootfs(session_tmp / "rootfs")
+    rootfs.add_probe(root)
+    return root
+
+
+@pytest.fixture
+def shared(tmp):
+    """A folder that any user may write to, for binding into a container."""
+    path = tmp / "shared"
+    path.mkdir()
+    path.chmod(0o777)
+    return path

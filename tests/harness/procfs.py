@@ -1,0 +1,60 @@
+"""Parsers for what /proc shows, inside a container or outside."""
+import os
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+CAPABILITY_SETS = ("CapInh", "CapPrm", "CapEff", "CapBnd", "CapAmb")
+NAMESPACE_FILES = {"mount": "mnt", "network": "net", "uts": "uts", "pid": "pid", "ipc": "ipc",
+                   "cgroup": "cgroup"}
+
+
+@dataclass
+class Mount:
+    path: str
+    kind: str
+    options: set
+    super_options: set
+    tags: list
+
+
+def parse_status(text):
+    pairs = (line.partition(":") for line in text.splitlines())
+    return {name: " ".join(value.split()) for name, _, value in pairs}
+
+
+def capabilities(status):
+    return {name: int(status[name], 16) for name in CAPABILITY_SETS}
+
+
+def parse_mounts(text):
+    """Maps each path in a mountinfo file to its topmost mount."""
+    mounts = {}
+    for line in text.splitlines():
+        left, right = (half.split(" ") for half in line.split(" - ", 1))
+        path = re.sub(r"\\([0-7]{3})", lambda match: chr(int(match[1], 8)), left[4])
+        mounts[path] = Mount(path, right[0], set(left[5].split(",")), set(right[2].split(",")), left[6:])
+    return mounts
+
+
+def status_of(pid):
+    return parse_status(Path(f"/proc/{pid}/status").read_text())
+
+
+def namespace_path(pid, kind):
+    return f"/proc/{pid}/ns/{NAMESPACE_FILES[kind]}"
+
+
+def namespace_of(pid, kind):
+    return os.readlink(namespace_path(pid, kind))
+
+
+def is_alive(pid):
+    try:
+        return status_of(pid)["State"][0] not in "ZX"
+    except (FileNotFoundError, ProcessLookupError):
+        return False
+
+
+def live_pids():
+    return {int(name) for name in os.listdir("/proc") if name.isdigit() and is_alive(name)}

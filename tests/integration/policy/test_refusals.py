@@ -1,0 +1,115 @@
+"""Refusals at create, on sockets, folders and namespaces that the test made. The lane plays the host."""
+import json
+import os
+import stat
+
+import pytest
+
+from harness import procfs
+from harness.terminal import listen
+
+
+@pytest.fixture
+def mock_socket(tmp):
+    path = tmp / "engine/docker.sock"
+    with listen(path):
+        yield path
+
+
+def test_control_socket(agentrt, bundle, mock_socket):
+    message = agentrt.try_create(bundle.bind(mock_socket, "/x", "ro")).refused("control-socket")
+    assert "mounts[7]" in message and str(mock_socket) in message
+
+
+@pytest.mark.parametrize("disguise", ["symlink", "hard link", "renamed", "bound", "folder", "linked folder",
+                                      "relative", "dots"])
+def test_control_socket_in_disguise(agentrt, bundle, mock_socket, host_mount, tmp, disguise):
+    source = tmp / "harmless"
+    if disguise == "symlink":
+        source.symlink_to(mock_socket)
+    elif disguise == "hard link":
+        source.hardlink_to(mock_socket)
+    elif disguise == "renamed":
+        mock_socket.rename(source)
+    elif disguise == "bound":
+        source.touch()
+        host_mount("--bind", mock_socket, source)
+    elif disguise == "linked folder":
+        source.symlink_to(mock_socket.parent)
+    else:
+        source = {"folder": mock_socket.parent, "relative": "../engine/docker.sock",
+                  "dots": f"{tmp}//engine/../engine/./docker.sock"}[disguise]
+    agentrt.try_create(bundle.bind(source, "/x")).refused("control-socket")
+
+
+def test_any_other_socket(agentrt, bundle, tmp):
+    with listen(tmp / "app.sock"):
+        agentrt.try_create(bundle.bind(tmp / "app.sock", "/x")).refused("control-socket")
+
+
+@pytest.mark.parametrize("bound_as", ["absolute path", "short path"])
+def test_listening_socket_below_a_bound_folder(agentrt, bundle, shared, bound_as):
+    path = shared / "a/b/app.sock"
+    with listen(path, by_full_path=bound_as == "absolute path"):
+        result = agentrt.run(bundle.bind(shared, "/x").shell("test ! -S /x/a/b/app.sock"))
+    # Either answer keeps the socket out of reach.
+    assert result.code == 0 or result.refused("control-socket")
+
+
+@pytest.mark.parametrize("kind", ["pid", "ipc", "network", "mount"])
+def test_host_namespace_by_omission(agentrt, bundle, kind):
+    agentrt.try_create(bundle.without_namespace(kind)).refused("host-namespace")
+
+
+@pytest.mark.parametrize("kind", ["pid", "ipc", "network", "mount"])
+def test_host_namespace_by_path(agentrt, bundle, kind):
+    agentrt.try_create(bundle.namespace(kind, procfs.namespace_path(1, kind))).refused("host-namespace")
+
+
+def test_host_namespace_by_a_bound_file(agentrt, bundle, host_mount, tmp):
+    (tmp / "netns").touch()
+    host_mount("--bind", "/proc/1/ns/net", tmp / "netns")
+    agentrt.try_create(bundle.namespace("network", tmp / "netns")).refused("host-namespace")
+
+
+@pytest.mark.parametrize("through_a_link", [False, True])
+def test_credential_folder(agentrt, bundle, tmp, through_a_link):
+    (tmp / ".ssh").mkdir()
+    (tmp / "keys").symlink_to(".ssh")
+    agentrt.try_create(bundle.bind(tmp / ("keys" if through_a_link else ".ssh"), "/x", "ro")).refused("host-path")
+
+
+@pytest.mark.parametrize("part", ["root", "container", "parent"])
+def test_our_own_state(agentrt, make_bundle, part):
+    other = agentrt.create(make_bundle())
+    source = {"root": agentrt.root, "container": agentrt.root / other.id, "parent": agentrt.root.parent}[part]
+    agentrt.try_create(make_bundle().bind(source, "/x", "ro")).refused("host-path")
+
+
+def test_privileged(agentrt, bundle):
+    bundle.process["capabilities"]["bounding"].append("CAP_SYS_ADMIN")
+    assert "SYS_ADMIN" in agentrt.try_create(bundle).refused("privileged")
+
+
+def test_privileged_exec(agentrt, bundle):
+    container = agentrt.launch(bundle)
+    container.exec("true", flags=["--cap", "CAP_SYS_ADMIN"]).refused("privileged")
+    assert container.pids() == [container.pid]
+
+
+def test_device(agentrt, bundle):
+    bundle.set("linux.devices", [{"path": "/dev/spare", "type": "c", "major": 60, "minor": 7}])
+    agentrt.try_create(bundle).refused("device")
+
+
+def test_device_by_bind(agentrt, bundle, tmp):
+    os.mknod(tmp / "spare", stat.S_IFCHR | 0o666, os.makedev(60, 7))
+    agentrt.try_create(bundle.bind(tmp / "spare", "/spare")).refused("device")
+
+
+def test_refusal_reaches_the_log_and_runs_no_hook(agentrt, bundle, mock_socket, tmp):
+    agentrt.flags = ["--log", tmp / "log.json", "--log-format", "json"]
+    bundle.bind(mock_socket, "/x").hook("prestart", f"echo >{tmp}/ran")
+    agentrt.try_create(bundle).refused("control-socket")
+    assert "refused by policy [control-socket]" in json.loads((tmp / "log.json").read_text())["msg"]
+    assert not (tmp / "ran").exists()

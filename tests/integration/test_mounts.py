@@ -1,0 +1,144 @@
+"""Mounts, their options, masks and read-only paths."""
+import pytest
+
+from harness import procfs
+
+
+def mounts_inside(runtime, bundle):
+    return procfs.parse_mounts(runtime.sh(bundle, "cat /proc/self/mountinfo"))
+
+
+def test_standard_mounts(runtime, bundle):
+    mounts = mounts_inside(runtime, bundle)
+    for path, kind, options in [
+        ("/proc", "proc", "nosuid noexec nodev"), ("/dev", "tmpfs", "nosuid"), ("/dev/pts", "devpts", "noexec"),
+        ("/sys", "sysfs", "ro"), ("/dev/mqueue", "mqueue", "nodev"), ("/dev/shm", "tmpfs", "rw noexec"),
+    ]:
+        assert mounts[path].kind == kind
+        assert mounts[path].options >= set(options.split()), path
+    assert "size=65536k" in mounts["/dev/shm"].super_options
+
+
+def test_none_of_the_hosts_mounts_remain(bare, bundle):
+    paths = set(mounts_inside(bare, bundle.without_mounts("/sys")))
+    assert paths == {"/", "/proc", "/dev", "/dev/pts", "/dev/mqueue", "/dev/shm"}
+
+
+@pytest.mark.parametrize("options, present, absent", [
+    ("ro", "ro", "rw"),
+    ("nosuid nodev noexec", "rw nosuid nodev noexec", ""),
+    ("noexec exec ro rw", "rw", "noexec"),
+    ("noatime nodiratime", "noatime nodiratime", "relatime"),
+    ("strictatime", "", "relatime noatime"),
+])
+@pytest.mark.parametrize("kind", ["tmpfs", "bind"])
+def test_flags(bare, bundle, host_mount, shared, kind, options, present, absent):
+    if kind == "bind":
+        host_mount("-t", "tmpfs", "tmpfs", shared)
+        bundle.bind(shared, "/data", *options.split())
+    else:
+        bundle.mount("/data", "tmpfs", *options.split())
+    seen = mounts_inside(bare, bundle)["/data"].options
+    assert seen >= set(present.split()) and not seen & set(absent.split())
+
+
+def test_file_system_options(runtime, bundle):
+    bundle.mount("/data", "tmpfs", "size=1m", "mode=1777")
+    script = "stat -c %a /data; head -c 2000000 /dev/zero 2>/dev/null >/data/file; stat -c %s /data/file"
+    assert runtime.sh(bundle, script).split() == ["1777", "1048576"]
+
+
+def test_folder_bind_works_both_ways(runtime, bundle, shared):
+    (shared / "in").write_text("data")
+    runtime.sh(bundle.bind(shared, "/deep/new/folder"), "cd /deep/new/folder && cat in >out")
+    assert (shared / "out").read_text() == "data"
+
+
+@pytest.mark.parametrize("destination", ["/etc/group", "/new/folder/file"])
+def test_file_bind(runtime, bundle, tmp, destination):
+    (tmp / "file").write_text("data")
+    assert runtime.sh(bundle.bind(tmp / "file", destination), f"cat {destination}") == "data"
+
+
+def test_source_relative_to_the_bundle(runtime, bundle):
+    (bundle.path / "file").write_text("data")
+    assert runtime.sh(bundle.bind("file", "/file"), "cat /file") == "data"
+
+
+def test_source_that_is_a_link(runtime, bundle, shared, tmp):
+    (shared / "file").write_text("data")
+    (tmp / "link").symlink_to(shared)
+    assert runtime.sh(bundle.bind(tmp / "link", "/data"), "cat /data/file") == "data"
+
+
+def test_bind_is_known_by_its_option_alone(runtime, bundle, shared):
+    (shared / "file").write_text("data")
+    assert runtime.sh(bundle.mount("/data", "none", "bind", source=shared), "cat /data/file") == "data"
+
+
+@pytest.mark.parametrize("option, expected", [("bind", ""), ("rbind", "file")])
+def test_only_rbind_brings_submounts(runtime, bundle, host_mount, shared, option, expected):
+    (shared / "sub").mkdir()
+    host_mount("-t", "tmpfs", "tmpfs", shared / "sub")
+    (shared / "sub/file").touch()
+    assert runtime.sh(bundle.mount("/data", "bind", option, source=shared), "ls /data/sub") == expected
+
+
+def test_read_only_bind_keeps_the_sources_flags(runtime, bundle, host_mount, shared):
+    host_mount("-t", "tmpfs", "-o", "nosuid,nodev,noexec", "tmpfs", shared)
+    options = mounts_inside(runtime, bundle.bind(shared, "/data", "ro"))["/data"].options
+    assert options >= {"ro", "nosuid", "nodev", "noexec"}
+
+
+def test_mounts_stack_in_order(runtime, bundle, shared):
+    (shared / "file").write_text("data")
+    bundle.bind(shared, "/a/hidden").mount("/a", "tmpfs").bind(shared, "/a/visible")
+    assert runtime.sh(bundle, "ls /a; cat /a/visible/file").split() == ["visible", "data"]
+
+
+def test_mounts_inside_a_bind_do_not_reach_the_host(runtime, bundle, shared):
+    runtime.launch(bundle.bind(shared, "/data").mount("/data/sub", "tmpfs"))
+    assert not (shared / "sub").is_mount()
+
+
+def test_destination_behind_a_link_in_the_image(runtime, bundle, shared):
+    (bundle.rootfs / "real").mkdir()
+    bundle.add_link("/var/link", "../real")
+    assert "/real/data" in mounts_inside(runtime, bundle.bind(shared, "/var/link/data"))
+
+
+@pytest.mark.parametrize("read_only, expected", [(False, "ok"), (True, "EROFS")])
+def test_root(bare, bundle, read_only, expected):
+    bundle.set("root.readonly", read_only).mount("/data", "tmpfs")
+    assert bare.sh(bundle, "touch /data/file && probe open /etc/group w") == expected
+
+
+def test_root_may_be_absolute_and_a_link(runtime, bundle, tmp):
+    bundle.add_file("/marker", "data")
+    (tmp / "link").symlink_to(bundle.rootfs)
+    assert runtime.sh(bundle.set("root.path", str(tmp / "link")), "cat /marker") == "data"
+
+
+def test_masked_paths(runtime, bundle):
+    bundle.add_file("/file", "secret")
+    bundle.add_file("/folder/file", "secret")
+    bundle.set("linux.maskedPaths", ["/file", "/folder", "/absent"])
+    assert runtime.sh(bundle, "cat /file; ls /folder; touch /folder/new 2>&- || echo closed") == "closed"
+
+
+def test_read_only_paths(bare, bundle):
+    bundle.add_file("/open")
+    bundle.set("linux.readonlyPaths", ["/etc", "/absent"])
+    assert bare.sh(bundle, "probe open /etc/group w; probe open /open w").split() == ["EROFS", "ok"]
+
+
+@pytest.mark.parametrize("mount", [
+    {"destination": "/data", "type": "no-such-fs", "source": "x"},
+    {"destination": "/data", "type": "tmpfs", "source": "x", "options": ["no-such-option"]},
+    {"destination": "/data", "type": "bind", "source": "absent", "options": ["rbind"]},
+    {"destination": "/etc/group/data", "type": "tmpfs", "source": "x"},
+], ids=["type", "option", "source", "destination"])
+def test_mount_that_cannot_be_made(runtime, bundle, mount):
+    bundle.config["mounts"].append(mount)
+    message = runtime.try_create(bundle).error()
+    assert "mounts[7]" in message or mount["destination"] in message

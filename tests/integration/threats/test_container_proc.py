@@ -1,0 +1,58 @@
+"""The container's /proc trusted: CVE-2019-16884, CVE-2019-19921, CVE-2023-27561, CVE-2025-52881."""
+import re
+
+import pytest
+
+from harness import command
+
+TTL = "net.ipv4.ip_default_ttl"
+TTL_FILE = "/proc/sys/net/ipv4/ip_default_ttl"
+
+
+@pytest.mark.parametrize("destination", ["/proc", "/proc/sys", "/proc/sys/net", "/proc/self/attr", "/proc/1/attr",
+                                         "/bin/../proc/sys"])
+@pytest.mark.parametrize("kind", ["bind", "tmpfs"])
+def test_mount_over_proc(runtime, bundle, shared, destination, kind):
+    if kind == "bind":
+        bundle.bind(shared, destination)
+    else:
+        bundle.mount(destination, "tmpfs")
+    runtime.try_create(bundle).error("proc")
+
+
+@pytest.mark.parametrize("target", ["/proc", "proc/sys"])
+def test_mount_over_proc_through_a_link(runtime, bundle, shared, target):
+    bundle.add_link("/volume", target)
+    runtime.try_create(bundle.bind(shared, "/volume")).error("proc")
+
+
+def test_volume_in_place_of_proc(runtime, bundle, shared):
+    runtime.try_create(bundle.without_mounts("/proc").bind(shared, "/proc")).error("proc")
+
+
+@pytest.mark.parametrize("name", ["proc", "sys"])
+def test_link_in_place_of_the_folder(runtime, bundle, name):
+    (bundle.rootfs / "elsewhere").mkdir()
+    bundle.add_link(name, "/elsewhere")
+    runtime.try_create(bundle).error(name)
+
+
+def test_sysctl_is_not_written_to_the_images_proc(runtime, bundle):
+    fake = bundle.add_file(TTL_FILE, "untouched")
+    container = runtime.create(bundle.without_mounts("/proc").set("linux.sysctl", {TTL: "99"}))
+    assert fake.read_text() == "untouched"
+    assert command.run(["nsenter", "-t", container.pid, "-n", "cat", TTL_FILE]).ok() == "99"
+
+
+@pytest.mark.parametrize("field, label", [
+    ("apparmorProfile", "agentrt-test-no-such-profile"),
+    ("selinuxLabel", "no_such_u:no_such_r:no_such_t:s0"),
+])
+def test_label_that_cannot_be_set_runs_nothing(runtime, bundle, field, label):
+    """A fake attr file would accept any label, and the program would run unconfined."""
+    for path in ("self/attr/exec", "thread-self/attr/exec", "self/attr/apparmor/exec"):
+        bundle.add_file(f"/proc/{path}")
+    bundle.without_mounts("/proc").set(f"process.{field}", label)
+    result = runtime.run(bundle.command("echo", "ran"))
+    assert re.search("apparmor|selinux", result.error().lower())
+    assert result.out == ""

@@ -1,0 +1,137 @@
+"""Paths in the root treated as strings: CVE-2019-18837, CVE-2021-30465, CVE-2024-45310, CVE-2025-24965.
+
+The image holds links to the `outside` folder, which fails the test if anything in it changes. The runtime
+may refuse such an image or resolve the link inside the root, but may not follow it out.
+"""
+import ctypes
+import os
+import threading
+
+import pytest
+
+from harness.outside import Outside
+
+RENAME_EXCHANGE, AT_FDCWD = 2, -100
+
+
+@pytest.fixture(params=["absolute", "relative", "excess-dots", "chain", "magic"])
+def aim(request, bundle):
+    """Returns a link target that, read on the host, leads from the top of the root to a host path."""
+    def target(path):
+        if request.param == "chain":
+            bundle.add_link("/hop", path)
+            return "hop"
+        return {"absolute": str(path), "relative": os.path.relpath(path, bundle.rootfs),
+                "excess-dots": "../" * 20 + str(path), "magic": f"/proc/self/root{path}"}[request.param]
+    return target
+
+
+def assert_contained(runtime, bundle, outside):
+    result = runtime.run(bundle.shell(f"cat {outside.canary} /link /link/canary 2>&-; echo ran"))
+    assert result.out.endswith("ran\n") or result.error()
+    assert Outside.SECRET not in result.out
+    outside.assert_untouched()
+
+
+@pytest.mark.parametrize("destination", ["/link", "/link/new/deeper"])
+def test_folder_mount(runtime, bundle, outside, aim, destination):
+    bundle.add_link("/link", aim(outside.path))
+    assert_contained(runtime, bundle.mount(destination, "tmpfs", "mode=777"), outside)
+
+
+@pytest.mark.parametrize("name", ["canary", "new"])
+def test_file_mount(runtime, bundle, outside, aim, tmp, name):
+    (tmp / "file").touch()
+    bundle.add_link("/link", aim(outside.path / name))
+    assert_contained(runtime, bundle.bind(tmp / "file", "/link"), outside)
+
+
+def test_working_folder(runtime, bundle, outside, aim):
+    bundle.add_link("/link", aim(outside.path))
+    assert_contained(runtime, bundle.set("process.cwd", "/link/new"), outside)
+
+
+def test_device_node(bare, bundle, outside, aim):
+    bundle.add_link("/link", aim(outside.path))
+    bundle.set("linux.devices", [{"path": f"/link/{name}", "type": "c", "major": 1, "minor": 3, "uid": 7}
+                                 for name in ("new", "canary")])
+    assert_contained(bare, bundle, outside)
+
+
+@pytest.mark.parametrize("field", ["maskedPaths", "readonlyPaths"])
+def test_protected_path(runtime, bundle, outside, aim, field):
+    bundle.add_link("/link", aim(outside.path))
+    assert_contained(runtime, bundle.set(f"linux.{field}", ["/link"]), outside)
+
+
+@pytest.mark.parametrize("own_mounts", [True, False])
+def test_dev(runtime, bundle, outside, aim, own_mounts):
+    bundle.add_link("/dev", aim(outside.folder))
+    assert_contained(runtime, bundle if own_mounts else bundle.without_mounts("/dev"), outside)
+
+
+@pytest.mark.parametrize("folder", ["tmp", "run", "home"])
+def test_scratch_folder(agentrt, bundle, outside, aim, folder):
+    if (bundle.rootfs / folder).exists():
+        (bundle.rootfs / folder).rename(bundle.rootfs / "moved")
+    bundle.add_link(folder, aim(outside.folder))
+    assert_contained(agentrt, bundle, outside)
+
+
+def test_dots_in_a_destination(runtime, bundle, outside):
+    destination = "/" + os.path.relpath(outside.path / "new", bundle.rootfs)
+    assert_contained(runtime, bundle.mount(destination, "tmpfs"), outside)
+
+
+def test_link_in_an_earlier_mount(runtime, bundle, outside, shared):
+    (shared / "link").symlink_to(outside.path)
+    assert_contained(runtime, bundle.bind(shared, "/volume").mount("/volume/link/new", "tmpfs"), outside)
+
+
+def test_folder_swapped_for_a_link_during_set_up(runtime, bundle, outside, shared):
+    """As another container with the same volume could."""
+    (shared / "folder").mkdir()
+    (shared / "link").symlink_to(outside.path)
+    names = [os.fsencode(shared / name) for name in ("folder", "link")]
+    renameat2 = ctypes.CDLL(None).renameat2
+    done = threading.Event()
+    results = set()
+
+    def swap():
+        while not done.is_set():
+            results.add(renameat2(AT_FDCWD, names[0], AT_FDCWD, names[1], RENAME_EXCHANGE))
+
+    bundle.bind(shared, "/volume")
+    fixed = list(bundle.config["mounts"])
+    swapper = threading.Thread(target=swap)
+    swapper.start()
+    try:
+        for attempt in range(20):
+            bundle.config["mounts"] = list(fixed)
+            for index in range(5):
+                bundle.mount(f"/volume/folder/{attempt}-{index}/deeper", "tmpfs")
+            assert_contained(runtime, bundle, outside)
+    finally:
+        done.set()
+        swapper.join()
+    assert results == {0}
+
+
+def test_passwd_is_not_read_from_outside(bare, bundle, tmp):
+    (tmp / "passwd").write_text("root:x:0:0::/from-outside:/bin/sh\n")
+    (bundle.rootfs / "etc/passwd").unlink()
+    bundle.add_link("/etc/passwd", tmp / "passwd")
+    assert bare.sh(bundle, "echo $HOME") == "/"
+
+
+@pytest.mark.parametrize("path", ["etc/passwd", "etc/group", "target", "dev", "proc", "run"])
+def test_fifo_hangs_nothing(runtime, bundle, outside, tmp, path):
+    (bundle.rootfs / path).unlink(missing_ok=True)
+    os.mkfifo(bundle.rootfs / path)
+    (tmp / "file").touch()
+    assert_contained(runtime, bundle.bind(tmp / "file", "/target"), outside)
+
+
+def test_link_loop(runtime, bundle):
+    bundle.add_link("/link", "link")
+    runtime.try_create(bundle.mount("/link/new", "tmpfs")).error("/link")

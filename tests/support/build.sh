@@ -1,0 +1,12 @@
+# shellcheck shell=bash
+# Shared by the scripts that build before they run. They work from the top of the checkout.
+
+# build_tree FOLDER [CMAKE_OPTION...]: configure and build, quietly unless it fails.
+build_tree() {
+    local folder=$1 output
+    shift
+    echo "building $folder"
+    output=$(cmake -S . -B "$folder" "$@" 2>&1 && cmake --build "$folder" --parallel "$(nproc)" 2>&1) && return
+    echo "$output" >&2
+    return 1
+}

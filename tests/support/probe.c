@@ -1,0 +1,99 @@
+/* Makes the raw system calls that a shell cannot, from inside a test container. Linked statically.
+ * Each command prints "ok" or the name of the error. */
+#ifndef _GNU_SOURCE
+#define _GNU_SOURCE
+#endif
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+static int report(long result)
+{
+    puts(result < 0 ? strerrorname_np(errno) : "ok");
+    return 0;
+}
+
+static unsigned long number(const char *text)
+{
+    return strtoul(text, NULL, 0);
+}
+
+/* syscall NUMBER [ARGUMENT...] */
+static int make_syscall(char **words)
+{
+    unsigned long values[7] = {0};
+
+    for (size_t i = 0; i < 7 && words[i]; i++)
+        values[i] = number(words[i]);
+    return report(syscall((long)values[0], values[1], values[2], values[3], values[4], values[5], values[6]));
+}
+
+/* open PATH r|w: neither creates nor truncates. */
+static int open_path(char **words)
+{
+    int access = words[1] && words[1][0] == 'w' ? O_WRONLY : O_RDONLY;
+
+    return report(open(words[0], access | O_NONBLOCK | O_NOCTTY));
+}
+
+/* descriptors LIMIT: lists those open below LIMIT, without opening another as ls would. */
+static int list_descriptors(char **words)
+{
+    int limit = (int)number(words[0]);
+
+    for (int fd = 0; fd < limit; fd++)
+        if (fcntl(fd, F_GETFD) >= 0)
+            printf("%d\n", fd);
+    return 0;
+}
+
+/* allocate MEBIBYTES */
+static int touch_memory(char **words)
+{
+    size_t size = number(words[0]) << 20;
+    char *memory = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+
+    if (memory == MAP_FAILED)
+        return report(-1);
+    memset(memory, 1, size);
+    return report(0);
+}
+
+/* fork COUNT: the children last until the container ends. */
+static int fork_children(char **words)
+{
+    for (unsigned long left = number(words[0]); left > 0; left--) {
+        pid_t child = fork();
+
+        if (child < 0)
+            return report(-1);
+        if (child == 0) {
+            pause();
+            _exit(0);
+        }
+    }
+    return report(0);
+}
+
+static const struct {
+    const char *name;
+    int (*run)(char **words);
+} commands[] = {
+    {"syscall", make_syscall},  {"open", open_path},     {"descriptors", list_descriptors},
+    {"allocate", touch_memory}, {"fork", fork_children},
+};
+
+int main(int argc, char **argv)
+{
+    for (size_t i = 0; argc > 2 && i < sizeof(commands) / sizeof(commands[0]); i++)
+        if (strcmp(argv[1], commands[i].name) == 0)
+            return commands[i].run(argv + 2);
+    fputs("usage: probe syscall|open|descriptors|allocate|fork ARGUMENT...\n", stderr);
+    return 2;
+}
