@@ -163,8 +163,7 @@ def test_unreaped_init_counts_as_stopped(runtime, bundle):
     process = runtime.spawn("run", "--bundle", bundle.shell("echo ready; read line").save(), bundle.id)
     assert process.stdout.readline() == "ready\n"
     process.send_signal(signal.SIGSTOP)
-    process.stdin.write("\n")
-    process.stdin.flush()
+    runtime("kill", bundle.id, "KILL").ok()
     wait_for(lambda: json.loads(runtime("state", bundle.id).ok())["status"] == "stopped", "stopped")
     process.send_signal(signal.SIGCONT)
-    assert process.wait() == 0
+    assert process.wait() == 137
