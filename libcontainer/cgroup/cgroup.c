@@ -1,1 +1,134 @@
+/* The life of a group: made, changed, removed. */
 #include "libcontainer/cgroup/cgroup.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <sys/stat.h>
+
+#include "libcontainer/base/number.h"
+#include "libcontainer/base/path.h"
+#include "libcontainer/cgroup/delegation.h"
+#include "libcontainer/cgroup/folder.h"
+#include "libcontainer/cgroup/limits.h"
+#include "libcontainer/cgroup/members.h"
+#include "libcontainer/cgroup/systemd.h"
+
+static int make_folder(struct arena *arena, const char *path, struct error *err)
+{
+    if (mkdir(path, 0755) == 0 || errno == EEXIST)
+        return 0;
+    if (errno == ENOENT) {
+        if (make_folder(arena, path_parent(arena, path), err) < 0)
+            return -1;
+        if (mkdir(path, 0755) == 0 || errno == EEXIST)
+            return 0;
+    }
+    return error_errno(err, "create the cgroup %s", path);
+}
+
+bool cgroup_needs_process(const struct cgroup *cgroup)
+{
+    return cgroup->systemd_unit;
+}
+
+int cgroup_create(const struct cgroup *cgroup, const struct oci_resources *resources, pid_t pid,
+                  struct error *err)
+{
+    auto_arena struct arena arena = {0};
+    struct limits limits;
+    if (limits_plan(&arena, resources, cgroup_is_unified(cgroup), &limits, err) < 0)
+        return -1;
+    if (cgroup->systemd_unit && systemd_start(cgroup, &limits, pid, err) < 0)
+        return -1;
+
+    /* On v1, systemd leaves the hierarchies that it does not know to us. */
+    if (!cgroup->systemd_unit || !cgroup_is_unified(cgroup)) {
+        list_each (folder, cgroup->folders)
+            if (make_folder(&arena, folder->path, err) < 0)
+                return -1;
+        if (cgroup_is_unified(cgroup))
+            delegation_enable(cgroup_v2_folder(cgroup));
+        const char *cpuset = cgroup_v1_folder(cgroup, "cpuset");
+        if (cpuset && delegation_fill_cpuset(cpuset, err) < 0)
+            return -1;
+        list_each (folder, cgroup->folders)
+            if (pid && control_write(folder->path, "cgroup.procs", arena_format(&arena, "%d", pid), err) < 0)
+                return -1;
+    }
+    return limits_apply(cgroup, &limits, err);
+}
+
+/* Some limits are set as a pair, of which an update may name one half. The other is what the kernel has. */
+static void complete_pairs(struct arena *arena, const struct cgroup *cgroup, struct oci_resources *resources)
+{
+    bool is_unified = cgroup_is_unified(cgroup);
+    struct oci_memory *memory = &resources->memory;
+    uint64_t limit;
+    if (is_unified && memory->swap.is_set && !memory->limit.is_set &&
+        control_read_number(cgroup_v2_folder(cgroup), "memory.max", &limit))
+        memory->limit = (struct optional_int){true, (int64_t)limit};
+
+    struct oci_cpu *cpu = &resources->cpu;
+    if (cpu->quota.is_set == cpu->period.is_set)
+        return;
+    const char *folder = cgroup_folder_of(cgroup, "cpu");
+    const char *quota = control_read(arena, folder, is_unified ? "cpu.max" : "cpu.cfs_quota_us");
+    const char *period = is_unified ? quota : control_read(arena, folder, "cpu.cfs_period_us");
+    if (!quota || !period)
+        return;
+    if (cpu->quota.is_set) {
+        const char *space = strchr(period, ' ');
+        cpu->period.is_set = number_parse(space ? space + 1 : period, UINT64_MAX, &cpu->period.value);
+    } else {
+        cpu->quota.is_set = true;
+        if (!number_parse_signed(arena_copy(arena, quota, strcspn(quota, " ")), 0, INT64_MAX,
+                                 &cpu->quota.value))
+            cpu->quota.value = -1;
+    }
+}
+
+/* v1 refuses a limit below the usage. v2 would meet it by killing, unless the caller asks for this check. */
+static int check_memory_usage(const struct cgroup *cgroup, const struct oci_memory *memory, struct error *err)
+{
+    uint64_t usage;
+    if (memory->check_before_update.value && memory->limit.is_set && cgroup_is_unified(cgroup) &&
+        control_read_number(cgroup_v2_folder(cgroup), "memory.current", &usage) &&
+        (uint64_t)memory->limit.value < usage)
+        return error_set(err,
+                         "linux.resources.memory.limit: %" PRId64 " is below the %" PRIu64 " bytes in use",
+                         memory->limit.value, usage);
+    return 0;
+}
+
+int cgroup_update(const struct cgroup *cgroup, const struct oci_resources *resources, struct error *err)
+{
+    auto_arena struct arena arena = {0};
+    struct oci_resources complete = *resources;
+    complete_pairs(&arena, cgroup, &complete);
+
+    struct limits limits;
+    if (check_memory_usage(cgroup, &resources->memory, err) < 0 ||
+        limits_plan(&arena, &complete, cgroup_is_unified(cgroup), &limits, err) < 0)
+        return -1;
+    /* The kernel first: systemd accepts values that the kernel refuses, and would keep them. */
+    if (limits_apply(cgroup, &limits, err) < 0)
+        return -1;
+    return cgroup->systemd_unit ? systemd_set_limits(cgroup, &limits, err) : 0;
+}
+
+int cgroup_destroy(const struct cgroup *cgroup, struct error *err)
+{
+    /* With no folder, a unit of this name is gone or is someone else's. */
+    bool has_unit = false;
+    if (cgroup->systemd_unit)
+        list_each (folder, cgroup->folders)
+            has_unit |= cgroup_folder_exists(folder->path);
+
+    /* Before the unit is stopped: systemd would ask politely, and wait. */
+    int result = 0;
+    struct error later;
+    list_each (folder, cgroup->folders)
+        if (members_remove_folder(cgroup, folder->path, result < 0 ? &later : err) < 0)
+            result = -1;
+    return result == 0 && has_unit ? systemd_stop(cgroup, err) : result;
+}

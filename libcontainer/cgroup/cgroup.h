@@ -23,6 +23,7 @@ struct cgroup {
 struct cgroup_folder {
     const char *controllers; /* of a v1 hierarchy, as "cpu,cpuacct" or "name=systemd"; "" for v2 */
     const char *path;        /* the group's folder on the host */
+    const char *mount_name;  /* the last component of the hierarchy's mount point, as "systemd" */
 };
 
 extern const struct shape cgroup_shape;
@@ -43,6 +44,7 @@ bool cgroup_can_limit(const struct cgroup *cgroup, const char *controller);
 /*
  * Makes the group with every limit of `resources` but the device rules. `pid` is 0, unless
  * cgroup_needs_process says that the group can only be made around a process: that one is then moved in.
+ * Missing parents are made too, and kept for good: another container may be about to use them.
  */
 bool cgroup_needs_process(const struct cgroup *cgroup);
 must_check int cgroup_create(const struct cgroup *cgroup, const struct oci_resources *resources, pid_t pid,

@@ -1,0 +1,102 @@
+#include "libcontainer/cgroup/hierarchy.h"
+
+#include <linux/magic.h>
+#include <sys/vfs.h>
+
+#include "libcontainer/base/path.h"
+#include "libcontainer/cgroup/folder.h"
+
+static bool is_on(const char *path, long file_system)
+{
+    struct statfs status;
+    return statfs(path, &status) == 0 && status.f_type == file_system;
+}
+
+bool cgroup_host_is_unified(void)
+{
+    return is_on(CGROUP_MOUNT, CGROUP2_SUPER_MAGIC);
+}
+
+struct hierarchies hierarchies_parse(struct arena *arena, const char *content)
+{
+    struct hierarchies hierarchies = {0};
+    struct strings lines = strings_split(arena, content, '\n');
+    list_each (line, lines) {
+        /* NUMBER:CONTROLLERS:PATH, where the path may hold colons too. */
+        const char *first = strchr(*line, ':');
+        const char *second = first ? strchr(first + 1, ':') : NULL;
+        if (second)
+            *list_add(arena, &hierarchies) = (struct hierarchy){
+                .controllers = arena_copy(arena, first + 1, (size_t)(second - first - 1)),
+                .current = second + 1,
+            };
+    }
+    return hierarchies;
+}
+
+void hierarchy_locate(struct arena *arena, struct hierarchy *hierarchy, const char *mountinfo)
+{
+    enum {
+        ROOT = 3,
+        MOUNT_POINT = 4,
+        FEWEST_FIELDS = 10
+    };
+    struct strings wanted = strings_split(arena, hierarchy->controllers, ',');
+    struct strings lines = strings_split(arena, mountinfo, '\n');
+    list_each (line, lines) {
+        if (!strstr(*line, wanted.count ? " - cgroup " : " - cgroup2 "))
+            continue;
+        struct strings fields = strings_split(arena, *line, ' ');
+        if (fields.count < FEWEST_FIELDS || !path_below(fields.items[MOUNT_POINT], CGROUP_MOUNT))
+            continue;
+        struct strings options = strings_split(arena, fields.items[fields.count - 1], ',');
+        if (wanted.count && !strings_contain(&options, wanted.items[0]))
+            continue;
+        const char *below = path_below(hierarchy->current, fields.items[ROOT]);
+        hierarchy->current = path_clean(arena, below ? below : "/");
+        hierarchy->mount = fields.items[MOUNT_POINT];
+        return;
+    }
+}
+
+/* Where every distribution mounts it, if it is there. */
+static const char *usual_mount(struct arena *arena, const char *controllers)
+{
+    if (!*controllers)
+        return is_on(CGROUP_MOUNT "/unified", CGROUP2_SUPER_MAGIC) ? CGROUP_MOUNT "/unified" : NULL;
+    const char *name = text_after(controllers, "name=");
+    const char *mount = path_from(arena, CGROUP_MOUNT, name ? name : controllers);
+    return is_on(mount, CGROUP_SUPER_MAGIC) ? mount : NULL;
+}
+
+int hierarchies_find(struct arena *arena, bool needs_current, struct hierarchies *found, struct error *err)
+{
+    const char *content = control_read(arena, "/proc/self", "cgroup");
+    if (!content)
+        return error_set(err, "cannot read /proc/self/cgroup; mount /proc");
+
+    bool is_unified = cgroup_host_is_unified();
+    const char *mountinfo = NULL;
+    struct hierarchies all = hierarchies_parse(arena, content);
+    *found = (struct hierarchies){0};
+    list_each (hierarchy, all) {
+        bool is_v1 = *hierarchy->controllers;
+        if (is_unified && is_v1)
+            continue;
+        hierarchy->mount = is_unified ? CGROUP_MOUNT : usual_mount(arena, hierarchy->controllers);
+
+        /* mountinfo grows with every container, so it is read only where the usual layout fails. */
+        bool is_unusual = is_v1 && !hierarchy->mount;
+        if (hierarchy->mount && needs_current)
+            is_unusual =
+                !cgroup_folder_exists(arena_format(arena, "%s%s", hierarchy->mount, hierarchy->current));
+        if (is_unusual) {
+            if (!mountinfo && !(mountinfo = control_read(arena, "/proc/self", "mountinfo")))
+                return error_set(err, "cannot read /proc/self/mountinfo");
+            hierarchy_locate(arena, hierarchy, mountinfo);
+        }
+        if (hierarchy->mount)
+            *list_add(arena, found) = *hierarchy;
+    }
+    return 0;
+}

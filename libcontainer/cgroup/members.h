@@ -1,0 +1,9 @@
+/* The processes in one folder of a group, and in the folders below it. Private to this module. */
+#pragma once
+
+#include "libcontainer/cgroup/cgroup.h"
+
+/* Adds to `pids`. A process that our pid namespace does not show is there as 0. */
+must_check int members_list(struct arena *arena, const char *folder, struct pids *pids, struct error *err);
+/* Kills them until the folder can be removed, and removes it. A missing folder is no error. */
+must_check int members_remove_folder(const struct cgroup *cgroup, const char *folder, struct error *err);
