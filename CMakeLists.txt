@@ -59,7 +59,7 @@ endfunction()
 
 add_layer(base FOLDERS libcontainer/base USES ${CMAKE_DL_LIBS})
 add_layer(specs FOLDERS specs USES base PkgConfig::yajl)
-add_layer(container FOLDERS libcontainer/cgroup USES specs)
+add_layer(container FOLDERS libcontainer/cgroup libcontainer/net USES specs)
 
 if(AGENTRT_TESTS)
   add_subdirectory(tests/unit)
