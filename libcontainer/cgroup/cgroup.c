@@ -113,7 +113,10 @@ int cgroup_update(const struct cgroup *cgroup, const struct oci_resources *resou
     /* The kernel first: systemd accepts values that the kernel refuses, and would keep them. */
     if (limits_apply(cgroup, &limits, err) < 0)
         return -1;
-    return cgroup->systemd_unit ? systemd_set_limits(cgroup, &limits, err) : 0;
+    if (!cgroup->systemd_unit)
+        return 0;
+    /* And the kernel last, since systemd writes a rounded quota. */
+    return systemd_set_limits(cgroup, &limits, err) < 0 ? -1 : limits_apply(cgroup, &limits, err);
 }
 
 int cgroup_destroy(const struct cgroup *cgroup, struct error *err)

@@ -9,6 +9,7 @@
 #include "libcontainer/base/path.h"
 #include "libcontainer/cgroup/folder.h"
 #include "libcontainer/cgroup/hierarchy.h"
+#include "libcontainer/cgroup/systemd.h"
 
 /* Points the folders that one --cgroup value names at the subgroup. */
 static int choose_subgroup(struct arena *arena, const struct cgroup *cgroup, const char *value,
@@ -42,15 +43,9 @@ static const char *follow_init(struct arena *arena, const char *folder, pid_t in
 {
     if (text_is_empty(control_read(arena, folder, "cgroup.subtree_control")))
         return folder;
-    const char *content = control_read(arena, arena_format(arena, "/proc/%d", init), "cgroup");
-    struct hierarchies hierarchies = hierarchies_parse(arena, content ? content : "");
-    list_each (hierarchy, hierarchies) {
-        const char *path = path_clean(arena, arena_format(arena, CGROUP_MOUNT "%s", hierarchy->current));
-        /* Wherever init has gone, the new process stays under the container's limits. */
-        if (!*hierarchy->controllers && path_below(path, folder))
-            return path;
-    }
-    return folder;
+    const char *path = hierarchy_v2_folder_of(arena, arena_format(arena, "%d", init));
+    /* Wherever init has gone, the new process stays under the container's limits. */
+    return path_below(path, folder) ? path : folder;
 }
 
 int cgroup_open_entrance(struct arena *arena, const struct cgroup *cgroup, const struct strings *subgroups,
@@ -62,6 +57,8 @@ int cgroup_open_entrance(struct arena *arena, const struct cgroup *cgroup, const
         list_each (value, *subgroups)
             if (choose_subgroup(arena, cgroup, *value, paths, err) < 0)
                 return error_context(err, "--cgroup");
+    if (init && cgroup->systemd_user_bus && systemd_join_manager(cgroup, err) < 0)
+        return -1;
 
     list_each (folder, cgroup->folders) {
         const char *path = paths[list_index(cgroup->folders, folder)];

@@ -34,6 +34,16 @@ struct hierarchies hierarchies_parse(struct arena *arena, const char *content)
     return hierarchies;
 }
 
+const char *hierarchy_v2_folder_of(struct arena *arena, const char *process)
+{
+    const char *content = control_read(arena, path_from(arena, "/proc", process), "cgroup");
+    struct hierarchies hierarchies = hierarchies_parse(arena, content ? content : "");
+    list_each (hierarchy, hierarchies)
+        if (!*hierarchy->controllers)
+            return path_clean(arena, arena_format(arena, CGROUP_MOUNT "%s", hierarchy->current));
+    return "/";
+}
+
 void hierarchy_locate(struct arena *arena, struct hierarchy *hierarchy, const char *mountinfo)
 {
     enum {

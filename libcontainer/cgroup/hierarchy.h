@@ -15,6 +15,9 @@ struct hierarchies hierarchies_parse(struct arena *arena, const char *content);
 /* Finds one in the text of mountinfo. A mount may show only part of it, so this can shorten `current`. */
 void hierarchy_locate(struct arena *arena, struct hierarchy *hierarchy, const char *mountinfo);
 
+/* On a v2 host, the folder of the group that /proc/PROCESS is in; "/" if that cannot be read. */
+const char *hierarchy_v2_folder_of(struct arena *arena, const char *process);
+
 /* Those that are mounted. `current` is only to be trusted if `needs_current` is set. */
 must_check int hierarchies_find(struct arena *arena, bool needs_current, struct hierarchies *found,
                                 struct error *err);

@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include "libcontainer/cgroup/bus.h"
 #include "libcontainer/cgroup/devices.h"
 #include "libcontainer/cgroup/limits.h"
 
@@ -21,3 +22,15 @@ must_check int systemd_set_limits(const struct cgroup *cgroup, const struct limi
                                   struct error *err);
 must_check int systemd_set_devices(const struct cgroup *cgroup, const struct device_filter *filter,
                                    struct error *err);
+
+/*
+ * A user can move a process between groups only within the tree of their own manager, and a login
+ * session is outside it. If the caller is, this gives it a scope inside, which ends when it does.
+ */
+must_check int systemd_join_manager(const struct cgroup *cgroup, struct error *err);
+
+/* The same two as properties of a unit, added to `properties`. These touch nothing. */
+must_check int systemd_limit_properties(const struct limits *limits, struct properties *properties,
+                                        struct error *err);
+must_check int systemd_device_properties(struct arena *arena, const struct device_filter *filter,
+                                         struct properties *properties, struct error *err);
