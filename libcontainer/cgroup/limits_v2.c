@@ -19,14 +19,15 @@ static const struct plain_limit plain_limits[] = {
 };
 
 /* These two series spare every run the loading of libm. */
-static double binary_logarithm(double x)
+static double binary_logarithm(uint64_t number)
 {
-    double result = 0;
-    for (; x >= 2; x /= 2)
-        result++;
-    double ratio = (x - 1) / (x + 1), power = ratio;
-    for (int n = 1; n < 40; n += 2, power *= ratio * ratio)
+    int whole = 63 - __builtin_clzll(number);
+    double rest = (double)number / (double)(UINT64_C(1) << whole);
+    double ratio = (rest - 1) / (rest + 1), power = ratio, result = whole;
+    for (int n = 1; n < 40; n += 2) {
         result += 2 * power / n / M_LN2;
+        power *= ratio * ratio;
+    }
     return result;
 }
 
@@ -43,7 +44,7 @@ static double power_of_ten(double x)
 uint64_t limits_weight_of_shares(uint64_t shares)
 {
     /* On logarithmic axes, the parabola through both minimums, both defaults and both maximums. */
-    double x = binary_logarithm((double)MIN(MAX(shares, 2), 262144));
+    double x = binary_logarithm(MIN(MAX(shares, 2), 262144));
     double weight = power_of_ten((x - 1) * (x + 126) / 612);
     /* Rounds up, but not for a rounding error. */
     return (uint64_t)(weight - 1e-9) + 1;

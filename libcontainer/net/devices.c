@@ -46,7 +46,7 @@ struct move {
     struct mnl_socket *outside, *inside;
     struct strings names_inside;
     unsigned last_index_inside;
-    struct LIST_OF(struct nlmsghdr *) addresses; /* the host's, as the kernel reported them */
+    struct LIST_OF(void *) addresses; /* the host's, as the kernel reported them */
 };
 
 static void move_end(struct move *move)
@@ -111,8 +111,7 @@ static int keep_address(const struct nlmsghdr *message, void *context)
     struct move *move = context;
     const struct ifaddrmsg *address = api.mnl_nlmsg_get_payload(message);
     if (address->ifa_scope == RT_SCOPE_UNIVERSE && (address->ifa_flags & IFA_F_PERMANENT))
-        *list_add(&move->arena, &move->addresses) =
-            (void *)arena_copy(&move->arena, message, message->nlmsg_len);
+        *list_add(&move->arena, &move->addresses) = arena_copy(&move->arena, message, message->nlmsg_len);
     return MNL_CB_OK;
 }
 
@@ -164,7 +163,8 @@ static int move_device(struct move *move, const struct oci_net_device *device, s
 
     /* The move drops its addresses. The kernel's report of each is also the request that adds it. */
     list_each (message, move->addresses) {
-        struct nlmsghdr *copy = (void *)arena_copy(&move->arena, *message, (*message)->nlmsg_len);
+        const struct nlmsghdr *report = *message;
+        struct nlmsghdr *copy = (void *)arena_copy(&move->arena, report, report->nlmsg_len);
         struct ifaddrmsg *address = api.mnl_nlmsg_get_payload(copy);
         if (address->ifa_index != old_index)
             continue;
