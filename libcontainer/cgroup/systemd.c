@@ -81,6 +81,20 @@ const char *systemd_manager_folder(struct arena *arena, const struct cgroup *cgr
     return folder;
 }
 
+/*
+ * On v1, when a slice starts or stops using a controller, systemd pulls the processes of its scopes up
+ * into the slice's own group, out from under their limits. So the scope uses each from the start.
+ */
+static int claim_v1_controllers(struct arena *arena, struct properties *properties, struct error *err)
+{
+    static const char *const names[] = {"BlockIOAccounting", "CPUAccounting", "MemoryAccounting",
+                                        "TasksAccounting"};
+    array_each (name, names)
+        *list_add(arena, properties) = (struct property){*name, PROPERTY_BOOLEAN, .number = true};
+    return systemd_device_properties(arena, &(struct device_filter){.allows_by_default = true}, properties,
+                                     err);
+}
+
 int systemd_start(const struct cgroup *cgroup, const struct limits *limits, pid_t pid, struct error *err)
 {
     const struct property basics[] = {
@@ -102,6 +116,8 @@ int systemd_start(const struct cgroup *cgroup, const struct limits *limits, pid_
         if (text_is(limit->file, "memory.oom.group") && text_is(limit->value, "1"))
             *list_add(limits->arena, &properties) =
                 (struct property){"OOMPolicy", PROPERTY_STRING, .since = 253, .string = "kill"};
+    if (!cgroup_is_unified(cgroup) && claim_v1_controllers(limits->arena, &properties, err) < 0)
+        return -1;
     if (systemd_limit_properties(limits, &properties, err) < 0)
         return -1;
     if (bus_start_unit(cgroup->systemd_user_bus, cgroup->systemd_unit, &properties, err) < 0)

@@ -143,10 +143,11 @@ int systemd_device_properties(struct arena *arena, const struct device_filter *f
     if (filter->allows_by_default && filter->exceptions.count > 0)
         return error_set(err,
                          "systemd on cgroup v1 cannot keep a list of denied devices; list the allowed ones");
-    if (filter->allows_by_default)
-        return 0;
 
-    struct property allowed = {.name = "DeviceAllow", .type = PROPERTY_PAIRS};
+    const struct property none = {.name = "DeviceAllow", .type = PROPERTY_PAIRS};
+    struct property allowed = none;
+    if (filter->allows_by_default)
+        allowed.pairs = strings_split(arena, "block-* rwm char-* rwm", ' ');
     list_each (range, filter->exceptions) {
         const char *type = range->type == 'b' ? "block" : "char";
         const char *device;
@@ -163,6 +164,8 @@ int systemd_device_properties(struct arena *arena, const struct device_filter *f
         strings_add(arena, &allowed.pairs, device_access_text(arena, range->access));
     }
     *list_add(arena, properties) = (struct property){"DevicePolicy", PROPERTY_STRING, .string = "strict"};
+    /* A list adds to the earlier one, unless an empty one has cleared that. */
+    *list_add(arena, properties) = none;
     *list_add(arena, properties) = allowed;
     return 0;
 }

@@ -278,7 +278,7 @@ TEST(cgroup_systemd_is_told_what_it_would_undo)
         &filter, err));
     assert_ok(systemd_device_properties(arena, &filter, &properties, err));
     assert_string_equal(properties_text(arena, &properties),
-                        "DevicePolicy=strict;DeviceAllow=/dev/char/1:3 rw char-136 r char-* m;");
+                        "DevicePolicy=strict;DeviceAllow=;DeviceAllow=/dev/char/1:3 rw char-136 r char-* m;");
     assert_ok(plan_devices(arena, ALLOW_ALL "," RULE(false, NULL_DEVICE, "r"), &filter, err));
     assert_fails(systemd_device_properties(arena, &filter, &properties, err), "denied devices");
 }
