@@ -36,7 +36,7 @@ static const struct shape hook = OBJECT_SHAPE(T,
 #undef T
 
 #define T struct oci_hooks
-static const struct shape hooks = OBJECT_SHAPE(T,
+const struct shape oci_hooks_shape = OBJECT_SHAPE(T,
     F(prestart, "prestart", ARRAY_OF(&hook)),
     F(create_runtime, "createRuntime", ARRAY_OF(&hook)),
     F(create_container, "createContainer", ARRAY_OF(&hook)),
@@ -156,7 +156,7 @@ const struct shape oci_config_shape = OBJECT_SHAPE(T,
     F(hostname, "hostname", &string_shape),
     F(domainname, "domainname", &string_shape),
     F(mounts, "mounts", ARRAY_OF(&oci_mount_shape)),
-    F(hooks, "hooks", &hooks),
+    F(hooks, "hooks", &oci_hooks_shape),
     F(annotations, "annotations", &string_map_shape),
     F(linux, "linux", &linux_section));
 #undef T

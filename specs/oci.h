@@ -124,7 +124,8 @@ struct oci_config {
     struct oci_linux linux;
 };
 
-extern const struct shape oci_config_shape, oci_mount_shape, oci_seccomp_shape, oci_id_mapping_shape;
+extern const struct shape oci_config_shape, oci_mount_shape, oci_hooks_shape, oci_seccomp_shape,
+    oci_id_mapping_shape;
 
 /* Reads and validates BUNDLE/config.json. Paths that the spec takes from the bundle become absolute. */
 must_check int oci_config_load(struct arena *arena, const char *bundle, struct oci_config *config,

@@ -6,6 +6,8 @@
 /* (uid_t)-1 means "leave unchanged" to the kernel, which for us would mean "stay root". */
 #define OCI_MAX_ID (UINT32_MAX - 1)
 
+#define USUAL_PATH "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+
 struct oci_ids LIST_OF(uint32_t);
 
 struct oci_user {
@@ -49,7 +51,7 @@ struct oci_process {
     struct oci_user user;
     struct strings args, env;
     const char *cwd;
-    struct oci_capabilities capabilities;
+    struct oci_capabilities *capabilities;
     struct LIST_OF(struct oci_rlimit) rlimits;
     bool no_new_privileges;
     const char *apparmor_profile, *selinux_label;

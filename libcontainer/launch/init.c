@@ -1,0 +1,137 @@
+/* How a child becomes a container's init. */
+#include <linux/sched.h>
+#include <sched.h>
+#include <unistd.h>
+
+#include "libcontainer/base/file.h"
+#include "libcontainer/launch/child.h"
+#include "libcontainer/net/loopback.h"
+#include "libcontainer/ns/sysctl.h"
+#include "libcontainer/process/command.h"
+#include "libcontainer/rootfs/procfs.h"
+#include "libcontainer/security/label.h"
+
+static int join_namespaces(struct launch *launch, struct error *err)
+{
+    /* An ordinary user can write the id maps only of a dumpable process. That one hides once they are in. */
+    if (!(launch->namespaces.new_flags & CLONE_NEWUSER) && child_hide(launch, err) < 0)
+        return -1;
+    return namespaces_join(&launch->namespaces, err);
+}
+
+static const struct child_step stage_steps[] = {
+    {"enter cgroup", child_enter_cgroup},
+    {"join namespaces", join_namespaces},
+};
+
+int child_stage_init(struct launch *launch, struct error *err)
+{
+    return steps_run(stage_steps, launch, err);
+}
+
+static int finish_namespaces(struct launch *launch, struct error *err)
+{
+    int flags = launch->namespaces.new_flags;
+    if (flags & CLONE_NEWCGROUP && unshare(CLONE_NEWCGROUP) < 0)
+        return error_errno(err, "make a cgroup namespace");
+    if (flags & CLONE_NEWTIME && namespaces_make_time(&launch->config->linux, err) < 0)
+        return error_context(err, "make a time namespace");
+    return flags & CLONE_NEWNET ? loopback_up(err) : 0;
+}
+
+static int attach_root(struct launch *launch, struct error *err)
+{
+    umask(0); /* every mode from here on is meant exactly */
+    return rootfs_attach_root(&launch->rootfs, err);
+}
+
+static int mount_all(struct launch *launch, struct error *err)
+{
+    return rootfs_mount_all(&launch->rootfs, err);
+}
+
+static int make_devices(struct launch *launch, struct error *err)
+{
+    return rootfs_make_devices(&launch->rootfs, err);
+}
+
+static int set_names(struct launch *launch, struct error *err)
+{
+    const char *host = launch->config->hostname, *domain = launch->config->domainname;
+    if (host && sethostname(host, strlen(host)) < 0)
+        return error_errno(err, "hostname: \"%.80s\"", host);
+    if (domain && setdomainname(domain, strlen(domain)) < 0)
+        return error_errno(err, "domainname: \"%.80s\"", domain);
+    return 0;
+}
+
+static int run_hooks(struct launch *launch, struct error *err)
+{
+    if (child_tell_runtime(launch, MESSAGE_MOUNTED, 0, -1, err) < 0 || child_await_runtime(launch, err) < 0)
+        return -1;
+    umask(022);
+    if (fchdir(launch->rootfs.root) < 0)
+        return error_errno(err, "enter the root");
+    return hooks_run("createContainer", &launch->config->hooks.create_container, &launch->state, NULL, err);
+}
+
+static int set_sysctls(struct launch *launch, struct error *err)
+{
+    return sysctl_apply(&launch->config->linux.sysctl, err);
+}
+
+static int set_labels(struct launch *launch, struct error *err)
+{
+    if (!label_is_wanted(launch->process))
+        return 0;
+    if (procfs_cover_host(err) < 0 || label_set_for_keyring(launch->process, err) < 0)
+        return -1;
+    return label_set_for_program(launch->process, err);
+}
+
+static int restrict_paths(struct launch *launch, struct error *err)
+{
+    return rootfs_restrict(&launch->rootfs, err);
+}
+
+static int pivot(struct launch *launch, struct error *err)
+{
+    return rootfs_pivot(&launch->rootfs, err);
+}
+
+static int enter_user_namespace(struct launch *launch, struct error *err)
+{
+    int fd = launch->late_user_namespace;
+    return fd >= 0 && setns(fd, CLONE_NEWUSER) < 0 ? error_errno(err, "setns") : 0;
+}
+
+static const struct child_step init_steps[] = {
+    {"enter cgroup", child_enter_cgroup},
+    /* While the process still owns its files in /proc, which the next step ends. */
+    {"finish namespaces", finish_namespaces},
+    {"turn non-dumpable", child_hide},
+    {"start session", child_new_session},
+    /* As the caller still, who may be the only one to reach the bundle. */
+    {"attach root", attach_root},
+    {"take namespace ids", child_take_namespace_ids},
+    {"mount", mount_all},
+    {"make devices", make_devices},
+    {"set host name", set_names},
+    /* Hooks expect the mounts in place, the root writable and the host's files in reach. */
+    {"run hooks", run_hooks},
+    {"open terminal", child_open_terminal},
+    /* After the hooks, which may add the interfaces that these name. */
+    {"set sysctls", set_sysctls},
+    /* After the hooks, which must not run under the container's label. */
+    {"set labels", set_labels},
+    {"start keyring", child_new_keyring},
+    /* Before the pivot, while the host's /dev/null is in reach. */
+    {"restrict paths", restrict_paths},
+    {"pivot", pivot},
+    {"enter user namespace", enter_user_namespace},
+};
+
+int child_become_init(struct launch *launch, struct error *err)
+{
+    return steps_run(init_steps, launch, err) < 0 ? -1 : child_confine_and_execute(launch, err);
+}

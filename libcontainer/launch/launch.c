@@ -1,0 +1,275 @@
+#include "libcontainer/launch/launch.h"
+
+#include <errno.h>
+#include <linux/magic.h>
+#include <sched.h>
+#include <signal.h>
+#include <sys/socket.h>
+#include <sys/vfs.h>
+#include <unistd.h>
+
+#include "libcontainer/base/fd.h"
+#include "libcontainer/base/file.h"
+#include "libcontainer/base/log.h"
+#include "libcontainer/launch/child.h"
+#include "libcontainer/ns/sysctl.h"
+#include "libcontainer/process/attributes.h"
+#include "libcontainer/process/pidfd.h"
+#include "libcontainer/security/label.h"
+
+struct launch launch_new(struct arena *arena, const struct oci_config *config, struct oci_process *process)
+{
+    struct launch launch = {.arena = arena, .config = config, .process = process};
+    launch.namespaces = namespaces_none();
+    launch.rootfs = (struct rootfs){.arena = arena, .config = config};
+    launch.inherited_fds = STDERR_FILENO + 1;
+    launch.entrance.unified = launch.start_fifo = launch.report_fifo = launch.init_pidfd = -1;
+    launch.late_user_namespace = launch.channel = launch.pidfd = launch.terminal = launch.baseline_listener =
+        -1;
+    return launch;
+}
+
+static struct id_maps config_maps(const struct launch *launch)
+{
+    return (struct id_maps){launch->config->linux.uid_mappings, launch->config->linux.gid_mappings};
+}
+
+static int check_inherited(const struct launch *launch, struct error *err)
+{
+    for (int fd = 0; fd < launch->inherited_fds; fd++) {
+        struct stat status;
+        /* Ours are all close-on-exec, so one that took a free number is not passed on by mistake. */
+        if (fcntl(fd, F_GETFD) != 0 || fstat(fd, &status) < 0)
+            return error_set(err, "descriptor %d is to be passed on, but is not open; check --preserve-fds",
+                             fd);
+        if (S_ISDIR(status.st_mode))
+            return error_set(
+                err,
+                "descriptor %d is a directory, which would lead outside the container's root; bind it instead",
+                fd);
+    }
+    return 0;
+}
+
+static int plan_confinement(struct launch *launch, int cache, struct error *err)
+{
+    const struct oci_config *config = launch->config;
+    const struct oci_capabilities *wanted = launch->process->capabilities;
+    if (wanted)
+        launch->capabilities = capabilities_plan(wanted, oci_namespace_find(config, "user"));
+    if (launch->extras.use_landlock)
+        launch->landlock = landlock_plan(launch->arena, config, launch->init_pidfd < 0);
+    if (check_inherited(launch, err) < 0 || label_plan(launch->process, config->linux.mount_label, err) < 0)
+        return -1;
+    return seccomp_plan(launch->arena, cache, launch->extras.baseline, config->linux.seccomp,
+                        &launch->filters, err);
+}
+
+int launch_plan_init(struct launch *launch, struct sources *sources, int cache, struct error *err)
+{
+    struct namespaces *namespaces = &launch->namespaces;
+    namespaces_plan_new(launch->config, namespaces);
+    if (!oci_namespace_find(launch->config, "mount"))
+        return error_set(
+            err, "linux.namespaces: a container needs a \"mount\" entry, or its mounts would be the host's");
+    if (sysctl_check(launch->config, namespaces, err) < 0 || plan_confinement(launch, cache, err) < 0)
+        return -1;
+
+    int user_namespace = namespaces->joined[namespace_kind("user") - namespace_kinds];
+    if (launch->extras.user_namespace_last) {
+        namespaces->new_flags &= ~CLONE_NEWUSER;
+        launch->rootfs.owners = config_maps(launch);
+        user_namespace = launch->late_user_namespace = user_namespace_make(&launch->rootfs.owners, err);
+        if (user_namespace < 0)
+            return -1;
+    }
+    return rootfs_plan(&launch->rootfs, sources, user_namespace, err);
+}
+
+int launch_plan_exec(struct launch *launch, int cache, struct error *err)
+{
+    if (namespaces_that_differ(launch->init_pid, &launch->namespaces_to_join, err) < 0)
+        return -1;
+    /* Those were read by pid, which is init's only while init lives. */
+    if (process_await_end(launch->init_pidfd, 0))
+        return error_set(err, "container not running");
+    return plan_confinement(launch, cache, err);
+}
+
+/* Joining a pid or user namespace works only for children, so that takes one more fork. */
+static bool needs_stage(const struct launch *launch)
+{
+    return launch->init_pidfd >= 0 || namespaces_any_joined(&launch->namespaces);
+}
+
+int launch_spawn(struct launch *launch, struct error *err)
+{
+    int ends[2];
+    if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) < 0)
+        return error_errno(err, "socketpair");
+    launch->channel = ends[0];
+    auto_close int child_end = ends[1];
+
+    int flags = needs_stage(launch) ? 0 : child_clone_flags(launch);
+    pid_t pid = process_clone(flags, launch->entrance.unified, &launch->pidfd);
+    if (pid < 0)
+        return error_errno(
+            err, flags & CLONE_NEWUSER ? "clone with a user namespace, which the host may forbid" : "clone");
+    if (pid == 0) {
+        fd_close(&launch->channel);
+        launch->channel = child_end;
+        child_main(launch, needs_stage(launch));
+    }
+    launch->pid = pid;
+    return 0;
+}
+
+/* Engines make stdio pipes for root alone, and /dev/stdout opens them again. Nothing but pipes is touched. */
+static int give_stdio(struct launch *launch, struct error *err)
+{
+    struct id_maps maps = config_maps(launch);
+    if (!maps.uids.count && oci_namespace_find(launch->config, "user") &&
+        user_namespace_read_maps(launch->arena, launch->pid, &maps, err) < 0)
+        return -1;
+    uint32_t owner;
+    if (launch->process->terminal || !oci_id_to_host(&maps.uids, launch->process->user.uid, &owner))
+        return 0;
+    for (int fd = 0; fd <= STDERR_FILENO; fd++) {
+        struct statfs system;
+        /* An ordinary user may not give files away, and the pipes still work as descriptors. */
+        if (fstatfs(fd, &system) == 0 && system.f_type == PIPEFS_MAGIC)
+            ignore_result(fchown(fd, owner, (gid_t)-1));
+    }
+    return 0;
+}
+
+static int send_listener(struct launch *launch, int listener, struct error *err)
+{
+    struct arena *arena = launch->arena;
+    const struct oci_seccomp *profile = launch->config->linux.seccomp;
+    struct json *document = json_new(arena, JSON_OBJECT);
+    json_add(document, "ociVersion", json_string(arena, OCI_VERSION));
+    json_add(json_add(document, "fds", json_new(arena, JSON_ARRAY)), NULL, json_string(arena, "seccompFd"));
+    json_add(document, "pid", json_signed(arena, launch->pid));
+    if (profile->listener_metadata)
+        json_add(document, "metadata", json_string(arena, profile->listener_metadata));
+    json_add(document, "state", shape_encode(arena, &oci_state_shape, &launch->state));
+
+    struct text text = json_format(arena, document, JSON_ONE_LINE);
+    auto_close int agent = fd_connect(profile->listener_path, SOCK_STREAM, err);
+    if (agent < 0)
+        return error_context(err, "linux.seccomp.listenerPath");
+    return fd_send(agent, text.bytes, text.length, listener) < 0
+               ? error_errno(err, "linux.seccomp.listenerPath: send")
+               : 0;
+}
+
+static int report_death(struct launch *launch, struct error *err)
+{
+    int status = process_reap(launch->pid);
+    launch->pid = 0;
+    if (status == 128 + SIGKILL)
+        return error_set(err, "the process was killed during set-up; the memory limit may be too low");
+    return error_set(err, "the process ended during set-up, with status %d", status);
+}
+
+static int await_message(struct launch *launch, enum message_type expected, struct message *message,
+                         struct error *err)
+{
+    for (;;) {
+        auto_close int fd = -1;
+        if (channel_receive(launch->channel, message, &fd) < 0)
+            return error_errno(err, "read from the process");
+        if (message->type == expected)
+            return 0;
+        switch (message->type) {
+        case MESSAGE_LOG:
+            log_write((enum log_level)message->value, "%s", message->text.message);
+            break;
+        case MESSAGE_TERMINAL:
+            launch->terminal = fd_take(&fd);
+            break;
+        case MESSAGE_LISTENER:
+            if (message->value == LISTENER_FOR_BASELINE)
+                launch->baseline_listener = fd_take(&fd);
+            else if (send_listener(launch, fd, err) < 0)
+                return -1;
+            break;
+        case MESSAGE_FAILED:
+            *err = message->text;
+            return -1;
+        case MESSAGE_NONE:
+            return report_death(launch, err);
+        default:
+            return error_set(err, "the process sent message %d out of turn", message->type);
+        }
+    }
+}
+
+int launch_await(struct launch *launch, enum message_type expected, struct error *err)
+{
+    struct message message;
+    if (await_message(launch, expected, &message, err) < 0)
+        return -1;
+    return expected == MESSAGE_READY ? attributes_set_scheduling(launch->pid, launch->process, err) : 0;
+}
+
+int launch_proceed(struct launch *launch, struct error *err)
+{
+    /* If the process has gone, the next launch_await learns why. */
+    struct message message = {.type = MESSAGE_PROCEED, .value = launch->pid};
+    if (fd_send(launch->channel, &message, sizeof message, -1) < 0 && errno != EPIPE && errno != ECONNRESET)
+        return error_errno(err, "write to the process");
+    return 0;
+}
+
+int launch_release(struct launch *launch, struct error *err)
+{
+    if (attributes_grant(launch->pid, launch->process, err) < 0)
+        return -1;
+    if (needs_stage(launch)) {
+        struct message message;
+        if (launch_proceed(launch, err) < 0 || await_message(launch, MESSAGE_PID, &message, err) < 0)
+            return -1;
+        process_reap(launch->pid);
+        fd_close(&launch->pidfd);
+        launch->pid = message.value;
+        launch->pidfd = process_open(launch->pid); /* our child, so the pid cannot have been reused */
+        if (launch->pidfd < 0)
+            return error_errno(err, "pidfd_open");
+    }
+    if (launch->init_pidfd < 0)
+        launch->state.pid = launch->pid;
+    struct id_maps maps = config_maps(launch);
+    if (launch->namespaces.new_flags & CLONE_NEWUSER &&
+        user_namespace_write_maps(launch->pid, &maps, err) < 0)
+        return -1;
+    return give_stdio(launch, err) < 0 ? -1 : launch_proceed(launch, err);
+}
+
+int launch_open_namespace(const struct launch *launch, const char *type, struct error *err)
+{
+    const char *path = arena_format(launch->arena, "/proc/%d/ns/%s", launch->pid, namespace_kind(type)->file);
+    int fd = open(path, O_RDONLY | O_CLOEXEC);
+    return fd < 0 ? error_errno(err, "open %s", path) : fd;
+}
+
+void launch_abort(struct launch *launch)
+{
+    if (launch->pid <= 0)
+        return;
+    kill(launch->pid, SIGKILL); /* not reaped yet, so still ours */
+    process_reap(launch->pid);
+    launch->pid = 0;
+}
+
+void launch_close(struct launch *launch)
+{
+    int *held[] = {&launch->start_fifo,          &launch->report_fifo, &launch->init_pidfd,
+                   &launch->late_user_namespace, &launch->channel,     &launch->baseline_listener};
+    array_each (fd, held)
+        fd_close(*fd);
+    cgroup_close_entrance(&launch->entrance);
+    namespaces_close(&launch->namespaces);
+    rootfs_close(&launch->rootfs);
+}

@@ -1,0 +1,89 @@
+/*
+ * Starting a process in a container: its init, or one for exec. The runtime plans, then forks a
+ * child that only carries the plan out. init.c and join.c hold the child's steps, and confine.c the
+ * last ones, which both share. This header is the runtime's side.
+ */
+#pragma once
+
+#include "libcontainer/ns/namespaces.h"
+#include "libcontainer/process/channel.h"
+#include "libcontainer/rootfs/rootfs.h"
+#include "libcontainer/security/credentials.h"
+#include "libcontainer/security/landlock.h"
+#include "libcontainer/security/seccomp.h"
+#include "specs/oci_state.h"
+
+/* What can be asked for beyond an OCI config. */
+struct launch_extras {
+    const struct seccomp_baseline *baseline;
+    bool use_landlock;
+    /* A program in the container that is run instead, with the real one's path and arguments. */
+    const char *wrapper;
+    /*
+     * Build the container as the host's root, and enter its new user namespace only then. The
+     * workload gets no power over its other namespaces, and those can be a pod's.
+     */
+    bool user_namespace_last;
+};
+
+struct launch {
+    /* Given. */
+    struct arena *arena;
+    const struct oci_config *config;
+    struct oci_process *process;
+    struct oci_state state; /* for hooks and seccomp agents */
+    struct launch_extras extras;
+    int inherited_fds; /* how many the workload gets: stdio, and those asked for */
+    bool keep_keyring;
+    struct cgroup_entrance entrance;
+
+    /* Given for an init. */
+    struct namespaces namespaces;
+    struct rootfs rootfs;
+    int start_fifo;  /* it waits for a byte on this before execve */
+    int report_fifo; /* and from then on reports failure here */
+
+    /* Given for an exec. */
+    pid_t init_pid;
+    int init_pidfd;
+
+    /* Planned. */
+    struct capability_sets capabilities;
+    struct seccomp_filters filters;
+    struct landlock_plan landlock;
+    int late_user_namespace;
+    int namespaces_to_join; /* CLONE_NEW* flags, for an exec */
+
+    /* The process, and what it has handed over. */
+    int channel;
+    pid_t pid;
+    int pidfd;
+    int terminal, baseline_listener;
+
+    /* In the child. */
+    const char *program;
+    char **environment;
+};
+
+/* A launch that holds nothing yet. */
+struct launch launch_new(struct arena *arena, const struct oci_config *config, struct oci_process *process);
+/* `cache` is as for seccomp_compile_cached. */
+must_check int launch_plan_init(struct launch *launch, struct sources *sources, int cache, struct error *err);
+must_check int launch_plan_exec(struct launch *launch, int cache, struct error *err);
+
+/* Forks a child, which waits. `pid` is that child until launch_release. */
+must_check int launch_spawn(struct launch *launch, struct error *err);
+/* Lets it into its namespaces. Afterwards `pid` and `pidfd` are the final process, a child of the caller. */
+must_check int launch_release(struct launch *launch, struct error *err);
+/* Waits for MESSAGE_MOUNTED (an init only), then MESSAGE_READY, then for an exec MESSAGE_NONE. */
+must_check int launch_await(struct launch *launch, enum message_type expected, struct error *err);
+/* Answers the first two. Until the second answer, the child ends if the runtime does. */
+must_check int launch_proceed(struct launch *launch, struct error *err);
+
+/* One of the process's namespaces, by its type in the config. */
+must_check int launch_open_namespace(const struct launch *launch, const char *type, struct error *err);
+
+/* Kills and reaps the process, if there is one. */
+void launch_abort(struct launch *launch);
+/* Closes all but `pidfd` and `terminal`. */
+void launch_close(struct launch *launch);

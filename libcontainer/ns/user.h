@@ -1,0 +1,19 @@
+/* The id maps of user namespaces. */
+#pragma once
+
+#include <sys/types.h>
+
+#include "specs/oci.h"
+
+struct id_maps {
+    struct oci_id_mappings uids, gids;
+};
+
+/* Without the privilege, more than the caller's own ids go through newuidmap and newgidmap. */
+must_check int user_namespace_write_maps(pid_t pid, const struct id_maps *maps, struct error *err);
+must_check int user_namespace_read_maps(struct arena *arena, pid_t pid, struct id_maps *maps,
+                                        struct error *err);
+/* A namespace with these maps and no process, as a descriptor. */
+must_check int user_namespace_make(const struct id_maps *maps, struct error *err);
+/* Whether the caller is in the host's own user namespace. */
+bool user_namespace_is_initial(void);

@@ -1,0 +1,19 @@
+/* What the kernel keeps for each process beside its credentials: limits, scheduling and the like. */
+#pragma once
+
+#include <sys/types.h>
+
+#include "libcontainer/base/names.h"
+#include "specs/oci.h"
+
+extern const struct named_value memory_policy_modes[], memory_policy_flags[];
+
+/* By the runtime, with the host's privilege: oomScoreAdj, and room for the limits that are set later. */
+must_check int attributes_grant(pid_t pid, const struct oci_process *process, struct error *err);
+/* `cpus` is a set such as "0-3", or NULL to leave the affinity. */
+must_check int attributes_set_affinity(const char *cpus, struct error *err);
+/* By the process, late: a low limit on descriptors would break the steps before. */
+must_check int attributes_apply(const struct oci_process *process, const struct oci_linux *linux,
+                                struct error *err);
+/* The real-time policies must wait for the process to be in its cgroup, so the runtime does this last. */
+must_check int attributes_set_scheduling(pid_t pid, const struct oci_process *process, struct error *err);

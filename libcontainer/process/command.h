@@ -1,0 +1,23 @@
+/* Running another program to its end: hooks, and helpers such as newuidmap. */
+#pragma once
+
+#include "libcontainer/base/error.h"
+#include "libcontainer/base/list.h"
+#include "specs/oci.h"
+#include "specs/oci_state.h"
+
+struct command {
+    const char *program; /* looked up in PATH if it has no slash */
+    struct strings args;
+    char **environment; /* NULL for the caller's */
+    const char *input;
+    struct text *output; /* if not NULL, gets what it printed */
+    int timeout_seconds; /* 0 for none */
+};
+
+/* It gets no descriptor of ours. If it fails, the error holds the end of what it printed. */
+must_check int command_run(const struct command *command, struct error *err);
+
+/* Runs hooks in order, up to the first failure. `environment` is for those that have none. */
+must_check int hooks_run(const char *kind, const struct oci_hook_list *hooks, const struct oci_state *state,
+                         char **environment, struct error *err);

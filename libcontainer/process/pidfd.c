@@ -1,0 +1,97 @@
+#include "libcontainer/process/pidfd.h"
+
+#include <errno.h>
+#include <linux/sched.h>
+#include <poll.h>
+#include <signal.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "libcontainer/base/fd.h"
+#include "libcontainer/base/file.h"
+#include "libcontainer/base/list.h"
+#include "libcontainer/base/number.h"
+
+/* Inside another container, seccomp often hides clone3. The child then moves itself, which is slower. */
+static pid_t clone_without_clone3(int flags, int cgroup, int *pidfd)
+{
+    struct error err;
+    pid_t pid =
+        (pid_t)syscall(SYS_clone, flags | SIGCHLD | (pidfd ? CLONE_PIDFD : 0), NULL, pidfd, NULL, NULL);
+    if (pid == 0 && cgroup >= 0 && file_write(cgroup, "cgroup.procs", "0", &err) < 0)
+        _exit(1);
+    return pid;
+}
+
+pid_t process_clone(int flags, int cgroup, int *pidfd)
+{
+    struct clone_args arguments = {
+        .flags = (unsigned)flags | (pidfd ? CLONE_PIDFD : 0U) | (cgroup >= 0 ? CLONE_INTO_CGROUP : 0),
+        .pidfd = (uintptr_t)pidfd,
+        .exit_signal = flags & CLONE_PARENT ? 0 : SIGCHLD, /* a sibling inherits ours */
+        .cgroup = cgroup >= 0 ? (unsigned)cgroup : 0,
+    };
+    pid_t pid = (pid_t)syscall(SYS_clone3, &arguments, sizeof arguments);
+    return pid < 0 && errno == ENOSYS ? clone_without_clone3(flags, cgroup, pidfd) : pid;
+}
+
+bool process_start_time(pid_t pid, uint64_t *ticks)
+{
+    enum {
+        STATE,
+        THREADS = 17,
+        START_TIME = 19
+    };
+    auto_arena struct arena arena = {0};
+    struct text line;
+    struct error ignored;
+    if (file_read(&arena, AT_FDCWD, arena_format(&arena, "/proc/%d/stat", pid), 4096, &line, &ignored) < 0)
+        return false;
+    /* The name comes first, and the process chooses it, brackets and spaces included. */
+    const char *name_end = strrchr(line.bytes, ')');
+    struct strings fields = strings_split(&arena, name_end ? name_end + 1 : "", ' ');
+    if (fields.count <= START_TIME)
+        return false;
+    /* A zombie with threads is alive: only its first thread has left. */
+    if (text_is_one_of(fields.items[STATE], "Z X") && text_is_one_of(fields.items[THREADS], "0 1"))
+        return false;
+    return number_parse(fields.items[START_TIME], UINT64_MAX, ticks);
+}
+
+int process_open(pid_t pid)
+{
+    return (int)syscall(SYS_pidfd_open, pid, 0);
+}
+
+int process_open_checked(pid_t pid, uint64_t start_time)
+{
+    /* Opened first: if the time is still right afterwards, the descriptor is that process's. */
+    uint64_t actual;
+    auto_close int pidfd = process_open(pid);
+    if (pidfd < 0 && errno != EINVAL && errno != ENOENT)
+        return -1;
+    if (pidfd >= 0 && process_start_time(pid, &actual) && actual == start_time)
+        return fd_take(&pidfd);
+    errno = ESRCH;
+    return -1;
+}
+
+int process_signal(int pidfd, int signal)
+{
+    return (int)syscall(SYS_pidfd_send_signal, pidfd, signal, NULL, 0);
+}
+
+bool process_await_end(int pidfd, int milliseconds)
+{
+    struct pollfd ended = {.fd = pidfd, .events = POLLIN};
+    return TEMP_FAILURE_RETRY(poll(&ended, 1, milliseconds)) == 1;
+}
+
+int process_reap(pid_t pid)
+{
+    int status;
+    if (TEMP_FAILURE_RETRY(waitpid(pid, &status, 0)) < 0)
+        return -1;
+    return WIFSIGNALED(status) ? 128 + WTERMSIG(status) : WEXITSTATUS(status);
+}

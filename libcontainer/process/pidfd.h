@@ -1,0 +1,22 @@
+/* Processes by descriptor, so that a reused pid is never mistaken for ours. */
+#pragma once
+
+#include <sys/types.h>
+
+#include "libcontainer/base/error.h"
+
+/* As fork, with CLONE_* flags, into a v2 cgroup unless that is -1. `pidfd` may be NULL. */
+must_check pid_t process_clone(int flags, int cgroup, int *pidfd);
+/* When it started, in clock ticks since boot. False if it is gone, or has ended and is not yet reaped. */
+must_check bool process_start_time(pid_t pid, uint64_t *ticks);
+
+/* These fail with -1 and errno. */
+must_check int process_open(pid_t pid);
+/* The same, but ESRCH unless it is the live process that started at that time. */
+must_check int process_open_checked(pid_t pid, uint64_t start_time);
+must_check int process_signal(int pidfd, int signal);
+
+/* Whether it ended within the time; -1 waits for ever. */
+must_check bool process_await_end(int pidfd, int milliseconds);
+/* Reaps a child. Its exit code, or 128 plus the signal, as a shell has it; -1 if it is not our child. */
+int process_reap(pid_t pid);

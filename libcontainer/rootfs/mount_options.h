@@ -1,0 +1,33 @@
+/* A mount's options, sorted by who acts on them. */
+#pragma once
+
+#include "libcontainer/base/names.h"
+#include "libcontainer/rootfs/mount_api.h"
+
+enum mount_behaviour {
+    MOUNT_RECURSIVE = 1 << 0, /* rbind */
+    MOUNT_REMOUNT = 1 << 1,
+    MOUNT_COPY_UP = 1 << 2,
+    MOUNT_IDMAP = 1 << 3,
+    MOUNT_IDMAP_RECURSIVE = 1 << 4,
+    /* Ours, under the "x-" prefix that mount(8) keeps for programs. */
+    MOUNT_IDMAP_IF_POSSIBLE = 1 << 5, /* x-agentrt.try-idmap: go on unmapped if the file system cannot */
+    MOUNT_COPY_AS_OWNER = 1 << 6,     /* x-agentrt.own-copy: tmpcopyup, with all given to the tmpfs's owner */
+    MOUNT_OVERLAY = 1 << 7,           /* x-agentrt.overlay: the tmpfs holds changes to what it covers */
+};
+
+struct mount_options {
+    struct mount_attr own;  /* for the mount itself */
+    struct mount_attr tree; /* for it and the mounts below it */
+    unsigned behaviour;     /* of enum mount_behaviour */
+    struct strings data;    /* for the file system */
+};
+
+/* Of two options that disagree, the later one counts. */
+struct mount_options mount_options_parse(struct arena *arena, const struct strings *options);
+bool mount_options_are_readonly(const struct mount_options *options);
+/* Every option that the OCI spec names, for `features`. */
+struct strings mount_option_names(struct arena *arena);
+
+/* "rshared" and its like: MS_SHARED and its like, with MS_REC. */
+extern const struct named_value mount_propagations[];

@@ -1,0 +1,168 @@
+/* The config's mounts, in order. */
+#include <errno.h>
+#include <linux/magic.h>
+#include <sys/vfs.h>
+
+#include "libcontainer/base/fd.h"
+#include "libcontainer/base/file.h"
+#include "libcontainer/rootfs/filesystem.h"
+#include "libcontainer/rootfs/resolve.h"
+
+/* What lxcfs and its like replace. Nothing that we or the kernel write to is among them. */
+#define REPLACEABLE_IN_PROC                                                                                  \
+    "/proc/cpuinfo /proc/diskstats /proc/meminfo /proc/stat /proc/swaps /proc/uptime /proc/loadavg "         \
+    "/proc/slabinfo /proc/net/dev /proc/sys/crypto/fips_enabled /proc/sys/kernel/ns_last_pid"
+
+static int require_real_path(const struct rootfs *rootfs, const char *path, struct error *err)
+{
+    auto_close int real = root_open_real(rootfs->root, path);
+    if (real < 0 && errno == ELOOP)
+        return error_set(err, "%s is a link in the image, and must be a real folder; rebuild the image",
+                         path);
+    return 0;
+}
+
+static int open_target(struct rootfs *rootfs, const struct planned_mount *planned, struct error *err)
+{
+    const struct oci_mount *config = planned->config;
+    const char *path = config->destination;
+    bool is_procfs = text_is(config->type, "proc") && !planned->source;
+    if (text_is(path, "/proc") && !is_procfs)
+        return error_set(err, "only procfs can be mounted there");
+    /* Masks and devices go by these names, so a link here would send them elsewhere (CVE-2023-27561). */
+    if ((is_procfs || text_is_one_of(path, "/sys /dev")) && require_real_path(rootfs, path, err) < 0)
+        return -1;
+
+    bool is_file = planned->source && !S_ISDIR(planned->source->status.st_mode);
+    auto_close int target = root_create(rootfs->root, path, is_file ? S_IFREG : S_IFDIR, err);
+    struct statfs system;
+    struct stat status, root;
+    if (target < 0)
+        return -1;
+    if (fstatfs(target, &system) < 0 || fstat(target, &status) < 0 || fstat(rootfs->root, &root) < 0)
+        return error_errno(err, "stat");
+    if (system.f_type == PROC_SUPER_MAGIC && !is_procfs && !text_is_one_of(path, REPLACEABLE_IN_PROC))
+        return error_set(err, "nothing can be mounted inside /proc; choose another destination");
+    if (file_is_same(&status, &root) && mount_id(target) == mount_id(rootfs->root))
+        return error_set(err, "the image links this path to its root; choose another destination");
+    if (is_file == S_ISDIR(status.st_mode))
+        return error_code(err, ENOTDIR, "cannot mount a %s over the image's %s", is_file ? "file" : "folder",
+                          is_file ? "folder" : "file");
+    return fd_take(&target);
+}
+
+static int attach_bind(struct planned_mount *planned, int target, struct error *err)
+{
+    if (planned->mount < 0) {
+        auto_close int source = source_reopen(planned->source, err);
+        if (source < 0)
+            return -1;
+        planned->mount = mount_clone(source, planned->options.behaviour & MOUNT_RECURSIVE);
+    }
+    if (planned->mount < 0 || mount_attach(planned->mount, target) < 0)
+        return error_errno(err, "bind %s", planned->source->path);
+    return fd_take(&planned->mount);
+}
+
+static int set_attributes(int mount, const struct mount_options *options, struct error *err)
+{
+    struct mount_attr own = options->own, own_propagation = {.propagation = own.propagation};
+    own.propagation = 0;
+    if (mount_change(mount, own, false) < 0 || mount_change(mount, options->tree, true) < 0 ||
+        mount_change(mount, own_propagation, false) < 0)
+        return error_errno(err, "set its options");
+    return 0;
+}
+
+static int remount(struct rootfs *rootfs, const struct planned_mount *planned, struct error *err)
+{
+    auto_close int mount = root_open_real(rootfs->root, planned->config->destination);
+    if (mount < 0)
+        return error_errno(err, "remount");
+    if (planned->options.data.count && mount_reconfigure(mount, &planned->options.data, err) < 0)
+        return -1;
+    return set_attributes(mount, &planned->options, err);
+}
+
+/* A tmpfs over a folder of the image keeps that folder's mode. */
+static void inherit_mode(struct rootfs *rootfs, struct planned_mount *planned)
+{
+    struct stat status;
+    auto_close int covered = root_open(rootfs->root, planned->config->destination, 0);
+    if (covered >= 0 && fstat(covered, &status) == 0)
+        *list_insert(rootfs->arena, &planned->options.data, 0) =
+            arena_format(rootfs->arena, "mode=%o", status.st_mode & 07777);
+}
+
+static int mount_one(struct rootfs *rootfs, struct planned_mount *planned, struct error *err)
+{
+    struct mount_options *options = &planned->options;
+    if (options->behaviour & MOUNT_REMOUNT)
+        return remount(rootfs, planned, err);
+    bool is_tmpfs = !planned->source && text_is(planned->config->type, "tmpfs");
+    if (is_tmpfs)
+        inherit_mode(rootfs, planned);
+
+    auto_close int target = open_target(rootfs, planned, err);
+    if (target < 0)
+        return -1;
+    auto_close int mount =
+        planned->source ? attach_bind(planned, target, err) : filesystem_attach(rootfs, planned, target, err);
+    if (mount < 0)
+        return -1;
+
+    /* Mount points and devices may yet have to be made in a tmpfs. A bind is never left writable. */
+    bool later = is_tmpfs && mount_options_are_readonly(options);
+    if (later) {
+        options->own.attr_set &= ~(uint64_t)MOUNT_ATTR_RDONLY;
+        options->tree.attr_set &= ~(uint64_t)MOUNT_ATTR_RDONLY;
+    }
+    if (set_attributes(mount, options, err) < 0)
+        return -1;
+    if (text_is_one_of(planned->config->destination, "/dev /proc /sys"))
+        *list_add(rootfs->arena, &rootfs->vital_mounts) =
+            (struct vital_mount){planned->config->destination, mount_id(mount)};
+    if (later)
+        *list_add(rootfs->arena, &rootfs->later_readonly) = fd_take(&mount);
+    return 0;
+}
+
+/* A later mount whose destination the image links to /dev would get our device nodes. */
+static int check_vital_mounts(struct rootfs *rootfs, struct error *err)
+{
+    struct strings checked = {0};
+    for (size_t i = rootfs->vital_mounts.count; i-- > 0;) {
+        const struct vital_mount *vital = &rootfs->vital_mounts.items[i];
+        if (strings_contain(&checked, vital->path))
+            continue; /* the config itself replaced it */
+        strings_add(rootfs->arena, &checked, vital->path);
+        auto_close int now = root_open_real(rootfs->root, vital->path);
+        if (now < 0 || mount_id(now) != vital->mount_id)
+            return error_set(err, "a link in the image puts another mount over %s; rebuild the image",
+                             vital->path);
+    }
+    return 0;
+}
+
+int rootfs_mount_all(struct rootfs *rootfs, struct error *err)
+{
+    /* The image's own /dev is never used (CVE-2025-31133). */
+    static const char *dev_options[] = {"nosuid", "mode=755", "size=65536k"};
+    static const struct oci_mount dev = {"/dev", "tmpfs", "tmpfs",
+                                         .options = {dev_options, array_length(dev_options), 0}};
+    struct planned_mount own_dev = {&dev, mount_options_parse(rootfs->arena, &dev.options), .mount = -1};
+    if (!oci_mount_find(rootfs->config, "/dev") && mount_one(rootfs, &own_dev, err) < 0)
+        return error_context(err, "/dev");
+
+    list_each (planned, rootfs->mounts)
+        if (mount_one(rootfs, planned, err) < 0)
+            return error_context(err, "mounts[%zu] at %s", list_index(rootfs->mounts, planned),
+                                 planned->config->destination);
+    if (check_vital_mounts(rootfs, err) < 0)
+        return -1;
+
+    /* As runc does. If it cannot be made, the change of directory says why. */
+    struct error ignored;
+    auto_close int cwd = root_create(rootfs->root, rootfs->config->process.cwd, S_IFDIR, &ignored);
+    return 0;
+}

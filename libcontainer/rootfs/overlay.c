@@ -1,0 +1,115 @@
+#include "libcontainer/rootfs/overlay.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <linux/magic.h>
+#include <sys/vfs.h>
+#include <unistd.h>
+
+#include "libcontainer/base/fd.h"
+#include "libcontainer/base/file.h"
+#include "libcontainer/base/path.h"
+#include "libcontainer/rootfs/mount_table.h"
+
+static int add_layer(struct arena *arena, int folder, int user_namespace, struct descriptors *layers)
+{
+    struct mount_attr change = {.propagation = MS_PRIVATE};
+    if (user_namespace >= 0) {
+        change.attr_set = MOUNT_ATTR_IDMAP;
+        change.userns_fd = (unsigned)user_namespace;
+    }
+    auto_close int layer = mount_clone(folder, false);
+    if (layer < 0 || mount_change(layer, change, false) < 0)
+        return -1;
+    *list_add(arena, layers) = fd_take(&layer);
+    return 0;
+}
+
+/* The folders that an engine's overlay is made of, topmost first. */
+static int list_engine_layers(struct arena *arena, int overlay, struct strings *paths, struct error *err)
+{
+    struct mount_entry entry;
+    if (mount_table_find(arena, mount_id(overlay), &entry, err) < 0)
+        return -1;
+    if (!text_is(entry.point, fd_path(arena, overlay)) || !text_is(entry.root, "/"))
+        return error_set(err, "this kernel cannot idmap a part of an overlay; use a root of its own");
+    const char *upper = NULL;
+    list_each (option, entry.options) {
+        if (text_after(*option, "lowerdir="))
+            *paths = strings_split(arena, text_after(*option, "lowerdir="), ':');
+        if (text_after(*option, "upperdir="))
+            upper = text_after(*option, "upperdir=");
+    }
+    if (upper)
+        *list_insert(arena, paths, 0) = upper;
+    list_each (path, *paths)
+        if (**path != '/' || strchr(*path, '\\'))
+            return error_set(
+                err,
+                "this kernel cannot idmap an overlay, and its layer \"%s\" cannot be found; use an image with fewer layers",
+                *path);
+    return 0;
+}
+
+int overlay_clone_layers(struct arena *arena, int folder, int user_namespace, struct descriptors *layers,
+                         struct error *err)
+{
+    struct statfs system;
+    if (add_layer(arena, folder, user_namespace, layers) == 0)
+        return 0;
+    if (errno != EINVAL || fstatfs(folder, &system) < 0 || system.f_type != OVERLAYFS_SUPER_MAGIC)
+        return error_errno(
+            err, "make an idmapped mount, which needs root and a file system such as ext4, xfs or btrfs");
+
+    /* Older kernels cannot idmap an overlay, but can the layers beneath it. */
+    struct strings paths = {0};
+    if (list_engine_layers(arena, folder, &paths, err) < 0)
+        return -1;
+    list_each (path, paths) {
+        auto_close int layer = open(*path, O_PATH | O_DIRECTORY | O_CLOEXEC);
+        if (layer < 0 || add_layer(arena, layer, user_namespace, layers) < 0)
+            return error_errno(err, "make an idmapped mount of the layer %s", *path);
+    }
+    return 0;
+}
+
+/* Before Linux 6.15 an overlay takes only attached mounts, so they go into the tmpfs, out of sight. */
+static const char *attach_layers(struct arena *arena, const struct descriptors *layers, int tmpfs)
+{
+    struct strings names = {0};
+    list_each (layer, *layers) {
+        const char *name = arena_format(arena, "%zx", list_index(*layers, layer));
+        auto_close int place = mkdirat(tmpfs, name, 0700) < 0 ? -1 : openat(tmpfs, name, O_PATH | O_CLOEXEC);
+        if (place < 0 || mount_attach(*layer, place) < 0)
+            return NULL;
+        strings_add(arena, &names, name);
+    }
+    return strings_join(arena, &names, ":");
+}
+
+int overlay_attach(const struct descriptors *layers, int tmpfs, int target, const char *label,
+                   struct error *err)
+{
+    auto_arena struct arena arena = {0};
+    struct stat top;
+    const char *lower = NULL;
+    if (fstat(tmpfs, &top) < 0 || mount_attach(tmpfs, target) < 0 || mkdirat(tmpfs, "work", 0700) < 0 ||
+        mkdirat(tmpfs, "upper", top.st_mode & 01777) < 0 ||
+        fchownat(tmpfs, "upper", top.st_uid, top.st_gid, 0) < 0 ||
+        !(lower = attach_layers(&arena, layers, tmpfs)) || fchdir(tmpfs) < 0)
+        return error_errno(err, "prepare an overlay");
+
+    /* Names of our own choice, relative to the tmpfs: no path is spliced into an option. */
+    struct strings data = strings_split(&arena, "upperdir=upper workdir=work index=off", ' ');
+    strings_add(&arena, &data, arena_format(&arena, "lowerdir=%s", lower));
+    /* Without redirect_dir a folder from the image cannot be renamed. A user namespace may not use it. */
+    strings_add(&arena, &data, user_namespace_is_initial() ? "redirect_dir=on" : "userxattr");
+    if (label)
+        strings_add(&arena, &data, arena_format(&arena, "context=%s", label));
+    auto_close int overlay = mount_new("overlay", "overlay", &data, 0, err);
+    if (overlay < 0)
+        return error_context(err, "overlay");
+    if (mount_attach(overlay, tmpfs) < 0)
+        return error_errno(err, "attach an overlay");
+    return fd_take(&overlay);
+}

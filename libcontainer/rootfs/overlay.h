@@ -1,0 +1,15 @@
+/* A folder that can be written to while its real content stays as it was. */
+#pragma once
+
+#include "libcontainer/rootfs/rootfs.h"
+
+/* Detached binds that together show the folder, with its owners mapped through a user namespace. */
+must_check int overlay_clone_layers(struct arena *arena, int folder, int user_namespace,
+                                    struct descriptors *layers, struct error *err);
+
+/*
+ * Covers `target` with the layers, under an overlay whose changes go to `tmpfs`. All are detached
+ * mounts. The top folder gets the owner and mode of the tmpfs. Returns the overlay.
+ */
+must_check int overlay_attach(const struct descriptors *layers, int tmpfs, int target, const char *label,
+                              struct error *err);

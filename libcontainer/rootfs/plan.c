@@ -1,0 +1,107 @@
+/* What is done for the file tree before the container's init exists, with the runtime's privilege. */
+#include <errno.h>
+
+#include "libcontainer/base/fd.h"
+#include "libcontainer/base/log.h"
+#include "libcontainer/rootfs/overlay.h"
+#include "libcontainer/rootfs/rootfs.h"
+
+static int map_ids(struct rootfs *rootfs, struct planned_mount *planned, int user_namespace,
+                   struct error *err)
+{
+    const struct oci_mount *config = planned->config;
+    struct id_maps maps = {config->uid_mappings, config->gid_mappings};
+    if (!maps.uids.count)
+        maps = (struct id_maps){rootfs->config->linux.uid_mappings, rootfs->config->linux.gid_mappings};
+    if (!maps.uids.count && user_namespace < 0)
+        return error_set(err, "an idmapped mount needs uidMappings, or a container with a user namespace");
+    if (planned->mount < 0)
+        return error_set(err, "only root can make an idmapped mount");
+
+    auto_close int made = maps.uids.count ? user_namespace_make(&maps, err) : -1;
+    if (maps.uids.count && made < 0)
+        return -1;
+    struct mount_attr change = {.attr_set = MOUNT_ATTR_IDMAP,
+                                .userns_fd = (unsigned)(made >= 0 ? made : user_namespace)};
+    if (mount_change(planned->mount, change, planned->options.behaviour & MOUNT_IDMAP_RECURSIVE) < 0)
+        return error_errno(err, "the file system of %s cannot be idmapped", config->source);
+    return 0;
+}
+
+static int plan_bind(struct rootfs *rootfs, struct sources *sources, struct planned_mount *planned,
+                     int user_namespace, struct error *err)
+{
+    planned->source = sources_open(rootfs->arena, sources, planned->config->source, err);
+    if (!planned->source)
+        return -1;
+    /* An ordinary user may not mount yet, and leaves this to init. */
+    planned->mount = mount_clone(planned->source->fd, planned->options.behaviour & MOUNT_RECURSIVE);
+    if (planned->mount < 0 && errno != EPERM)
+        return error_errno(err, "bind %s", planned->source->path);
+
+    /* A clone is a peer of its source: left so, what we mount below it would appear on the host. */
+    struct mount_attr detach = {.propagation = rootfs->propagation & MS_PRIVATE ? MS_PRIVATE : MS_SLAVE};
+    if (planned->mount >= 0 && !(rootfs->propagation & MS_SHARED) &&
+        mount_change(planned->mount, detach, true) < 0)
+        return error_errno(err, "set the propagation of %s", planned->source->path);
+
+    bool wants_idmap = planned->options.behaviour & MOUNT_IDMAP || planned->config->uid_mappings.count;
+    if (wants_idmap && map_ids(rootfs, planned, user_namespace, err) < 0) {
+        if (!(planned->options.behaviour & MOUNT_IDMAP_IF_POSSIBLE))
+            return -1;
+        log_warning("%s keeps its owner, and may not be writable: %s", planned->config->destination,
+                    err->message);
+    }
+    return 0;
+}
+
+static int plan_mount(struct rootfs *rootfs, struct sources *sources, const struct oci_mount *config,
+                      int user_namespace, struct error *err)
+{
+    struct planned_mount *planned = list_add(rootfs->arena, &rootfs->mounts);
+    *planned =
+        (struct planned_mount){config, mount_options_parse(rootfs->arena, &config->options), .mount = -1};
+    unsigned behaviour = planned->options.behaviour;
+    if (behaviour & (MOUNT_COPY_UP | MOUNT_OVERLAY) && !text_is(config->type, "tmpfs"))
+        return error_set(err, "tmpcopyup works only on a tmpfs");
+    if (behaviour & MOUNT_REMOUNT)
+        return 0;
+    if (oci_mount_is_bind(config))
+        return plan_bind(rootfs, sources, planned, user_namespace, err);
+    if (behaviour & MOUNT_IDMAP || config->uid_mappings.count)
+        return error_set(err, "only a bind can be idmapped");
+    return 0;
+}
+
+int rootfs_plan(struct rootfs *rootfs, struct sources *sources, int user_namespace, struct error *err)
+{
+    const struct oci_config *config = rootfs->config;
+    rootfs->root = rootfs->dev = -1;
+    if (config->linux.rootfs_propagation &&
+        names_lookup(mount_propagations, config->linux.rootfs_propagation, "linux.rootfsPropagation",
+                     &rootfs->propagation, err) < 0)
+        return -1;
+
+    rootfs->root_source = sources_open(rootfs->arena, sources, config->root.path, err);
+    if (!rootfs->root_source)
+        return error_context(err, "root.path");
+    if (!S_ISDIR(rootfs->root_source->status.st_mode))
+        return error_code(err, ENOTDIR, "root.path: %s", config->root.path);
+    if (rootfs->extras.disposable_root_size &&
+        overlay_clone_layers(rootfs->arena, rootfs->root_source->fd, user_namespace, &rootfs->root_layers,
+                             err) < 0)
+        return error_context(err, "root.path");
+
+    list_each (mount, config->mounts)
+        if (plan_mount(rootfs, sources, mount, user_namespace, err) < 0)
+            return error_context(err, "mounts[%zu]", list_index(config->mounts, mount));
+    return 0;
+}
+
+void rootfs_close(struct rootfs *rootfs)
+{
+    list_each (planned, rootfs->mounts)
+        fd_close(&planned->mount);
+    list_each (layer, rootfs->root_layers)
+        fd_close(layer);
+}

@@ -1,0 +1,70 @@
+#include "libcontainer/rootfs/resolve.h"
+
+#include <errno.h>
+#include <limits.h>
+#include <linux/openat2.h>
+#include <unistd.h>
+
+#include "libcontainer/base/fd.h"
+#include "libcontainer/base/file.h"
+#include "libcontainer/base/path.h"
+
+int root_open(int root, const char *path, int extra_flags)
+{
+    return fd_open(root, path, O_PATH | extra_flags, RESOLVE_IN_ROOT | RESOLVE_NO_MAGICLINKS);
+}
+
+int root_open_real(int root, const char *path)
+{
+    return fd_open(root, path, O_PATH, RESOLVE_IN_ROOT | RESOLVE_NO_SYMLINKS);
+}
+
+/* `budget` bounds the work that an image full of dangling links can cause. */
+static int create(struct arena *arena, int root, const char *path, mode_t type, int *budget)
+{
+    int fd = root_open(root, path, 0);
+    if (fd >= 0 || errno != ENOENT)
+        return fd;
+    if (--*budget < 0) {
+        errno = ELOOP;
+        return -1;
+    }
+
+    const char *above = path_parent(arena, path), *name = path_last(path);
+    auto_close int parent = create(arena, root, above, S_IFDIR, budget);
+    if (parent < 0)
+        return -1;
+    /* Neither call follows a link in the last component. */
+    if (*name &&
+        (type == S_IFDIR ? mkdirat(parent, name, 0755) : mknodat(parent, name, S_IFREG | 0644, 0)) < 0) {
+        if (errno != EEXIST)
+            return -1;
+        /* A link to nowhere, as /etc/resolv.conf often is: make what it points to. */
+        char target[PATH_MAX];
+        ssize_t length = readlinkat(parent, name, target, sizeof target);
+        if (length > 0)
+            return create(arena, root, path_from(arena, above, arena_copy(arena, target, (size_t)length)),
+                          type, budget);
+    }
+    return root_open(root, path, 0);
+}
+
+int root_create(int root, const char *path, mode_t type, struct error *err)
+{
+    auto_arena struct arena arena = {0};
+    int budget = 256;
+    int fd = create(&arena, root, path, type, &budget);
+    return fd < 0 ? error_errno(err, "create %s in the container", path) : fd;
+}
+
+int root_read(struct arena *arena, int root, const char *path, size_t limit, struct text *content,
+              struct error *err)
+{
+    struct stat status;
+    auto_close int fd = root_open(root, path, 0);
+    if (fd < 0 || fstat(fd, &status) < 0)
+        return error_errno(err, "open %s in the container", path);
+    if (!S_ISREG(status.st_mode))
+        return error_set(err, "%s in the container is not a regular file", path);
+    return file_read(arena, AT_FDCWD, arena_format(arena, "/proc/self/fd/%d", fd), limit, content, err);
+}

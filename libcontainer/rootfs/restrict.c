@@ -1,0 +1,98 @@
+/* Taking away: pinned, read-only and masked paths, and the read-only root. */
+#include <errno.h>
+#include <sys/sysmacros.h>
+
+#include "libcontainer/base/fd.h"
+#include "libcontainer/base/file.h"
+#include "libcontainer/rootfs/filesystem.h"
+#include "libcontainer/rootfs/resolve.h"
+
+/* What is not there needs no protection, and making it would leave a stub behind. */
+static bool is_absent(void)
+{
+    return errno == ENOENT || errno == ENOTDIR;
+}
+
+static int bind_to_itself(struct rootfs *rootfs, const char *path, int open_flags, uint64_t attributes)
+{
+    auto_close int fd = root_open(rootfs->root, path, open_flags);
+    if (fd < 0)
+        return is_absent() ? 0 : -1;
+    if (mount_id(fd) != mount_id(rootfs->root))
+        return mount_bind(fd, fd, attributes);
+
+    /* A mount on top of the root would be left behind by the pivot. */
+    struct stat status, root;
+    if (fstat(fd, &status) < 0 || fstat(rootfs->root, &root) < 0)
+        return -1;
+    if (file_is_same(&status, &root))
+        return mount_change(fd, (struct mount_attr){.attr_set = attributes}, true);
+    return mount_bind(fd, fd, attributes);
+}
+
+struct masks {
+    int null;   /* covers files */
+    int folder; /* an empty tmpfs that covers folders, once one has needed it */
+};
+
+static int mask(struct rootfs *rootfs, struct masks *masks, const char *path, struct error *err)
+{
+    struct stat status;
+    auto_close int target = root_open(rootfs->root, path, 0);
+    if (target < 0 || fstat(target, &status) < 0)
+        return is_absent() ? 0 : error_errno(err, "open");
+
+    int result;
+    if (!S_ISDIR(status.st_mode)) {
+        result = mount_bind(masks->null, target, MOUNT_ATTR_RDONLY);
+    } else if (masks->folder >= 0) {
+        result = mount_bind(masks->folder, target, 0);
+    } else {
+        masks->folder = filesystem_new_tmpfs(rootfs, "ro mode=555 size=4k", MOUNT_ATTR_RDONLY, err);
+        if (masks->folder < 0)
+            return -1;
+        result = mount_attach(masks->folder, target);
+    }
+    return result < 0 ? error_errno(err, "mount") : 0;
+}
+
+static int mask_all(struct rootfs *rootfs, struct error *err)
+{
+    /* The host's node, checked: the container's could be a link to anything (CVE-2025-31133). */
+    struct stat status;
+    auto_close int null = open("/dev/null", O_PATH | O_CLOEXEC);
+    if (null < 0 || fstat(null, &status) < 0 || !S_ISCHR(status.st_mode) || status.st_rdev != makedev(1, 3))
+        return error_set(err, "the host's /dev/null is not the null device; repair it");
+
+    struct masks masks = {null, -1};
+    const struct strings *paths = &rootfs->config->linux.masked_paths;
+    int result = 0;
+    for (size_t i = 0; result == 0 && i < paths->count; i++)
+        if (mask(rootfs, &masks, paths->items[i], err) < 0)
+            result = error_context(err, "linux.maskedPaths[%zu] at %s", i, paths->items[i]);
+    fd_close(&masks.folder);
+    return result;
+}
+
+int rootfs_restrict(struct rootfs *rootfs, struct error *err)
+{
+    const struct mount_attr readonly = {.attr_set = MOUNT_ATTR_RDONLY};
+    list_each (mount, rootfs->later_readonly)
+        if (mount_change(*mount, readonly, false) < 0)
+            return error_errno(err, "make a tmpfs read-only");
+
+    /* A link is pinned as a link. */
+    list_each (path, rootfs->extras.pinned_paths)
+        if (bind_to_itself(rootfs, *path, O_NOFOLLOW, 0) < 0)
+            return error_errno(err, "pin %s", *path);
+    const struct strings *paths = &rootfs->config->linux.readonly_paths;
+    list_each (path, *paths)
+        if (bind_to_itself(rootfs, *path, 0, MOUNT_ATTR_RDONLY) < 0)
+            return error_errno(err, "linux.readonlyPaths[%zu] at %s", list_index(*paths, path), *path);
+    if (mask_all(rootfs, err) < 0)
+        return -1;
+
+    struct mount_attr root = {.attr_set = rootfs->extras.root_attributes};
+    root.attr_set |= rootfs->config->root.readonly ? MOUNT_ATTR_RDONLY : 0;
+    return mount_change(rootfs->root, root, false) < 0 ? error_errno(err, "root.readonly") : 0;
+}

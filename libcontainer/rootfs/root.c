@@ -1,0 +1,60 @@
+/* The root itself: making it a mount, and making it the only one. */
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "libcontainer/base/fd.h"
+#include "libcontainer/base/file.h"
+#include "libcontainer/rootfs/filesystem.h"
+#include "libcontainer/rootfs/overlay.h"
+
+#define DETACH 2 /* MNT_DETACH, whose header clashes with <linux/mount.h> */
+
+static int attach_disposable(struct rootfs *rootfs, int folder, struct error *err)
+{
+    const char *options = arena_format(rootfs->arena, "uid=0 gid=0 mode=755 size=%llu",
+                                       (unsigned long long)rootfs->extras.disposable_root_size);
+    auto_close int tmpfs = filesystem_new_tmpfs(rootfs, options, 0, err);
+    if (tmpfs < 0)
+        return -1;
+    rootfs->root =
+        overlay_attach(&rootfs->root_layers, tmpfs, folder, rootfs->config->linux.mount_label, err);
+    return rootfs->root < 0 ? -1 : 0;
+}
+
+int rootfs_attach_root(struct rootfs *rootfs, struct error *err)
+{
+    /* From here on nothing that we mount reaches the host. Binds meant to be shared were cloned before. */
+    unsigned long detached = rootfs->propagation & MS_PRIVATE ? MS_PRIVATE : MS_SLAVE;
+    if (syscall(SYS_mount, NULL, "/", NULL, detached | MS_REC, NULL) < 0)
+        return error_errno(err, "stop propagation to the host");
+
+    auto_close int folder = source_reopen(rootfs->root_source, err);
+    if (folder < 0)
+        return error_context(err, "root.path");
+    if (rootfs->root_layers.count)
+        return attach_disposable(rootfs, folder, err);
+    rootfs->root = mount_clone(folder, !rootfs->extras.omit_root_submounts);
+    if (rootfs->root < 0 || mount_attach(rootfs->root, folder) < 0)
+        return error_errno(err, "root.path: bind %s", rootfs->root_source->path);
+    return 0;
+}
+
+int rootfs_pivot(struct rootfs *rootfs, struct error *err)
+{
+    if (fchdir(rootfs->root) < 0)
+        return error_errno(err, "enter the root");
+    if (rootfs->extras.no_pivot) {
+        if (syscall(SYS_mount, ".", "/", NULL, MS_MOVE, NULL) < 0 || chroot(".") < 0)
+            return error_errno(err, "move the root");
+    } else if (syscall(SYS_pivot_root, ".", ".") < 0 || syscall(SYS_umount2, ".", DETACH) < 0) {
+        /* With both arguments the same, the old root lands on top and needs no folder in the image. */
+        return error_errno(err, "pivot_root");
+    }
+    if (chdir("/") < 0)
+        return error_errno(err, "enter the root");
+    /* Only now, because pivot_root refuses a shared root. */
+    if (rootfs->propagation && !(rootfs->propagation & MS_PRIVATE) &&
+        syscall(SYS_mount, NULL, "/", NULL, rootfs->propagation, NULL) < 0)
+        return error_errno(err, "linux.rootfsPropagation");
+    return 0;
+}

@@ -1,0 +1,73 @@
+/* A container's file tree: planned by the runtime, then built by the container's init. */
+#pragma once
+
+#include "libcontainer/cgroup/cgroup.h"
+#include "libcontainer/ns/user.h"
+#include "libcontainer/rootfs/mount_options.h"
+#include "libcontainer/rootfs/sources.h"
+
+/* What can be asked for beyond an OCI config. */
+struct rootfs_extras {
+    /* Leave out whatever the host has mounted below the root folder. */
+    bool omit_root_submounts;
+    uint64_t root_attributes; /* MOUNT_ATTR_* */
+    /* If not 0, the root is writable, and its changes go to a tmpfs of this many bytes. */
+    uint64_t disposable_root_size;
+    /* Made mount points, so that they cannot be renamed or replaced. Parents come first. */
+    struct strings pinned_paths;
+    bool no_pivot;
+};
+
+struct planned_mount {
+    const struct oci_mount *config;
+    struct mount_options options;
+    const struct source *source; /* of a bind */
+    int mount;                   /* a bind that the runtime could clone already, or -1 */
+};
+
+struct descriptors LIST_OF(int);
+
+/* /dev, /proc or /sys, which must still be this mount when all are made. */
+struct vital_mount {
+    const char *path;
+    uint64_t mount_id;
+};
+
+struct rootfs {
+    /* Given. */
+    struct arena *arena;
+    const struct oci_config *config;
+    struct rootfs_extras extras;
+    const struct cgroup *cgroup;
+    /* If the tree is built outside the container's user namespace: that namespace's maps. */
+    struct id_maps owners;
+
+    /* Planned. */
+    const struct source *root_source;
+    uint64_t propagation;
+    struct LIST_OF(struct planned_mount) mounts;
+    struct descriptors root_layers; /* of a disposable root, topmost first */
+
+    /* Held while building. */
+    int root, dev;
+    struct descriptors later_readonly;
+    struct LIST_OF(struct vital_mount) vital_mounts;
+};
+
+/* In the runtime. `user_namespace` is the container's, if it exists already, else -1. */
+must_check int rootfs_plan(struct rootfs *rootfs, struct sources *sources, int user_namespace,
+                           struct error *err);
+void rootfs_close(struct rootfs *rootfs);
+
+/* In the container's init, in this order. */
+must_check int rootfs_attach_root(struct rootfs *rootfs, struct error *err);
+must_check int rootfs_mount_all(struct rootfs *rootfs, struct error *err);
+must_check int rootfs_make_devices(struct rootfs *rootfs, struct error *err);
+must_check int rootfs_bind_console(struct rootfs *rootfs, int terminal, struct error *err);
+must_check int rootfs_restrict(struct rootfs *rootfs, struct error *err);
+must_check int rootfs_pivot(struct rootfs *rootfs, struct error *err);
+
+/* The config's device rules, then those that let the container use its own nodes. */
+struct oci_device_rules rootfs_device_rules(struct arena *arena, const struct oci_config *config);
+/* Whether every container gets this character device. */
+bool rootfs_is_default_device(int64_t major, int64_t minor);

@@ -1,0 +1,26 @@
+/*
+ * The host's files that a container is built from: its root and the sources of its binds. Each path
+ * is opened once. Policy judges that descriptor and the same one is mounted, so the two cannot differ.
+ */
+#pragma once
+
+#include <sys/stat.h>
+
+#include "libcontainer/base/error.h"
+#include "libcontainer/base/list.h"
+
+struct source {
+    const char *path;
+    int fd; /* O_PATH */
+    struct stat status;
+};
+
+struct sources LIST_OF(struct source *);
+
+/* NULL on failure. */
+const struct source *sources_open(struct arena *arena, struct sources *sources, const char *path,
+                                  struct error *err);
+void sources_close(struct sources *sources);
+
+/* A mount namespace can bind only its own mounts. This finds the same file again from a new one. */
+must_check int source_reopen(const struct source *source, struct error *err);

@@ -1,0 +1,19 @@
+/*
+ * A second wall, independent of mount flags and namespaces: nothing outside the root can be opened,
+ * and nothing can be written outside the mounts that the config makes writable.
+ */
+#pragma once
+
+#include "specs/oci.h"
+
+/* The kernel's Landlock version, or 0. Version 1 counts as none: it forbids moving files between folders. */
+int landlock_version(void);
+
+struct landlock_plan {
+    struct strings writable; /* paths inside the container */
+    bool scope_signals, scope_abstract_sockets;
+};
+
+struct landlock_plan landlock_plan(struct arena *arena, const struct oci_config *config, bool is_init);
+/* Inside the root, with no_new_privs set. The first `inherited` descriptors can be opened again. */
+must_check int landlock_restrict(const struct landlock_plan *plan, int inherited, struct error *err);

@@ -1,0 +1,12 @@
+#pragma once
+
+#include "libcontainer/base/error.h"
+
+/*
+ * An image whose program starts with "#!/proc/self/exe" gets a handle on the runtime's binary, and
+ * could overwrite it (CVE-2019-5736). This executes the runtime again from a view of the binary
+ * that nobody can write to, and returns 0 once it runs from one.
+ */
+must_check int seal_own_binary(char **argv, struct error *err);
+/* Where the binary is on the host, sealed or not. NULL if that cannot be told. */
+const char *seal_original_path(void);
