@@ -59,7 +59,15 @@ endfunction()
 
 add_layer(base FOLDERS libcontainer/base USES ${CMAKE_DL_LIBS})
 add_layer(specs FOLDERS specs USES base PkgConfig::yajl)
-add_layer(container FOLDERS libcontainer/cgroup libcontainer/net USES specs)
+add_layer(container
+          FOLDERS libcontainer/cgroup libcontainer/launch libcontainer/net libcontainer/ns
+                  libcontainer/process libcontainer/rootfs libcontainer/security
+          USES specs PkgConfig::libseccomp PkgConfig::libcap)
+add_layer(lifecycle FOLDERS runtime/lifecycle USES container)
+add_layer(commands FOLDERS cmd/cli cmd/oci USES lifecycle)
+
+add_executable(bare-runtime cmd/bare-runtime/main.c)
+target_link_libraries(bare-runtime PRIVATE commands)
 
 if(AGENTRT_TESTS)
   add_subdirectory(tests/unit)

@@ -1,0 +1,11 @@
+/* The OCI commands with no policy, for conformance suites. It is never installed. */
+#include "cmd/cli/cli.h"
+
+int main(int argc, char **argv)
+{
+    static const struct program bare = {
+        .name = "bare-runtime",
+        .summary = "agentrt's container mechanism with no hardening, for tests only",
+    };
+    return cli_main(&bare, argc, argv);
+}

@@ -1,0 +1,180 @@
+#include "cmd/cli/cli.h"
+
+#include <limits.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "cmd/cli/logging.h"
+#include "cmd/oci/verbs.h"
+#include "libcontainer/base/fd.h"
+#include "libcontainer/base/log.h"
+#include "libcontainer/base/path.h"
+#include "libcontainer/ns/user.h"
+#include "libcontainer/security/seal.h"
+#include "libcontainer/security/seccomp_compile.h"
+#include "specs/spelling.h"
+
+struct global_flags {
+    const char *log, *log_format, *rootless, *ignored;
+    bool debug, version;
+};
+
+struct verbs LIST_OF(const struct verb *);
+
+static struct verbs all_verbs(struct arena *arena, const struct program *program)
+{
+    struct verbs verbs = {0};
+    for (const struct verb *const *verb = oci_verbs; *verb; verb++)
+        *list_add(arena, &verbs) = *verb;
+    for (const struct verb *const *verb = program->own_verbs; verb && *verb; verb++)
+        *list_add(arena, &verbs) = *verb;
+    return verbs;
+}
+
+static void print_help(struct arena *arena, const struct program *program, const struct option_spec *options)
+{
+    printf("%s\n\nUsage: %s [GLOBAL FLAGS] COMMAND [FLAGS] [ARGUMENTS]\n\nCommands:\n", program->summary,
+           program->name);
+    struct verbs verbs = all_verbs(arena, program);
+    list_each (verb, verbs)
+        printf("  %-11s %s\n", (*verb)->name, (*verb)->summary);
+    printf("\nGlobal flags:\n");
+    options_print(stdout, options);
+    printf("\n\"%s COMMAND --help\" describes a command.\n", program->name);
+}
+
+int verb_parse(const struct invocation *invocation, const struct option_spec *options,
+               struct strings *operands, struct error *err)
+{
+    const struct verb *verb = invocation->verb;
+    const char *program = invocation->program->name;
+    struct parsed_line line;
+    if (options_parse(invocation->runtime.arena, options, &invocation->words,
+                      verb->flags & VERB_TAKES_COMMAND, &line, err) < 0)
+        return error_context(err, "%s", verb->name);
+    if (line.wants_help) {
+        printf("%s\n\nUsage: %s %s %s%s\n%s", verb->summary, program, verb->name, options ? "[FLAGS] " : "",
+               verb->operands, options ? "\nFlags:\n" : "");
+        options_print(stdout, options);
+        exit(0);
+    }
+    *operands = line.operands;
+    if (operands->count < verb->fewest_operands || operands->count > verb->most_operands)
+        return error_set(err, "%s: too %s arguments; usage: %s %s %s", verb->name,
+                         operands->count < verb->fewest_operands ? "few" : "many", program, verb->name,
+                         verb->operands);
+    return 0;
+}
+
+void print_json(struct arena *arena, const struct json *json, enum json_layout layout)
+{
+    puts(json_format(arena, json, layout).bytes);
+}
+
+static int settle_runtime(struct runtime *runtime, const struct global_flags *flags, struct error *err)
+{
+    if (flags->rootless && !text_is_one_of(flags->rootless, "true false auto"))
+        return error_set(err, "--rootless: expected true, false or auto, got \"%.80s\"", flags->rootless);
+    bool is_host_root = geteuid() == 0 && user_namespace_is_initial();
+    runtime->is_rootless =
+        text_is(flags->rootless, "true") || (!is_host_root && !text_is(flags->rootless, "false"));
+
+    const char *own_folder = getenv("XDG_RUNTIME_DIR");
+    if (!runtime->root && !is_host_root && !text_is_empty(own_folder))
+        runtime->root = path_from(runtime->arena, own_folder, "agentrt");
+    if (!runtime->root && geteuid() != 0)
+        runtime->root = arena_format(runtime->arena, "/tmp/agentrt-%u", geteuid());
+    if (!runtime->root)
+        runtime->root = "/run/agentrt";
+    if (runtime->root[0] != '/') {
+        char cwd[PATH_MAX];
+        if (!getcwd(cwd, sizeof cwd))
+            return error_errno(err, "--root: find the working directory");
+        runtime->root = path_from(runtime->arena, cwd, runtime->root);
+    }
+    return 0;
+}
+
+static int find_verb(struct invocation *invocation, const char *name, struct error *err)
+{
+    struct arena *arena = invocation->runtime.arena;
+    struct verbs verbs = all_verbs(arena, invocation->program);
+    struct strings names = {0};
+    list_each (verb, verbs) {
+        if (text_is((*verb)->name, name)) {
+            invocation->verb = *verb;
+            return 0;
+        }
+        strings_add(arena, &names, (*verb)->name);
+    }
+    return error_set(err, "unknown command \"%.80s\"; did you mean \"%s\"?", name,
+                     spelling_nearest(name, &names));
+}
+
+static int dispatch(struct invocation *invocation, int argc, char **argv, struct error *err)
+{
+    const struct program *program = invocation->program;
+    struct runtime *runtime = &invocation->runtime;
+    struct global_flags flags = {0};
+    const struct option_spec options[] = {
+        {"root", 0, OPTION_STRING, &runtime->root, "DIR", "where container state is kept (/run/agentrt)"},
+        {"log", 0, OPTION_STRING, &flags.log, "FILE", "write messages to this file"},
+        {"log-format", 0, OPTION_STRING, &flags.log_format, "FORMAT", "text or json"},
+        {"debug", 0, OPTION_FLAG, &flags.debug, NULL, "log each step and its time"},
+        {"systemd-cgroup", 0, OPTION_FLAG, &runtime->use_systemd, NULL, "make cgroups through systemd"},
+        {"rootless", 0, OPTION_STRING, &flags.rootless, "WHEN", "true, false or auto"},
+        {"version", 'v', OPTION_FLAG, &flags.version, NULL, "print the version"},
+        {"criu", 0, OPTION_STRING, &flags.ignored, NULL, NULL},
+        /* Without a guard the table ends here. */
+        {program->guard ? "policy" : NULL, 0, OPTION_STRING, &runtime->policy_path, "FILE",
+         "the policy file (/etc/agentrt/policy.json)"},
+        {"profile", 0, OPTION_STRING, &runtime->profile, "NAME", "the profile for new containers"},
+        {0},
+    };
+
+    /* containerd passes no arguments, so a link named agentrt-NAME chooses the profile. */
+    const char *suffix = argc > 0 ? text_after(path_last(argv[0]), "agentrt-") : NULL;
+    struct strings words = {(const char **)argv + 1, argc > 0 ? (size_t)argc - 1 : 0, 0};
+    struct parsed_line line;
+    if (fd_ensure_stdio(err) < 0 || options_parse(runtime->arena, options, &words, true, &line, err) < 0 ||
+        logging_open(program->name, flags.log, flags.log_format, flags.debug, err) < 0)
+        return -1;
+    if (suffix && runtime->profile && !text_is(suffix, runtime->profile))
+        return error_set(err, "--profile %.80s disagrees with the name agentrt-%.80s; use one of them",
+                         runtime->profile, suffix);
+    runtime->profile = suffix ? suffix : runtime->profile;
+
+    if (flags.version) {
+        printf("%s version %s\nspec: %s\nlibseccomp: %s\n", program->name, AGENTRT_VERSION, OCI_VERSION,
+               seccomp_library_version(runtime->arena));
+        return 0;
+    }
+    if (line.wants_help || line.operands.count == 0 || text_is(line.operands.items[0], "help")) {
+        print_help(runtime->arena, program, options);
+        return 0;
+    }
+    if (find_verb(invocation, line.operands.items[0], err) < 0 ||
+        (invocation->verb->flags & VERB_ENTERS_CONTAINER && seal_own_binary(argv, err) < 0) ||
+        settle_runtime(runtime, &flags, err) < 0)
+        return -1;
+    invocation->words = (struct strings){line.operands.items + 1, line.operands.count - 1, 0};
+    int code = invocation->verb->run(invocation, err);
+    return code >= 0 && fflush(stdout) != 0 ? error_errno(err, "write the output") : code;
+}
+
+int cli_main(const struct program *program, int argc, char **argv)
+{
+    static struct arena arena; /* ends with the process */
+    struct invocation invocation = {.runtime = {.arena = &arena, .guard = program->guard},
+                                    .program = program};
+    struct error err = {0};
+    /* If the caller ignores this signal, the kernel would reap our children before we could. */
+    sigaction(SIGCHLD, &(struct sigaction){.sa_handler = SIG_DFL}, NULL);
+
+    int code = dispatch(&invocation, argc, argv, &err);
+    if (code >= 0)
+        return code;
+    log_error("%s", err.message);
+    return invocation.verb && invocation.verb->failure_code ? invocation.verb->failure_code : 1;
+}

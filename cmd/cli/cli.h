@@ -1,0 +1,40 @@
+/* What agentrt and bare-runtime share: the global flags, and the way to a verb. */
+#pragma once
+
+#include "cmd/cli/options.h"
+#include "runtime/lifecycle/runtime.h"
+#include "specs/json.h"
+
+struct invocation {
+    struct runtime runtime;
+    const struct program *program;
+    const struct verb *verb;
+    struct strings words; /* after the verb's name */
+};
+
+enum verb_flags {
+    VERB_ENTERS_CONTAINER = 1, /* so it must run from a sealed binary */
+    VERB_TAKES_COMMAND = 2,    /* flags end at the first operand */
+};
+
+struct verb {
+    const char *name, *operands, *summary;
+    size_t fewest_operands, most_operands;
+    enum verb_flags flags;
+    int failure_code; /* the exit code of an error; 0 means 1 */
+    /* Returns the exit code, or -1. */
+    int (*run)(struct invocation *invocation, struct error *err);
+};
+
+struct program {
+    const char *name, *summary;
+    const struct verb *const *own_verbs; /* beside the OCI ones; ends with NULL */
+    const struct guard *guard;
+};
+
+int cli_main(const struct program *program, int argc, char **argv);
+
+/* Reads a verb's flags and counts its operands. With --help, it prints that and exits. */
+must_check int verb_parse(const struct invocation *invocation, const struct option_spec *options,
+                          struct strings *operands, struct error *err);
+void print_json(struct arena *arena, const struct json *json, enum json_layout layout);

@@ -1,0 +1,34 @@
+/* Command lines, from tables. Flags are read as Go reads them: one dash or two, "=" or a space. */
+#pragma once
+
+#include <stdio.h>
+
+#include "libcontainer/base/error.h"
+#include "libcontainer/base/list.h"
+
+enum option_kind {
+    OPTION_FLAG,   /* bool */
+    OPTION_STRING, /* const char * */
+    OPTION_LIST,   /* struct strings, one for each use */
+    OPTION_COUNT,  /* uint32_t */
+};
+
+/* A table ends with a NULL name. Options without help are accepted for runc's sake and not shown. */
+struct option_spec {
+    const char *name;
+    char letter;
+    enum option_kind kind;
+    void *target;
+    const char *value_name, *help;
+};
+
+struct parsed_line {
+    struct strings operands;
+    bool wants_help;
+};
+
+/* With `stop_at_operand`, all from the first operand on is left as it is, for a command to run. */
+must_check int options_parse(struct arena *arena, const struct option_spec *table,
+                             const struct strings *words, bool stop_at_operand, struct parsed_line *line,
+                             struct error *err);
+void options_print(FILE *out, const struct option_spec *table);

@@ -1,0 +1,10 @@
+/* runc's commands, with runc's flags, output and exit codes. One file for each. */
+#pragma once
+
+#include "cmd/cli/cli.h"
+
+extern const struct verb create_verb, start_verb, run_verb, exec_verb, state_verb, list_verb, ps_verb,
+    kill_verb, delete_verb, spec_verb, features_verb;
+
+/* Ends with NULL. */
+extern const struct verb *const oci_verbs[];

@@ -1,0 +1,24 @@
+#pragma once
+
+#include "runtime/lifecycle/container.h"
+#include "runtime/lifecycle/handover.h"
+
+struct creation {
+    /* Given. */
+    const struct runtime *runtime;
+    const char *id, *bundle;
+    struct handover handover;
+    bool no_pivot, no_new_keyring;
+
+    struct oci_config config;
+    struct sources sources;
+    struct container container;
+    struct launch launch;
+    struct admission *admission; /* the guard's own */
+};
+
+/*
+ * On success the container is created and still locked, and `launch` holds init's pidfd and, for a
+ * caller that stays, its terminal. On failure nothing is left.
+ */
+must_check int lifecycle_create(struct creation *creation, struct error *err);

@@ -1,0 +1,68 @@
+#include <errno.h>
+#include <signal.h>
+
+#include "libcontainer/base/fd.h"
+#include "libcontainer/base/file.h"
+#include "libcontainer/base/log.h"
+#include "libcontainer/base/step.h"
+#include "libcontainer/process/command.h"
+#include "libcontainer/process/pidfd.h"
+#include "runtime/lifecycle/guard.h"
+#include "runtime/lifecycle/lifecycle.h"
+
+STEP_TYPE(destroy_step, container);
+
+static int end_processes(struct container *container, struct error *err)
+{
+    auto_close int pidfd = container_open_init(container);
+    if (pidfd >= 0 && lifecycle_kill(container, SIGKILL, true, err) < 0)
+        return -1;
+    /* Init may have been moved out of the group by someone on the host. */
+    if (pidfd >= 0 && process_signal(pidfd, SIGKILL) < 0 && errno != ESRCH)
+        return error_errno(err, "kill init");
+    if (pidfd >= 0 && !process_await_end(pidfd, KILL_WAIT_MILLISECONDS))
+        return error_set(err, "process %d does not end; it may be waiting for a disk or network file system",
+                         container->record.pid);
+    return 0;
+}
+
+static int remove_cgroup(struct container *container, struct error *err)
+{
+    return cgroup_destroy(&container->record.cgroup, err) < 0 ? -1 : rdt_destroy(&container->record.rdt, err);
+}
+
+static int release_guard(struct container *container, struct error *err)
+{
+    return container->runtime->guard ? container->runtime->guard->release(container, err) : 0;
+}
+
+static int remove_state(struct container *container, struct error *err)
+{
+    auto_close int root = open(container->runtime->root, O_PATH | O_DIRECTORY | O_CLOEXEC);
+    return root < 0 ? error_errno(err, "open the state root") : folder_remove(root, container->id, err);
+}
+
+/* Each can be repeated. Mounts need no step: they end with the container's namespace. */
+static const struct destroy_step destroy_steps[] = {
+    {"end processes", end_processes},
+    {"remove cgroup", remove_cgroup},
+    {"release policy", release_guard},
+    /* Last, because it is what finds the rest. */
+    {"remove state", remove_state},
+};
+
+int lifecycle_destroy(struct container *container, struct error *err)
+{
+    if (steps_run(destroy_steps, container, err) < 0)
+        return error_context(err, "delete container %s", container->id);
+    container_unlock(container);
+
+    /* The spec has the remaining hooks run after one fails. */
+    struct oci_state state = container_state(container, STATUS_STOPPED);
+    list_each (hook, container->record.hooks.poststop) {
+        struct error failure;
+        if (hooks_run("poststop", &(struct oci_hook_list){hook, 1, 0}, &state, NULL, &failure) < 0)
+            log_warning("%s", failure.message);
+    }
+    return 0;
+}

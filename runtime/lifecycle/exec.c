@@ -1,0 +1,84 @@
+#include "libcontainer/base/fd.h"
+#include "libcontainer/base/step.h"
+#include "runtime/lifecycle/guard.h"
+#include "runtime/lifecycle/lifecycle.h"
+
+STEP_TYPE(exec_step, execution);
+
+static int admit(struct execution *execution, struct error *err)
+{
+    const struct container *container = execution->container;
+    struct launch *launch = &execution->launch;
+    enum container_status status = container_status(container);
+    if (status == STATUS_PAUSED && !execution->ignore_paused)
+        return error_set(err, "cannot exec in a paused container; resume it, or use --ignore-paused");
+    launch->state = container_state(container, status);
+    launch->init_pid = container->record.pid;
+    launch->init_pidfd = container_open_init(container);
+    if (launch->init_pidfd < 0)
+        return error_set(err, "cannot exec in a stopped container: container not running");
+
+    if (oci_process_validate(launch->process, err) < 0 ||
+        handover_prepare(&execution->handover, launch, err) < 0)
+        return -1;
+    /* Engines leave the labels out, and the process must not be the one unconfined thing in there. */
+    if (text_is_empty(launch->process->apparmor_profile))
+        launch->process->apparmor_profile = execution->config.process.apparmor_profile;
+    if (text_is_empty(launch->process->selinux_label))
+        launch->process->selinux_label = execution->config.process.selinux_label;
+    return container->runtime->guard ? container->runtime->guard->admit_exec(container, launch, err) : 0;
+}
+
+static int plan(struct execution *execution, struct error *err)
+{
+    struct launch *launch = &execution->launch;
+    auto_close int cache = container_open_cache(execution->container->runtime);
+    if (launch_plan_exec(launch, cache, err) < 0)
+        return -1;
+    return cgroup_open_entrance(launch->arena, &execution->container->record.cgroup, &execution->subgroups,
+                                launch->init_pid, &launch->entrance, err);
+}
+
+static int spawn(struct execution *execution, struct error *err)
+{
+    struct launch *launch = &execution->launch;
+    if (launch_spawn(launch, err) < 0 || rdt_add(&execution->container->record.rdt, launch->pid, err) < 0)
+        return -1;
+    return launch_release(launch, err);
+}
+
+static int await_ready(struct execution *execution, struct error *err)
+{
+    return launch_await(&execution->launch, MESSAGE_READY, err);
+}
+
+static int hand_over(struct execution *execution, struct error *err)
+{
+    struct launch *launch = &execution->launch;
+    if (handover_finish(&execution->handover, launch, err) < 0)
+        return -1;
+    if (launch_proceed(launch, err) == 0 && launch_await(launch, MESSAGE_NONE, err) == 0)
+        return 0;
+    handover_undo(&execution->handover);
+    return -1;
+}
+
+/* No lock is needed: once init has ended, the kernel lets nothing into its namespaces or its removed cgroup.
+ */
+static const struct exec_step exec_steps[] = {
+    {"plan process", plan},
+    {"start process", spawn},
+    {"confine process", await_ready},
+    {"hand over", hand_over},
+};
+
+int lifecycle_exec(struct execution *execution, struct error *err)
+{
+    struct launch *launch = &execution->launch;
+    *launch = launch_new(execution->container->runtime->arena, &execution->config, &execution->process);
+    int result = admit(execution, err) < 0 ? -1 : steps_run(exec_steps, execution, err);
+    launch_close(launch);
+    if (result < 0)
+        launch_abort(launch);
+    return result;
+}

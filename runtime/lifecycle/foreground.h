@@ -1,0 +1,11 @@
+/* Staying with a process: passing signals and the terminal through, and taking its exit code. */
+#pragma once
+
+#include "libcontainer/launch/launch.h"
+
+/* Before the process exists, so that no signal ends the runtime instead of reaching it. */
+must_check int foreground_begin(int *signals, struct error *err);
+/* Before the program starts: gives the terminal that the launch holds the size of the caller's. */
+void foreground_size_terminal(const struct launch *launch);
+/* Returns the exit code, or 128 plus the signal. */
+int foreground_wait(const struct launch *launch, int signals);

@@ -1,0 +1,21 @@
+/*
+ * The points at which agentrt adds to the OCI lifecycle. The lifecycle knows no policy: it calls
+ * these, and runtime/guard fills them in.
+ */
+#pragma once
+
+#include "runtime/lifecycle/create.h"
+
+struct guard {
+    /* Nothing is made yet. Hardens the config and asks for extras, or refuses. */
+    int (*admit)(struct creation *creation, struct error *err);
+    /* The state folder is claimed, and the config not yet saved. */
+    int (*prepare)(struct creation *creation, struct error *err);
+    /* Hardens the process of an exec, by the policy saved at create. */
+    int (*admit_exec)(const struct container *container, struct launch *launch, struct error *err);
+    /* Hardens the limits of an update. `current` holds those in force. */
+    int (*admit_update)(const struct container *container, const struct oci_resources *current,
+                        struct oci_resources *update, struct error *err);
+    /* The container's processes are gone. Undoes whatever of the above was done; can be repeated. */
+    int (*release)(const struct container *container, struct error *err);
+};

@@ -1,0 +1,65 @@
+#include "runtime/lifecycle/handover.h"
+
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "libcontainer/base/fd.h"
+#include "libcontainer/base/file.h"
+#include "libcontainer/base/number.h"
+#include "libcontainer/process/terminal.h"
+#include "runtime/lifecycle/foreground.h"
+
+#define MAX_PASSED_FDS 65536
+
+/* Socket activation: systemd's descriptors come first, if they are meant for this very process. */
+static int pass_activation_sockets(struct launch *launch, struct error *err)
+{
+    const char *count_text = getenv("LISTEN_FDS"), *pid_text = getenv("LISTEN_PID");
+    uint64_t count, pid;
+    if (!count_text || (pid_text && (!number_parse(pid_text, INT32_MAX, &pid) || (pid_t)pid != getpid())))
+        return 0;
+    if (!number_parse(count_text, MAX_PASSED_FDS, &count))
+        return error_set(err, "LISTEN_FDS: expected a number of descriptors, got \"%.80s\"", count_text);
+    launch->inherited_fds += (int)count;
+    oci_env_set(launch->arena, launch->process, "LISTEN_FDS", count_text);
+    oci_env_set(launch->arena, launch->process, "LISTEN_PID", "1");
+    const char *names = getenv("LISTEN_FDNAMES");
+    if (names)
+        oci_env_set(launch->arena, launch->process, "LISTEN_FDNAMES", names);
+    return 0;
+}
+
+int handover_prepare(const struct handover *handover, struct launch *launch, struct error *err)
+{
+    bool terminal = launch->process->terminal;
+    if (terminal && handover->is_detached && !handover->console_socket)
+        return error_set(
+            err,
+            "cannot allocate a terminal when detaching without --console-socket; give one, or set process.terminal to false");
+    if (handover->console_socket && !(terminal && handover->is_detached))
+        return error_set(err, "--console-socket needs a process that is detached and has a terminal");
+    if (handover->preserve_fds > MAX_PASSED_FDS)
+        return error_set(err, "--preserve-fds: at most %d descriptors can be passed on", MAX_PASSED_FDS);
+    launch->inherited_fds += (int)handover->preserve_fds;
+    return launch->init_pid ? 0 : pass_activation_sockets(launch, err);
+}
+
+int handover_finish(const struct handover *handover, struct launch *launch, struct error *err)
+{
+    if (handover->console_socket) {
+        auto_close int master = fd_take(&launch->terminal);
+        if (terminal_send(handover->console_socket, master, err) < 0)
+            return -1;
+    }
+    foreground_size_terminal(launch);
+    const char *pid = arena_format(launch->arena, "%d", launch->pid);
+    if (handover->pid_file && file_replace(AT_FDCWD, handover->pid_file, pid, strlen(pid), 0644, err) < 0)
+        return error_context(err, "--pid-file");
+    return 0;
+}
+
+void handover_undo(const struct handover *handover)
+{
+    if (handover->pid_file)
+        unlink(handover->pid_file);
+}

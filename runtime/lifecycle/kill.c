@@ -1,0 +1,24 @@
+#include <errno.h>
+#include <signal.h>
+
+#include "libcontainer/base/fd.h"
+#include "libcontainer/process/pidfd.h"
+#include "runtime/lifecycle/lifecycle.h"
+
+int lifecycle_kill(const struct container *container, int signal, bool all, struct error *err)
+{
+    const struct record *record = &container->record;
+    bool has_cgroup = record->cgroup.folders.count;
+    /* Only the end of a pid 1 takes the other processes with it. And a frozen process cannot end. */
+    if (signal == SIGKILL && has_cgroup && (!record->owns_pid_namespace || cgroup_is_frozen(&record->cgroup)))
+        all = all || container_status(container) != STATUS_STOPPED;
+    if (all && has_cgroup)
+        return cgroup_signal(&record->cgroup, signal, err);
+
+    auto_close int pidfd = container_open_init(container);
+    if (pidfd >= 0 && process_signal(pidfd, signal) == 0)
+        return 0;
+    if (pidfd >= 0 && errno != ESRCH)
+        return error_errno(err, "signal container %s", container->id);
+    return all ? 0 : error_set(err, "container not running");
+}

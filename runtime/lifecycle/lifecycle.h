@@ -1,0 +1,29 @@
+/* What can be done to a container that exists. */
+#pragma once
+
+#include "runtime/lifecycle/container.h"
+#include "runtime/lifecycle/handover.h"
+
+#define KILL_WAIT_MILLISECONDS 10000
+
+/* On a locked container, which it unlocks. A program that could not be executed is an error. */
+must_check int lifecycle_start(struct container *container, struct error *err);
+/* With `all`, every process of the container gets the signal. */
+must_check int lifecycle_kill(const struct container *container, int signal, bool all, struct error *err);
+/* The one teardown, for a locked container in any condition. On failure the record stays, to try again. */
+must_check int lifecycle_destroy(struct container *container, struct error *err);
+
+struct execution {
+    /* Given. */
+    const struct container *container;
+    struct oci_config config; /* the container's effective config */
+    struct oci_process process;
+    struct handover handover;
+    struct strings subgroups; /* --cgroup */
+    bool ignore_paused;
+
+    struct launch launch;
+};
+
+/* On success the process runs, and `launch` holds its pidfd and, for a caller that stays, its terminal. */
+must_check int lifecycle_exec(struct execution *execution, struct error *err);

@@ -1,0 +1,46 @@
+#include <signal.h>
+#include <unistd.h>
+
+#include "libcontainer/base/fd.h"
+#include "libcontainer/base/file.h"
+#include "libcontainer/process/command.h"
+#include "libcontainer/process/pidfd.h"
+#include "runtime/lifecycle/lifecycle.h"
+
+/* Init holds the report FIFO until execve closes it, so its end without a message means success. */
+static int release_init(const struct container *container, struct error *err)
+{
+    struct message report;
+    auto_close int reports = openat(container->folder, REPORT_FIFO, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
+    auto_close int start = openat(container->folder, START_FIFO, O_RDWR | O_CLOEXEC);
+    if (reports < 0 || start < 0 || fcntl(reports, F_SETFL, 0) < 0 || fd_write_all(start, "", 1) < 0)
+        return error_errno(err, "release init");
+    fd_close(&start);
+    if (channel_receive(reports, &report, NULL) < 0)
+        return error_errno(err, "hear from init");
+    if (report.type != MESSAGE_FAILED)
+        return 0;
+    *err = report.text;
+    return -1;
+}
+
+int lifecycle_start(struct container *container, struct error *err)
+{
+    enum container_status status = container_status(container);
+    if (status != STATUS_CREATED)
+        return error_set(err, "cannot start container %s: it is %s%s", container->id,
+                         status == STATUS_RUNNING ? "already " : "", container_status_name(status));
+    int result = release_init(container, err);
+    /* A hook may call the runtime. */
+    container_unlock(container);
+    struct oci_state state = container_state(container, STATUS_RUNNING);
+    if (result == 0 && hooks_run("poststart", &container->record.hooks.poststart, &state, NULL, err) == 0)
+        return 0;
+
+    /* The spec has a failure here stop the container. Its caller then deletes it. */
+    struct error ignored;
+    auto_close int pidfd = container_open_init(container);
+    if (pidfd >= 0 && lifecycle_kill(container, SIGKILL, false, &ignored) == 0)
+        ignore_result(process_await_end(pidfd, KILL_WAIT_MILLISECONDS));
+    return -1;
+}
