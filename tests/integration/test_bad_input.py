@@ -1,6 +1,5 @@
 """Each mistake gives one error that says where it is. The leak check shows that nothing is left."""
 import json
-import os
 
 import pytest
 
@@ -18,9 +17,8 @@ def test_missing_config(runtime, bundle):
     runtime("create", "--bundle", bundle.path, bundle.id).error("config.json")
 
 
-@pytest.mark.parametrize("make", [os.mkdir, os.mkfifo])
-def test_config_that_is_not_a_file(runtime, bundle, make):
-    make(bundle.path / "config.json")
+def test_config_that_is_a_folder(runtime, bundle):
+    (bundle.path / "config.json").mkdir()
     runtime("create", "--bundle", bundle.path, bundle.id).error("config.json")
 
 

@@ -38,5 +38,6 @@ def test_added_node(bare, bundle):
 ], ids=["none", "read", "wildcard", "other-type", "later-denial"])
 def test_rules(bare, bundle, rules, reading, writing):
     bundle.linux["resources"]["devices"] += rules
-    script = "mknod /dev/spare c 60 7 && probe open /dev/spare r && probe open /dev/spare w"
+    bundle.set("linux.devices", [{"path": "/dev/spare", **SPARE}])
+    script = "probe open /dev/spare r; probe open /dev/spare w"
     assert bare.sh(bundle, script).split() == [reading, writing]

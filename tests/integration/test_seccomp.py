@@ -87,7 +87,7 @@ def test_engine_profile(runtime, bundle, engine):
 
 @pytest.mark.parametrize("profile", [
     {"defaultAction": "SCMP_ACT_NOPE"},
-    {"syscalls": []},
+    {"syscalls": [deny("getpgid")]},
     {"defaultAction": "SCMP_ACT_ALLOW", "architectures": ["SCMP_ARCH_NOPE"]},
     {"defaultAction": "SCMP_ACT_ALLOW", "syscalls": [deny("read", args=[{"index": 0, "value": 0, "op": "?"}])]},
     {"defaultAction": "SCMP_ACT_ALLOW",

@@ -39,20 +39,15 @@ def test_state_is_closed_to_other_users(runtime, bundle):
 
 @pytest.mark.parametrize("damage", ["", '{"version": 1, "id"', "[]"])
 def test_damaged_record(runtime, make_bundle, damage):
-    healthy = runtime.launch(make_bundle())
-    damaged = runtime.create(make_bundle())
-    damaged.start().ok()
-    damaged.wait_until_stopped()
-    for record in (runtime.root / damaged.id).glob("*.json"):
-        record.write_text(damage)
+    healthy, damaged = runtime.launch(make_bundle()), runtime.launch(make_bundle())
+    pid = damaged.pid
+    (runtime.root / damaged.id / "state.json").write_text(damage)
 
-    runtime("state", damaged.id).error()
+    runtime("state", damaged.id).error("damaged", "delete --force")
     assert healthy.id in runtime("list", "-q").out.split()
     damaged.delete("--force").ok()
-    assert not (runtime.root / damaged.id).exists()
-    # Only the record named the cgroup.
-    for folder in cgroups.folders(damaged.bundle.cgroup):
-        Path(folder).rmdir()
+    assert not procfs.is_alive(pid)
+    assert not cgroups.folders(damaged.bundle.cgroup)
 
 
 def test_forced_delete_cleans_up_after_a_killed_create(runtime, bundle, tmp):

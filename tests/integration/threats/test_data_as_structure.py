@@ -52,7 +52,7 @@ def test_bundle_path(runtime, bundle, tmp, text):
     ("linux.sysctl", {"net.ipv4.ip_default_ttl\0x": "99"}),
 ], ids=lambda value: value if isinstance(value, str) and "\0" not in value else "")
 def test_nul(runtime, bundle, path, value):
-    runtime.try_create(bundle.set(path, value)).error(path.split(".")[0])
+    runtime.try_create(bundle.set(path, value)).error("config.json", "NUL")
 
 
 def test_nul_does_not_end_a_key(runtime, bundle):

@@ -43,8 +43,12 @@ def test_second_proc_does_not_escape_the_masks(agentrt, bundle):
         result.error("proc")
 
 
-def test_read_only_bind_is_recursive(runtime, bundle, nested):
-    assert writable_below(runtime, bundle.bind(nested, "/data", "ro"), "/data") == []
+def test_recursive_read_only_option(runtime, bundle, nested):
+    assert writable_below(runtime, bundle.bind(nested, "/data", "rro"), "/data") == []
+
+
+def test_policy_makes_every_read_only_bind_recursive(agentrt, bundle, nested):
+    assert writable_below(agentrt, bundle.bind(nested, "/data", "ro"), "/data") == []
 
 
 def test_read_only_path_is_recursive(runtime, bundle, nested):
