@@ -4,7 +4,7 @@
 #include "cmd/cli/cli.h"
 
 extern const struct verb create_verb, start_verb, run_verb, exec_verb, state_verb, list_verb, ps_verb,
-    kill_verb, delete_verb, spec_verb, features_verb;
+    kill_verb, delete_verb, pause_verb, resume_verb, update_verb, events_verb, spec_verb, features_verb;
 
 /* Ends with NULL. */
 extern const struct verb *const oci_verbs[];

@@ -106,6 +106,15 @@ static int check_class(struct arena *arena, const char *group, const struct stri
     return 0;
 }
 
+static int write_schemata(struct arena *arena, const char *group, const struct strings *lines,
+                          struct error *err)
+{
+    list_each (line, *lines)
+        if (control_write(group, "schemata", arena_format(arena, "%s\n", *line), err) < 0)
+            return -1;
+    return 0;
+}
+
 static int make_class(struct arena *arena, const struct rdt *rdt, const struct strings *lines,
                       struct error *err)
 {
@@ -115,13 +124,11 @@ static int make_class(struct arena *arena, const struct rdt *rdt, const struct s
         return error_set(err, "%s is not set up; create it, or give its schemata", rdt->group);
     if (mkdir(rdt->group, 0755) < 0)
         return error_errno(err, "create %s", rdt->group);
-    list_each (line, *lines)
-        if (control_write(rdt->group, "schemata", arena_format(arena, "%s\n", *line), err) < 0) {
-            /* Left half set up, a shared class would fail the next container's check. */
-            rmdir(rdt->group);
-            return -1;
-        }
-    return 0;
+    if (write_schemata(arena, rdt->group, lines, err) == 0)
+        return 0;
+    /* Left half set up, a shared class would fail the next container's check. */
+    rmdir(rdt->group);
+    return -1;
 }
 
 int rdt_create(const struct rdt *rdt, const struct oci_intel_rdt *config, struct error *err)
@@ -135,6 +142,17 @@ int rdt_create(const struct rdt *rdt, const struct oci_intel_rdt *config, struct
     if (rdt->monitor && mkdir(rdt->monitor, 0755) < 0)
         return error_errno(err, "linux.intelRdt.enableMonitoring: create %s", rdt->monitor);
     return 0;
+}
+
+int rdt_update(const struct rdt *rdt, const struct oci_intel_rdt *changes, struct error *err)
+{
+    auto_arena struct arena arena = {0};
+    struct strings lines = schemata_lines(&arena, changes);
+    if (lines.count > 0 && !rdt->owns_group)
+        return error_set(
+            err,
+            "the container has no Intel RDT class of its own; create it with linux.intelRdt and no closID");
+    return write_schemata(&arena, rdt->group, &lines, err);
 }
 
 int rdt_add(const struct rdt *rdt, pid_t pid, struct error *err)

@@ -22,6 +22,8 @@ must_check int rdt_plan_below(struct arena *arena, const char *mount, const stru
                               const char *id, struct rdt *rdt, struct error *err);
 /* A class that exists is not changed: it must already be as the config says. */
 must_check int rdt_create(const struct rdt *rdt, const struct oci_intel_rdt *config, struct error *err);
+/* Writes the schemata that `changes` holds, if any, to a class that is the container's own. */
+must_check int rdt_update(const struct rdt *rdt, const struct oci_intel_rdt *changes, struct error *err);
 /* For a process with one thread. Its later threads and children follow it. */
 must_check int rdt_add(const struct rdt *rdt, pid_t pid, struct error *err);
 /* Can be repeated. */

@@ -10,6 +10,11 @@
 must_check int lifecycle_start(struct container *container, struct error *err);
 /* With `all`, every process of the container gets the signal. */
 must_check int lifecycle_kill(const struct container *container, int signal, bool all, struct error *err);
+/* These three are for a locked container. An update changes the limits that it sets, and no device rule. */
+must_check int lifecycle_pause(const struct container *container, struct error *err);
+must_check int lifecycle_resume(const struct container *container, struct error *err);
+must_check int lifecycle_update(const struct container *container, struct oci_resources *update,
+                                struct error *err);
 /* The one teardown, for a locked container in any condition. On failure the record stays, to try again. */
 must_check int lifecycle_destroy(struct container *container, struct error *err);
 

@@ -163,6 +163,7 @@ TEST(cgroup_device_rules_reduce_to_exceptions)
         {RULE(true, NULL_DEVICE, "rw") "," RULE(false, "'major':-1,", "rwm"), "deny"},
         {RULE(true, "", "m") "," RULE(false, NULL_DEVICE, "rw"), "deny, c *:* m"},
         {ALLOW_ALL "," RULE(false, NULL_DEVICE, "rwm") "," RULE(true, "", "m"), "allow, c 1:3 rw"},
+        {"{'allow':true,'access':'m'}", "deny, b *:* m, c *:* m"},
         {"{'allow':true,'type':'a','major':7,'access':'r'}", "deny, b 7:* r, c 7:* r"},
     };
     struct device_filter filter;
@@ -328,6 +329,7 @@ TEST(rdt_shares_a_named_class_and_owns_an_unnamed_one)
     assert_string_equal(control_read(arena, mount, "tasks"), "42");
     strings_add(arena, &config.schemata, "MB:0=30");
     assert_fails(rdt_create(&rdt, &config, err), "other schemata");
+    assert_fails(rdt_update(&rdt, &config, err), "no Intel RDT class of its own");
 
     config = (struct oci_intel_rdt){.clos_id = "/", .enable_monitoring = true};
     assert_ok(rdt_plan_below(arena, mount, &config, "c", &rdt, err));
@@ -346,6 +348,10 @@ TEST(rdt_shares_a_named_class_and_owns_an_unnamed_one)
     assert_ok(rdt_plan_below(arena, mount, &config, "c", &rdt, err));
     assert_ok(rdt_create(&rdt, &config, err));
     assert_fails(rdt_plan_below(arena, mount, &config, "c", &(struct rdt){0}, err), "exists");
+    put_file(arena, rdt.group, "schemata", "", err);
+    assert_ok(rdt_update(&rdt, &(struct oci_intel_rdt){.mem_bw_schema = "MB:0=50"}, err));
+    assert_string_equal(control_read(arena, rdt.group, "schemata"), "MB:0=50");
+    assert_int_equal(unlink(path_from(arena, rdt.group, "schemata")), 0);
     assert_ok(rdt_destroy(&rdt, err));
     assert_false(cgroup_folder_exists(rdt.group));
     assert_ok(folder_remove(AT_FDCWD, mount, err));

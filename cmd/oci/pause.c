@@ -1,0 +1,15 @@
+#include "cmd/oci/verbs.h"
+#include "runtime/lifecycle/lifecycle.h"
+
+static int pause_container(struct invocation *invocation, struct error *err)
+{
+    struct strings operands;
+    auto_container struct container container = NO_CONTAINER;
+    if (verb_parse(invocation, NULL, &operands, err) < 0 ||
+        container_open(&invocation->runtime, operands.items[0], CONTAINER_LOCK, &container, err) < 0)
+        return -1;
+    return lifecycle_pause(&container, err);
+}
+
+const struct verb pause_verb = {"pause", "ID", "Freeze every process of a container",
+                                1,       1,    .run = pause_container};

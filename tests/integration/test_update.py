@@ -1,0 +1,86 @@
+"""update: new limits for a live container."""
+import json
+
+import pytest
+
+from harness import cgroups
+from harness.bundle import capture
+
+MIB = 1 << 20
+
+
+def memory_and_swap(cgroup):
+    memory = cgroups.memory_limit(cgroup)
+    if cgroups.UNIFIED:
+        return memory, memory + int(cgroups.read(cgroup, "memory.swap.max"))
+    return memory, int(cgroups.read(cgroup, "memory.memsw.limit_in_bytes"))
+
+
+@pytest.fixture
+def limited(bundle):
+    bundle.linux["resources"].update(memory={"limit": 128 * MIB, "swap": 128 * MIB}, pids={"limit": 50},
+                                     cpu={"quota": 20000, "period": 80000})
+    return bundle
+
+
+@pytest.mark.parametrize("name, cpus", [
+    ("docker-update-resources", 0.5), ("k8s-resize-resources", 0.3), ("podman-update-resources", 0.5)])
+def test_documents_of_engines(agentrt, limited, name, cpus):
+    container = agentrt.launch(limited)
+    agentrt("update", "--resources", "-", limited.id, input=json.dumps(capture(name))).ok()
+    assert (cgroups.memory_limit(limited.cgroup), cgroups.cpu_limit(limited.cgroup)) == (64 * MIB, cpus)
+    # Kubernetes sends "deny all devices" again, without the defaults that the runtime added.
+    assert container.sh("probe open /dev/null w") == "ok"
+
+
+def test_zero_means_unchanged(runtime, limited, tmp):
+    runtime.create(limited)
+    (tmp / "zeros.json").write_text('{"memory": {"limit": 0}, "cpu": {"quota": 0}, "pids": {"limit": 0}}')
+    runtime("update", "-r", tmp / "zeros.json", limited.id).ok()
+    assert (cgroups.memory_limit(limited.cgroup), cgroups.cpu_limit(limited.cgroup)) == (128 * MIB, 0.25)
+    assert cgroups.read(limited.cgroup, "pids.max") == "50"
+
+
+def test_memory_and_swap_move_together_in_both_directions(bare, limited):
+    bare.create(limited)
+    bare("update", "--memory", "1g", "--memory-swap", "1.5GiB", limited.id).ok()
+    assert memory_and_swap(limited.cgroup) == (1024 * MIB, 1536 * MIB)
+    bare("update", "--memory", "32m", "--memory-swap", 48 * MIB, limited.id).ok()
+    assert memory_and_swap(limited.cgroup) == (32 * MIB, 48 * MIB)
+    bare("update", "--memory-swap", "64M", limited.id).ok()
+    assert memory_and_swap(limited.cgroup) == (32 * MIB, 64 * MIB)
+
+
+def test_half_of_the_cpu_limit_keeps_the_other_half(bare, limited):
+    bare.create(limited)
+    bare("update", "--cpu-quota", 40000, limited.id).ok()
+    assert cgroups.cpu_limit(limited.cgroup) == 0.5
+    bare("update", "--cpu-period", 160000, limited.id).ok()
+    assert cgroups.cpu_limit(limited.cgroup) == 0.25
+
+
+def test_new_limit_bites(bare, limited):
+    container = bare.create(limited.command("probe", "fork", 5))
+    bare("update", "--pids-limit", 3, limited.id).ok()
+    container.start().ok()
+    container.wait_for_output("EAGAIN")
+
+
+def test_bad_input_changes_nothing(bare, limited):
+    bare.create(limited)
+    for flags, phrase in [(["--memory", "1x"], "--memory"), (["--memory", "99999999999g"], "--memory"),
+                          (["--cpu-share", "-2"], "cpu"), (["--memory", "64m", "--memory-swap", "32m"], "memory.swap"),
+                          (["--resources", "-"], "--resources")]:
+        bare("update", "--pids-limit", 7, *flags, limited.id, input="{}").error(phrase)
+    bare("update", "--resources", "-", limited.id, input='{"pids": {"limit": "7"}}').error("pids.limit")
+    assert cgroups.read(limited.cgroup, "pids.max") == "50"
+
+
+def test_stopped_container(bare, limited):
+    bare.launch(limited, "true").wait_until_stopped()
+    bare("update", "--pids-limit", 7, limited.id).error("container not running")
+
+
+def test_rdt_flags_need_a_class(bare, limited):
+    bare.create(limited)
+    bare("update", "--mem-bw-schema", "MB:0=50", limited.id).error("Intel RDT")
