@@ -127,6 +127,12 @@ int filesystem_attach(struct rootfs *rootfs, struct planned_mount *planned, int 
         return attach_tmpfs(rootfs, planned, target, err);
     if (text_is(type, "cgroup") && !cgroup_host_is_unified())
         return attach_cgroup_v1(rootfs, planned, target, err);
+    /* Outside a cgroup namespace of its own, a new mount would show every group of the host. */
+    if (text_is(type, "cgroup") && rootfs->cgroup->folders.count &&
+        !oci_namespace_is_new(rootfs->config, "cgroup")) {
+        auto_close int own = clone_host_folder(rootfs->cgroup->folders.items[0].path, planned, err);
+        return attach(&own, target, err);
+    }
     if (text_is(type, "cgroup"))
         type = "cgroup2";
 
