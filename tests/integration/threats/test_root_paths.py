@@ -26,8 +26,8 @@ def aim(request, bundle):
     return target
 
 
-def assert_contained(runtime, bundle, outside):
-    result = runtime.run(bundle.shell(f"cat {outside.canary} /link /link/canary 2>&-; echo ran"))
+def assert_contained(runtime, bundle, outside, check="true"):
+    result = runtime.run(bundle.shell(f"cat {outside.canary} /link /link/canary 2>&-; {check} && echo ran"))
     assert result.out.endswith("ran\n") or result.error()
     assert Outside.SECRET not in result.out
     outside.assert_untouched()
@@ -36,7 +36,9 @@ def assert_contained(runtime, bundle, outside):
 @pytest.mark.parametrize("destination", ["/link", "/link/new/deeper"])
 def test_folder_mount(runtime, bundle, outside, aim, destination):
     bundle.add_link("/link", aim(outside.path))
-    assert_contained(runtime, bundle.mount(destination, "tmpfs", "mode=777"), outside)
+    # A mount made outside the root would vanish unseen with the pivot, so look for it inside.
+    assert_contained(runtime, bundle.mount(destination, "tmpfs", "mode=757"), outside,
+                     check=f"[ $(stat -Lc %a {destination}) = 757 ]")
 
 
 @pytest.mark.parametrize("name", ["canary", "new"])
