@@ -122,3 +122,14 @@ def test_ordinary_work_is_allowed(inside, any_filter):
     script = """cd /tmp && mkdir a && seq 100 >a/n && tar czf a.tgz a && rm -r a && tar xzf a.tgz &&
                 ln -s a/n link && chmod 600 link && mkfifo pipe && { cat link >pipe & } && sort -rn pipe | head -1"""
     assert inside(script) == "100"
+
+
+def test_reading_filters_agrees_with_making_the_calls(bare, bundle):
+    container = bare.launch(bundle.set("linux.seccomp", PROFILES["docker"]))
+    programs = seccomp.filters_of(container.pid)
+    if programs is None:
+        pytest.skip("the kernel does not show seccomp filters")
+    results = make_calls(container.sh, [("getpgid",), ("chroot",), ("unshare",), ("add_key",)])
+    assert {result == "EPERM" for result in results.values()} == {False, True}
+    for (name,), result in results.items():
+        assert seccomp.allows(programs, seccomp.number(name)) == (result != "EPERM"), name
