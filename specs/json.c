@@ -63,7 +63,7 @@ const char *json_member_string(const struct json *object, const char *key)
     return member && member->type == JSON_STRING ? member->text : NULL;
 }
 
-const char *json_position(struct arena *arena, const struct text *source, size_t offset)
+static const char *json_position(struct arena *arena, const struct text *source, size_t offset)
 {
     size_t line = 1, column = 0;
     for (size_t i = 0; i < offset && i < source->length; i++, column++) {
@@ -73,6 +73,13 @@ const char *json_position(struct arena *arena, const struct text *source, size_t
         }
     }
     return arena_format(arena, "line %zu, column %zu", line, column ? column : 1);
+}
+
+const char *json_key_position(struct arena *arena, const struct text *source, const struct json *member)
+{
+    size_t offset = member ? member->offset : 0, length = member && member->key ? strlen(member->key) + 1 : 0;
+    return json_position(arena, source,
+                         offset > length && source->bytes[offset - 1] == '"' ? offset - length : offset);
 }
 
 /* yajl does not check its allocations, so it gets an arena, whose allocations cannot fail. */

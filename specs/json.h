@@ -35,8 +35,8 @@ enum json_syntax {
 /* Accepts a byte order mark. Refuses NULs, duplicate keys and trailing text, by line and column. */
 must_check int json_parse(struct arena *arena, const struct text *source, enum json_syntax syntax,
                           struct json **root, struct error *err);
-/* "line 3, column 7" */
-const char *json_position(struct arena *arena, const struct text *source, size_t offset);
+/* "line 3, column 7": where a member's key starts. */
+const char *json_key_position(struct arena *arena, const struct text *source, const struct json *member);
 
 /* NULL if `object` is NULL, is no object or has no such member. */
 struct json *json_member(const struct json *object, const char *key);

@@ -49,6 +49,8 @@ struct shape {
     bool is_optional;
     int64_t min;
     uint64_t max;
+    const char *choices; /* of a string, separated by spaces */
+    int (*check)(const char *string, struct error *err);
     const struct field *fields; /* ends with a NULL key */
     const struct shape *inner;
     size_t entry_size; /* of a map */
@@ -76,6 +78,9 @@ struct field {
     (&(const struct shape){.kind = SHAPE_INTEGER, .size = sizeof(type), .min = (low), .max = (high)})
 #define OPTIONAL_INTEGER(low, high) (&(const struct shape){.kind = SHAPE_INTEGER, \
     .size = sizeof(struct optional_int), .is_optional = true, .min = (low), .max = (high)})
+#define ONE_OF(words) (&(const struct shape){.kind = SHAPE_STRING, .size = sizeof(char *), .choices = (words)})
+#define CHECKED_STRING(function) \
+    (&(const struct shape){.kind = SHAPE_STRING, .size = sizeof(char *), .check = (function)})
 #define POINTER_TO(target) \
     (&(const struct shape){.kind = SHAPE_POINTER, .size = sizeof(void *), .inner = (target)})
 #define ARRAY_OF(item) \
@@ -101,9 +106,15 @@ must_check int shape_parse(struct arena *arena, const struct shape *shape, const
 /* The same from a file, whose name starts each error. */
 must_check int shape_load(struct arena *arena, const struct shape *shape, int folder, const char *path,
                           void *value, struct error *err);
-/* The same from a tree. `source` is the text that it came from, or NULL. */
+
+struct shape_origin {
+    enum shape_dialect dialect;
+    const struct text *source; /* the text that a tree came from */
+    const char *path;          /* of the tree within it */
+};
+
+/* The same from a tree. A NULL origin means DIALECT_OCI. */
 must_check int shape_decode(struct arena *arena, const struct shape *shape, const struct json *json,
-                            const struct text *source, enum shape_dialect dialect, void *value,
-                            struct error *err);
+                            const struct shape_origin *origin, void *value, struct error *err);
 
 struct json *shape_encode(struct arena *arena, const struct shape *shape, const void *value);

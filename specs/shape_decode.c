@@ -8,8 +8,7 @@
 
 struct decoder {
     struct arena *arena;
-    const struct text *source;
-    enum shape_dialect dialect;
+    struct shape_origin origin;
     struct error *err;
 };
 
@@ -35,15 +34,13 @@ static void spell_path(struct text *path, const struct place *place)
 static int locate(const struct decoder *decoder, const struct place *place)
 {
     struct text path = text_new(decoder->arena);
+    text_add(&path, decoder->origin.path);
     spell_path(&path, place);
     if (path.length)
         error_context(decoder->err, "%s", path.bytes);
-    if (decoder->dialect == DIALECT_TYPED && decoder->source) {
-        const char *key = place->json->key;
-        size_t back = key && strlen(key) < place->json->offset ? strlen(key) + 1 : 0;
+    if (decoder->origin.dialect == DIALECT_TYPED)
         error_context(decoder->err, "%s",
-                      json_position(decoder->arena, decoder->source, place->json->offset - back));
-    }
+                      json_key_position(decoder->arena, decoder->origin.source, place->json));
     return -1;
 }
 
@@ -97,6 +94,24 @@ static int decode_integer(const struct decoder *decoder, const struct shape *sha
     return 0;
 }
 
+static int decode_string(const struct decoder *decoder, const struct shape *shape, const struct place *place,
+                         const char **value)
+{
+    const char *text = place->json->text;
+    if (place->json->type != JSON_STRING)
+        return mismatch(decoder, place, "a string");
+    if (shape->choices && !text_is_one_of(text, shape->choices)) {
+        struct strings choices = strings_split(decoder->arena, shape->choices, ' ');
+        error_set(decoder->err, "expected one of %s, got \"%.80s\"; did you mean \"%s\"?",
+                  strings_join(decoder->arena, &choices, ", "), text, spelling_nearest(text, &choices));
+        return locate(decoder, place);
+    }
+    if (shape->check && shape->check(text, decoder->err) < 0)
+        return locate(decoder, place);
+    *value = text;
+    return 0;
+}
+
 static int unknown_key(const struct decoder *decoder, const struct shape *shape, const struct place *member)
 {
     struct strings keys = {0};
@@ -111,14 +126,14 @@ static int decode_object(const struct decoder *decoder, const struct shape *shap
 {
     if (place->json->type != JSON_OBJECT)
         return mismatch(decoder, place, "an object");
-    int (*compare)(const char *, const char *) = decoder->dialect == DIALECT_OCI ? strcasecmp : strcmp;
+    int (*compare)(const char *, const char *) = decoder->origin.dialect == DIALECT_OCI ? strcasecmp : strcmp;
     uint64_t seen = 0, filled = 0; /* a bit for each field */
 
     for (struct place member = {place, place->json->first, 0}; member.json; member.json = member.json->next) {
         const struct field *field = shape->fields;
         while (field->key && compare(field->key, member.json->key) != 0)
             field++;
-        if (!field->key && decoder->dialect == DIALECT_TYPED)
+        if (!field->key && decoder->origin.dialect == DIALECT_TYPED)
             return unknown_key(decoder, shape, &member);
         if (!field->key)
             continue;
@@ -178,10 +193,7 @@ static int decode(const struct decoder *decoder, const struct shape *shape, cons
     case SHAPE_INTEGER:
         return decode_integer(decoder, shape, place, value);
     case SHAPE_STRING:
-        if (place->json->type != JSON_STRING)
-            return mismatch(decoder, place, "a string");
-        *(const char **)value = place->json->text;
-        return 0;
+        return decode_string(decoder, shape, place, value);
     case SHAPE_OBJECT:
         return decode_object(decoder, shape, place, value);
     case SHAPE_POINTER:
@@ -197,10 +209,10 @@ static int decode(const struct decoder *decoder, const struct shape *shape, cons
 }
 
 int shape_decode(struct arena *arena, const struct shape *shape, const struct json *json,
-                 const struct text *source, enum shape_dialect dialect, void *value, struct error *err)
+                 const struct shape_origin *origin, void *value, struct error *err)
 {
-    return decode(&(struct decoder){arena, source, dialect, err}, shape, &(struct place){.json = json},
-                  value);
+    struct decoder decoder = {arena, origin ? *origin : (struct shape_origin){DIALECT_OCI, NULL, ""}, err};
+    return decode(&decoder, shape, &(struct place){.json = json}, value);
 }
 
 int shape_parse(struct arena *arena, const struct shape *shape, const struct text *source,
@@ -210,7 +222,7 @@ int shape_parse(struct arena *arena, const struct shape *shape, const struct tex
     if (json_parse(arena, source, dialect == DIALECT_TYPED ? JSON_WITH_COMMENTS : JSON_STANDARD, &root, err) <
         0)
         return -1;
-    return shape_decode(arena, shape, root, source, dialect, value, err);
+    return shape_decode(arena, shape, root, &(struct shape_origin){dialect, source, ""}, value, err);
 }
 
 int shape_load(struct arena *arena, const struct shape *shape, int folder, const char *path, void *value,

@@ -57,7 +57,7 @@ static int apply_flag(struct arena *arena, const struct limit_flag *flag, const 
 
     struct json *document = json_new(arena, JSON_OBJECT);
     json_add(json_add(document, flag->section, json_new(arena, JSON_OBJECT)), flag->key, value);
-    return shape_decode(arena, &oci_resources_shape, document, NULL, DIALECT_OCI, resources, err);
+    return shape_decode(arena, &oci_resources_shape, document, NULL, resources, err);
 }
 
 static int read_document(struct arena *arena, const char *file, struct oci_resources *resources,

@@ -1,0 +1,7 @@
+#pragma once
+
+#include "specs/shape.h"
+
+/* Name and JSON text. They are read by the same code as the operator's, and `policy show` prints them. */
+#define BUILTIN_PROFILES 5
+extern const struct string_entry builtin_profiles[BUILTIN_PROFILES];

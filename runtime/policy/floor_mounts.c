@@ -1,0 +1,194 @@
+/* The floor's refusals of roots and mounts. */
+#include <fnmatch.h>
+#include <sys/sysmacros.h>
+
+#include "libcontainer/base/path.h"
+#include "runtime/policy/floor.h"
+#include "runtime/policy/harden.h"
+#include "runtime/policy/host_paths.h"
+
+#define CONTROL_REMEDY                                                                                       \
+    "which gives root on the host; start sibling containers through your orchestrator's API instead"
+
+/* One host path that a mount shows. Each judge below returns whether it has settled the matter. */
+struct showing {
+    struct verdict *verdict;
+    const struct facts *facts;
+    const char *path; /* of the mount in the config */
+    const struct source_facts *source;
+    enum path_use use;
+};
+
+bool floor_allows_socket(const struct profile *profile, const struct source_facts *source, const char *below)
+{
+    auto_arena struct arena arena = {0};
+    struct strings names = source->names;
+    names.capacity = 0; /* copied, not changed */
+    strings_add(&arena, &names, source->path);
+    list_each (pattern, profile->mounts.allow_sockets)
+        list_each (name, names)
+            if (fnmatch(*pattern, path_clean(&arena, path_from(&arena, *name, below)), FNM_PATHNAME) == 0)
+                return true;
+    return false;
+}
+
+static bool judge_control_sockets(const struct showing *showing, const struct strings *names)
+{
+    const struct source_facts *source = showing->source;
+    list_each (name, *names) {
+        const char *socket =
+            source->is_control_socket
+                ? *name
+                : host_path_control_socket(showing->verdict->arena, *name, S_ISREG(source->status.st_mode));
+        if (!socket)
+            continue;
+        if (text_is(socket, source->path))
+            verdict_refuse(showing->verdict, "control-socket", showing->path, "%s binds %s, " CONTROL_REMEDY,
+                           showing->path, source->path);
+        else
+            verdict_refuse(showing->verdict, "control-socket", showing->path,
+                           "%s binds %s, and with it %s, " CONTROL_REMEDY, showing->path, source->path,
+                           socket);
+        return true;
+    }
+    return false;
+}
+
+static bool judge_other_sockets(const struct showing *showing)
+{
+    const struct source_facts *source = showing->source;
+    const struct profile *profile = &showing->verdict->terms.profile;
+    const char *found =
+        S_ISSOCK(source->status.st_mode) && !floor_allows_socket(profile, source, "") ? "" : NULL;
+    list_each (below, source->sockets) {
+        if (host_name_is_control_socket(path_last(*below))) {
+            verdict_refuse(showing->verdict, "control-socket", showing->path,
+                           "%s binds %s, which holds %s, " CONTROL_REMEDY, showing->path, source->path,
+                           *below);
+            return true;
+        }
+        /* A mask would be lost when the server makes its socket anew. Those not seen listening are masked. */
+        if (strings_contain(&source->listening_sockets, *below) &&
+            !floor_allows_socket(profile, source, *below))
+            found = *below;
+    }
+    if (found)
+        verdict_refuse(
+            showing->verdict, "control-socket", showing->path,
+            "%s gives access to the host's socket %s%s%s; leave it out, or add it to the profile's mounts.allowSockets",
+            showing->path, source->path, *found ? "/" : "", found);
+    return found;
+}
+
+static bool judge_device(const struct showing *showing)
+{
+    const struct stat *status = &showing->source->status;
+    if (!S_ISCHR(status->st_mode) && !S_ISBLK(status->st_mode))
+        return false;
+    struct device_number device = {S_ISBLK(status->st_mode), major(status->st_rdev), minor(status->st_rdev)};
+    /* A terminal's number is a default one, but the host's own node leads to someone's session. */
+    if (!floor_allows_device(showing->facts, device) || showing->source->is_kernel_interface)
+        verdict_refuse(showing->verdict, "device", showing->path,
+                       "%s binds the device %s; add it to the profile's devices.allow", showing->path,
+                       showing->source->path);
+    return true;
+}
+
+static bool refuse_exposure(const struct showing *showing, const char *exposed)
+{
+    if (exposed)
+        verdict_refuse(
+            showing->verdict, "host-path", showing->path, "%s %s %s, which exposes %s; %s", showing->path,
+            showing->use == USE_AS_ROOT ? "is" : "binds", showing->source->path, exposed,
+            showing->use == USE_AS_ROOT ? "unpack an image into a folder of its own"
+                                        : "copy what is needed into a folder of its own, and bind that");
+    return exposed;
+}
+
+static bool judge_places(const struct showing *showing, const struct strings *names)
+{
+    list_each (name, *names)
+        if (refuse_exposure(showing,
+                            host_path_exposes(showing->verdict->arena, showing->facts, *name, showing->use)))
+            return true;
+    return false;
+}
+
+static void judge_source(const struct showing *showing)
+{
+    const struct source_facts *source = showing->source;
+    if (strings_contain(&source->names, "/")) {
+        refuse_exposure(showing, "the host's root");
+        return;
+    }
+    if (judge_control_sockets(showing, &source->names) || judge_device(showing) ||
+        judge_places(showing, &source->names) || judge_control_sockets(showing, &source->shown) ||
+        judge_places(showing, &source->shown) || judge_other_sockets(showing))
+        return;
+    if (source->is_kernel_interface)
+        refuse_exposure(showing, "the host's kernel interfaces");
+    else if (source->credential_folder)
+        refuse_exposure(showing, arena_format(showing->verdict->arena, "the credentials in its %s",
+                                              source->credential_folder));
+}
+
+static void judge_file_system(struct verdict *verdict, const struct oci_mount *mount, bool is_readonly,
+                              const char *path)
+{
+    if (!text_is_one_of(mount->type, "tmpfs proc sysfs devpts mqueue cgroup cgroup2 overlay"))
+        verdict_refuse(
+            verdict, "privileged", path,
+            "%s mounts a file system of type %s, which reaches the host's kernel or disks; mount it on the host and bind it",
+            path, mount->type);
+    else if (text_is(mount->type, "sysfs") && !is_readonly)
+        verdict_refuse(verdict, "privileged", path,
+                       "%s makes /sys writable; remove --privileged, or add the option \"ro\"", path);
+    /* The masks go by path. */
+    else if ((text_is(mount->type, "proc") && !text_is(mount->destination, "/proc")) ||
+             (text_is(mount->type, "sysfs") && !text_is(mount->destination, "/sys")))
+        verdict_refuse(verdict, "privileged", path,
+                       "%s mounts a second, unmasked %s at %s; use the usual one", path, mount->type,
+                       mount->destination);
+}
+
+static void judge_mount(struct verdict *verdict, const struct facts *facts, const struct oci_mount *mount,
+                        const char *path)
+{
+    struct mount_options options = mount_options_parse(verdict->arena, &mount->options);
+    bool is_readonly = mount_options_are_readonly(&options);
+    if ((options.own.propagation | options.tree.propagation) & MS_SHARED)
+        verdict_refuse(
+            verdict, "privileged", path,
+            "%s has shared propagation, so its mounts would reach the host; use rslave or rprivate", path);
+    if (options.behaviour & MOUNT_REMOUNT)
+        verdict_refuse(verdict, "privileged", path,
+                       "%s remounts %s, which could undo its protection; give the options to the first mount",
+                       path, mount->destination);
+    else if (!oci_mount_is_bind(mount))
+        judge_file_system(verdict, mount, is_readonly, path);
+
+    struct strings sources = mount_host_paths(verdict->arena, mount);
+    list_each (source, sources) {
+        const struct source_facts *known = facts_of_source(facts, *source);
+        if (!known || **source != '/')
+            verdict_refuse(verdict, "host-path", path,
+                           "%s names %s, which cannot be checked; give an absolute path", path, *source);
+        else
+            judge_source(&(struct showing){verdict, facts, path, known, is_readonly ? USE_READ : USE_WRITE});
+    }
+}
+
+void floor_judge_mounts(struct verdict *verdict, const struct facts *facts, const struct oci_config *config)
+{
+    struct showing root = {verdict, facts, "root.path", &facts->root, USE_AS_ROOT};
+    if (!judge_places(&root, &facts->root.names) &&
+        (facts->root.is_kernel_interface || text_is(facts->root.names.items[0], "/run")))
+        refuse_exposure(&root, "the host's kernel interfaces");
+    if (text_is_one_of(config->linux.rootfs_propagation, "shared rshared"))
+        verdict_refuse(
+            verdict, "privileged", "linux.rootfsPropagation",
+            "linux.rootfsPropagation is shared, so the container's mounts would reach the host; use rslave or rprivate");
+    list_each (mount, config->mounts)
+        judge_mount(verdict, facts, mount,
+                    arena_format(verdict->arena, "mounts[%zu]", list_index(config->mounts, mount)));
+}

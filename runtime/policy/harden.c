@@ -1,0 +1,192 @@
+#include "runtime/policy/harden.h"
+
+#include "libcontainer/base/path.h"
+#include "runtime/policy/floor.h"
+#include "specs/oci_example.h"
+
+struct strings mount_host_paths(struct arena *arena, const struct oci_mount *mount)
+{
+    struct strings paths = {0};
+    if (oci_mount_is_bind(mount)) {
+        strings_add(arena, &paths, mount->source);
+    } else if (text_is(mount->type, "overlay")) {
+        struct mount_options options = mount_options_parse(arena, &mount->options);
+        list_each (option, options.data) {
+            const char *layers = strstr(*option, "dir=") ? strstr(*option, "dir=") : strstr(*option, "dir+=");
+            if (!layers || text_after(*option, "redirect_dir="))
+                continue;
+            struct strings each = strings_split(arena, strchr(layers, '=') + 1, ':');
+            list_each (layer, each)
+                strings_add(arena, &paths, *layer);
+        }
+    }
+    return paths;
+}
+
+bool config_covers(const struct oci_config *config, const char *path)
+{
+    list_each (mount, config->mounts)
+        if (path_below(path, mount->destination))
+            return true;
+    return false;
+}
+
+static const char *mount_path(struct arena *arena, const struct oci_mount *mount, const char *member)
+{
+    return arena_format(arena, "mounts[%s]%s", mount->destination, member);
+}
+
+void require_options(struct verdict *verdict, const char *rule, struct oci_mount *mount, const char *options)
+{
+    struct arena *arena = verdict->arena;
+    struct strings wanted = strings_split(arena, options, ' '), added = {0};
+    list_each (option, wanted) {
+        /* Of two options that disagree the later counts, so what matters is whether this one changes
+         * anything. */
+        struct mount_options before = mount_options_parse(arena, &mount->options);
+        strings_add(arena, &mount->options, *option);
+        struct mount_options after = mount_options_parse(arena, &mount->options);
+        if (before.own.attr_set == after.own.attr_set && before.tree.attr_set == after.tree.attr_set &&
+            before.tree.attr_clr == after.tree.attr_clr && before.behaviour == after.behaviour &&
+            before.data.count == after.data.count)
+            mount->options.count--;
+        else
+            strings_add(arena, &added, *option);
+    }
+    if (added.count == 0)
+        return;
+    struct strings original = {mount->options.items, mount->options.count - added.count, 0};
+    verdict_change(verdict, rule, mount_path(arena, mount, ".options"),
+                   shape_encode(arena, &strings_shape, &original),
+                   shape_encode(arena, &strings_shape, &mount->options));
+}
+
+void insert_mount(struct verdict *verdict, const char *rule, struct oci_config *config, size_t index,
+                  struct oci_mount mount)
+{
+    *list_insert(verdict->arena, &config->mounts, index) = mount;
+    verdict_change(verdict, rule, mount_path(verdict->arena, &mount, ""), NULL,
+                   shape_encode(verdict->arena, &oci_mount_shape, &mount));
+}
+
+void require_paths(struct verdict *verdict, const char *rule, const char *path, struct strings *list,
+                   struct strings paths)
+{
+    list_each (wanted, paths) {
+        if (strings_contain(list, *wanted))
+            continue;
+        strings_add(verdict->arena, list, *wanted);
+        verdict_change(verdict, rule, path, NULL, json_string(verdict->arena, *wanted));
+    }
+}
+
+/* Rootless configs bind the host's /sys because they may not mount one. The mechanism falls back to that
+ * itself. */
+static void replace_sys_bind(struct verdict *verdict, struct oci_config *config)
+{
+    struct oci_mount *sys = oci_mount_find(config, "/sys");
+    if (!sys || !oci_mount_is_bind(sys) || !text_is(sys->source, "/sys") ||
+        !oci_namespace_find(config, "user"))
+        return;
+    struct json *before = shape_encode(verdict->arena, &oci_mount_shape, sys);
+    *sys = (struct oci_mount){"/sys", "sysfs", "sysfs",
+                              .options = strings_split(verdict->arena, "nosuid noexec nodev ro", ' ')};
+    verdict_change(verdict, "masks", "mounts[/sys]", before,
+                   shape_encode(verdict->arena, &oci_mount_shape, sys));
+}
+
+static void harden_kernel_views(struct verdict *verdict, const struct facts *facts, struct oci_config *config)
+{
+    struct arena *arena = verdict->arena;
+    struct oci_linux *linux = &config->linux;
+    require_paths(verdict, "masks", "linux.maskedPaths", &linux->masked_paths,
+                  strings_split(arena, USUAL_MASKED_PATHS, ' '));
+    require_paths(verdict, "masks", "linux.readonlyPaths", &linux->readonly_paths,
+                  strings_split(arena, USUAL_READONLY_PATHS, ' '));
+
+    /* Node and Java size their heaps by what they find there, or else by the host. */
+    const struct oci_mount *sys = oci_mount_find(config, "/sys");
+    if (sys && text_is(sys->type, "sysfs") && !oci_mount_find(config, "/sys/fs/cgroup"))
+        insert_mount(verdict, "limits", config, list_index(config->mounts, sys) + 1,
+                     (struct oci_mount){"/sys/fs/cgroup", "cgroup", "cgroup",
+                                        .options = strings_split(arena, "nosuid noexec nodev ro", ' ')});
+    list_each (mount, config->mounts) {
+        struct mount_options options = mount_options_parse(arena, &mount->options);
+        if ((path_below(mount->destination, "/sys") || text_is_one_of(mount->type, "cgroup cgroup2")) &&
+            !mount_options_are_readonly(&options))
+            require_options(verdict, "masks", mount, "ro rro");
+    }
+    /* On v2 the mount shows the whole tree, unless a namespace cuts it. */
+    if (facts->is_cgroup_v2 && !oci_namespace_find(config, "cgroup")) {
+        list_add(arena, &linux->namespaces)->type = "cgroup";
+        verdict_change(verdict, "masks", "linux.namespaces", NULL, json_string(arena, "cgroup"));
+    }
+}
+
+static void harden_root(struct verdict *verdict, struct oci_config *config)
+{
+    const struct profile *profile = &verdict->terms.profile;
+    /* They would stay writable under a read-only root, and are the host's to begin with. */
+    verdict->rootfs.omit_root_submounts = true;
+    verdict->rootfs.root_attributes = MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV;
+    if (text_is(profile->root, "read-only") && !config->root.readonly) {
+        config->root.readonly = true;
+        verdict_change(verdict, "root", "root.readonly", json_boolean(verdict->arena, false),
+                       json_boolean(verdict->arena, true));
+    }
+    /* Also under a read-only root, because this is what gives the image's files to the namespace. */
+    if (text_is(profile->root, "disposable") || verdict->needs_id_range)
+        verdict->rootfs.disposable_root_size =
+            profile->scratch.root_size ? profile->scratch.root_size : 1 << 20;
+    if (text_is(profile->root, "disposable") && !config->root.readonly)
+        verdict_note(
+            verdict,
+            "Changes to the root go to memory and are thrown away; docker cp and docker commit do not see them.");
+}
+
+static void note_credentials(struct verdict *verdict, const struct oci_process *process)
+{
+    static const char *const telltales[] = {"TOKEN",  "SECRET",     "PASSWORD",    "PASSWD",    "API_KEY",
+                                            "APIKEY", "ACCESS_KEY", "PRIVATE_KEY", "CREDENTIAL"};
+    list_each (entry, process->env) {
+        const char *name = arena_copy(verdict->arena, *entry, strcspn(*entry, "="));
+        bool suspect = false;
+        array_each (telltale, telltales)
+            suspect = suspect || strcasestr(name, *telltale);
+        if (suspect && (*entry)[strlen(name) + 1])
+            verdict_note(verdict, "The variable %s looks like a credential, and the workload can read it.",
+                         name);
+    }
+}
+
+void harden(struct verdict *verdict, const struct facts *facts, struct oci_config *config)
+{
+    replace_sys_bind(verdict, config);
+    floor_judge(verdict, facts, config);
+
+    /* From here on the config's mounts move, so changes name them by destination. */
+    uint32_t asked_uid = config->process.user.uid;
+    harden_identity(verdict, facts, config);
+    harden_root(verdict, config);
+    harden_binds(verdict, facts, config, config->process.user.uid != asked_uid || verdict->needs_id_range);
+    harden_scratch(verdict, facts, config);
+    harden_kernel_views(verdict, facts, config);
+    harden_limits(verdict, facts, &config->linux.resources);
+    if (config->linux.seccomp)
+        harden_seccomp(verdict, config->linux.seccomp);
+    if (facts->has_apparmor_profile && text_is_empty(config->process.apparmor_profile)) {
+        config->process.apparmor_profile = APPARMOR_PROFILE;
+        verdict_change(verdict, "apparmor", "process.apparmorProfile", NULL,
+                       json_string(verdict->arena, APPARMOR_PROFILE));
+    }
+    note_credentials(verdict, &config->process);
+}
+
+void harden_exec(struct verdict *verdict, const struct oci_config *config, struct oci_process *process)
+{
+    floor_judge_process(verdict, process);
+    harden_process(verdict, process);
+    const char *home = oci_env_get(&config->process, "HOME");
+    if (home && process->user.uid == config->process.user.uid && text_is_empty(oci_env_get(process, "HOME")))
+        oci_env_set(verdict->arena, process, "HOME", home);
+}

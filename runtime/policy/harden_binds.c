@@ -1,0 +1,136 @@
+/* The host folders that a container may have: usable by its user, and no way to run code on the host. */
+#include "libcontainer/base/path.h"
+#include "runtime/policy/floor.h"
+#include "runtime/policy/harden.h"
+#include "runtime/policy/host_paths.h"
+
+static bool is_kubernetes_token(const struct oci_mount *mount)
+{
+    return text_ends_with(mount->destination, "/run/secrets/kubernetes.io/serviceaccount") ||
+           (mount->source && strstr(mount->source, "/kubernetes.io~projected/kube-api-access-"));
+}
+
+static void add_range(struct arena *arena, struct oci_id_mappings *map, uint32_t on_disk, uint32_t shown,
+                      uint32_t size)
+{
+    if (size)
+        *list_add(arena, map) = (struct oci_id_mapping){on_disk, shown, size};
+}
+
+/* The two ids trade places and all others stay, so that no file loses its owner. */
+static struct oci_id_mappings swap_ids(struct arena *arena, uint32_t a, uint32_t b)
+{
+    struct oci_id_mappings map = {0};
+    uint32_t low = a < b ? a : b, high = a < b ? b : a;
+    add_range(arena, &map, 0, 0, low);
+    add_range(arena, &map, low, high, 1);
+    if (high != low) {
+        add_range(arena, &map, low + 1, low + 1, high - low - 1);
+        add_range(arena, &map, high, low, 1);
+    }
+    add_range(arena, &map, high + 1, high + 1, OCI_MAX_ID - high);
+    return map;
+}
+
+static void map_owner(struct verdict *verdict, const struct facts *facts, const struct oci_config *config,
+                      struct oci_mount *mount, const struct source_facts *source)
+{
+    struct arena *arena = verdict->arena;
+    const char *when = verdict->terms.profile.mounts.map_owner;
+    const struct stat *status = &source->status;
+    uint32_t uid, gid;
+    if (!oci_id_to_host(&config->linux.uid_mappings, config->process.user.uid, &uid) ||
+        !oci_id_to_host(&config->linux.gid_mappings, config->process.user.gid, &gid) || status->st_uid == uid)
+        return;
+    bool is_engine_file = host_source_is_engine_file(source);
+    if ((is_engine_file && !S_ISDIR(status->st_mode)) || (status->st_uid == 0 && status->st_mode & S_IWOTH))
+        return;
+    if (facts->is_rootless || text_is(when, "never") || (status->st_uid == 0 && !text_is(when, "always"))) {
+        const char *fix =
+            facts->is_rootless ? "With Podman, use --userns=keep-id:uid=1000,gid=1000."
+            : status->st_uid == 0
+                ? "Give it to an ordinary user with chown, or set mounts.mapOwner to \"always\"."
+                : "Set mounts.mapOwner to \"non-root\".";
+        verdict_note(verdict, "%s belongs to %s, so the workload cannot write to it. %s", mount->destination,
+                     status->st_uid ? arena_format(arena, "uid %u", status->st_uid) : "root", fix);
+        return;
+    }
+
+    /* Every id in a namespace is its root's to use, so there only the owner's may be mapped. */
+    if (config->linux.uid_mappings.count) {
+        add_range(arena, &mount->uid_mappings, status->st_uid, uid, 1);
+        add_range(arena, &mount->gid_mappings, status->st_gid, gid, 1);
+    } else {
+        mount->uid_mappings = swap_ids(arena, status->st_uid, uid);
+        mount->gid_mappings = swap_ids(arena, status->st_gid, gid);
+    }
+    /* A setuid bit set in here would be root's on the host, whatever this mount's options. */
+    verdict->terms.forbids_setuid_bits |= status->st_uid == 0 || status->st_gid == 0;
+    require_options(verdict, "map-owner", mount, "x-agentrt.try-idmap");
+    verdict_change(verdict, "map-owner", arena_format(arena, "mounts[%s].owner", mount->destination),
+                   json_unsigned(arena, status->st_uid), json_unsigned(arena, config->process.user.uid));
+}
+
+static void protect(struct verdict *verdict, struct oci_config *config, const char *destination,
+                    const char *below)
+{
+    struct arena *arena = verdict->arena;
+    /* Or the folder above could be renamed, and a new one made in its place. */
+    for (const char *end = below; *end; end += *end == '/') {
+        end = strchrnul(end, '/');
+        const char *pinned = path_from(arena, destination, arena_copy(arena, below, (size_t)(end - below)));
+        if (!strings_contain(&verdict->rootfs.pinned_paths, pinned))
+            strings_add(arena, &verdict->rootfs.pinned_paths, pinned);
+    }
+    const char *path = path_from(arena, destination, below);
+    require_paths(verdict, "protect", "linux.readonlyPaths", &config->linux.readonly_paths,
+                  (struct strings){&path, 1, 0});
+}
+
+static void harden_bind(struct verdict *verdict, const struct facts *facts, struct oci_config *config,
+                        struct oci_mount *mount, bool user_changed)
+{
+    struct arena *arena = verdict->arena;
+    const struct source_facts *source = facts_of_source(facts, mount->source);
+    if (!source)
+        return;
+    struct mount_options options = mount_options_parse(arena, &mount->options);
+    bool is_readonly = mount_options_are_readonly(&options);
+    bool is_device = S_ISCHR(source->status.st_mode) || S_ISBLK(source->status.st_mode);
+    require_options(
+        verdict, "binds", mount,
+        arena_format(arena, "rnosuid %s %s", is_device ? "" : "rnodev", is_readonly ? "rro" : ""));
+
+    /* Sockets in an engine's volume are there for containers to share. */
+    bool is_engine_file = host_source_is_engine_file(source);
+    list_each (below, source->sockets) {
+        const char *path = path_from(arena, mount->destination, *below);
+        if (!is_engine_file && !floor_allows_socket(&verdict->terms.profile, source, *below))
+            require_paths(verdict, "control-socket", "linux.maskedPaths", &config->linux.masked_paths,
+                          (struct strings){&path, 1, 0});
+    }
+    if (is_readonly)
+        return;
+    if (user_changed && (S_ISDIR(source->status.st_mode) || S_ISREG(source->status.st_mode)) &&
+        !mount->uid_mappings.count && !(options.behaviour & MOUNT_IDMAP))
+        map_owner(verdict, facts, config, mount, source);
+    list_each (below, source->sensitive)
+        protect(verdict, config, mount->destination, *below);
+}
+
+void harden_binds(struct verdict *verdict, const struct facts *facts, struct oci_config *config,
+                  bool user_changed)
+{
+    for (size_t i = config->mounts.count; i-- > 0;) {
+        struct oci_mount *mount = &config->mounts.items[i];
+        if (verdict->terms.profile.keep_kubernetes_token || !is_kubernetes_token(mount))
+            continue;
+        verdict_change(verdict, "kubernetes-token",
+                       arena_format(verdict->arena, "mounts[%s]", mount->destination),
+                       shape_encode(verdict->arena, &oci_mount_shape, mount), NULL);
+        list_remove(&config->mounts, i);
+    }
+    list_each (mount, config->mounts)
+        if (oci_mount_is_bind(mount))
+            harden_bind(verdict, facts, config, mount, user_changed);
+}

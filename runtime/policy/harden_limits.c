@@ -1,0 +1,138 @@
+/* Limits fill in what the config leaves open. One that the engine's user set stands, up to the ceiling. */
+#include <inttypes.h>
+
+#include "libcontainer/base/number.h"
+#include "runtime/policy/harden.h"
+#include "specs/quantity.h"
+
+#define USUAL_PERIOD 100000
+#define SMALLEST_QUOTA 1000
+
+struct limit {
+    const char *path, *key, *flag;
+    struct optional_int *value;
+    uint64_t usual, ceiling; /* in the value's unit */
+    const char *ceiling_text;
+    bool is_possible;
+};
+
+static void set(struct verdict *verdict, const char *path, struct optional_int *value, int64_t to)
+{
+    if (value->is_set && value->value == to)
+        return;
+    verdict_change(verdict, "limits", path, value->is_set ? json_signed(verdict->arena, value->value) : NULL,
+                   json_signed(verdict->arena, to));
+    *value = (struct optional_int){true, to};
+}
+
+/* `fill` is false for an update, where what is not mentioned stays as it is. "Unlimited" is never kept. */
+static void apply(struct verdict *verdict, const struct limit *limit, bool fill, struct strings *impossible)
+{
+    uint64_t usual = limit->usual ? limit->usual : limit->ceiling;
+    bool is_open = limit->value->is_set ? limit->value->value < 0 : fill;
+    if (is_open && usual && !limit->is_possible)
+        strings_add(verdict->arena, impossible, limit->key);
+    else if (is_open && usual)
+        set(verdict, limit->path, limit->value, (int64_t)usual);
+    else if (limit->value->is_set && limit->ceiling && (uint64_t)limit->value->value > limit->ceiling)
+        verdict_refuse(verdict, "limit-ceiling", limit->path,
+                       "%s is above the ceiling of %s in the profile %s; lower it (%s), or raise ceilings.%s",
+                       limit->path, limit->ceiling_text, verdict->terms.profile_name, limit->flag,
+                       limit->key);
+}
+
+static bool read_unified(const char *text, struct optional_int *value)
+{
+    *value = (struct optional_int){true, -1};
+    return text_is(text, "max") || number_parse_signed(text, 0, INT64_MAX, &value->value);
+}
+
+/* These files of cgroup v2 are the same limits by another name, and would be written last. */
+static void fold_unified(struct verdict *verdict, struct oci_resources *resources)
+{
+    const struct profile *profile = &verdict->terms.profile;
+    for (size_t i = resources->unified.count; i-- > 0;) {
+        const struct string_entry *entry = &resources->unified.items[i];
+        struct strings words = strings_split(verdict->arena, entry->value, ' ');
+        bool valid = words.count == 1;
+        if (text_is(entry->key, "memory.max"))
+            valid = valid && read_unified(words.items[0], &resources->memory.limit);
+        else if (text_is(entry->key, "pids.max"))
+            valid = valid && read_unified(words.items[0], &resources->pids.limit);
+        else if (text_is(entry->key, "cpu.max"))
+            valid = (valid ||
+                     (words.count == 2 && (resources->cpu.period.is_set = number_parse(
+                                               words.items[1], UINT32_MAX, &resources->cpu.period.value)))) &&
+                    read_unified(words.items[0], &resources->cpu.quota);
+        else if (!text_is(entry->key, "memory.swap.max") ||
+                 !(profile->limits.memory || profile->ceilings.memory))
+            continue;
+        const char *path = arena_format(verdict->arena, "linux.resources.unified.%s", entry->key);
+        if (!valid)
+            verdict_refuse(verdict, "limit-ceiling", path,
+                           "%s cannot be compared with the ceiling; give plain numbers or \"max\"", path);
+        verdict_change(verdict, "limits", path, json_string(verdict->arena, entry->value), NULL);
+        list_remove(&resources->unified, i);
+    }
+}
+
+static uint64_t quota_for(uint64_t thousandths, uint64_t period)
+{
+    uint64_t quota = thousandths * (period > UINT32_MAX ? UINT32_MAX : period) / 1000;
+    return thousandths && quota < SMALLEST_QUOTA ? SMALLEST_QUOTA : quota;
+}
+
+static void apply_all(struct verdict *verdict, const struct facts *facts, struct oci_resources *resources,
+                      bool fill)
+{
+    struct arena *arena = verdict->arena;
+    const struct profile_limits *usual = &verdict->terms.profile.limits,
+                                *ceilings = &verdict->terms.profile.ceilings;
+    uint64_t period = resources->cpu.period.is_set ? resources->cpu.period.value : USUAL_PERIOD;
+    const struct limit limits[] = {
+        {"linux.resources.memory.limit", "memory", "--memory", &resources->memory.limit, usual->memory,
+         ceilings->memory, quantity_format_size(arena, ceilings->memory), facts->can_limit_memory},
+        {"linux.resources.cpu.quota", "cpus", "--cpus", &resources->cpu.quota, quota_for(usual->cpus, period),
+         quota_for(ceilings->cpus, period),
+         arena_format(arena, "%s CPUs", quantity_format_cpus(arena, ceilings->cpus)), facts->can_limit_cpu},
+        {"linux.resources.pids.limit", "pids", "--pids-limit", &resources->pids.limit, usual->pids,
+         ceilings->pids, arena_format(arena, "%" PRIu64, ceilings->pids), facts->can_limit_pids},
+    };
+    struct strings impossible = {0};
+    array_each (limit, limits)
+        apply(verdict, limit, fill, &impossible);
+    if (impossible.count)
+        strings_add(
+            arena, &verdict->warnings,
+            arena_format(
+                arena,
+                "the profile's limits on %s are not enforced, because this user has no cgroup for them; use cgroup v2 with delegation (systemd-run --user --scope -p Delegate=yes)",
+                strings_join(arena, &impossible, ", ")));
+
+    if (resources->cpu.quota.is_set && resources->cpu.quota.value > 0)
+        resources->cpu.period = (struct optional_uint){true, period};
+    /* The spec counts memory and swap together, so equal values mean no swap. */
+    struct oci_memory *memory = &resources->memory;
+    if ((usual->memory || ceilings->memory) && memory->limit.is_set && memory->limit.value > 0)
+        set(verdict, "linux.resources.memory.swap", &memory->swap, memory->limit.value);
+}
+
+void harden_limits(struct verdict *verdict, const struct facts *facts, struct oci_resources *resources)
+{
+    fold_unified(verdict, resources);
+    apply_all(verdict, facts, resources, true);
+}
+
+void harden_update(struct verdict *verdict, const struct oci_resources *current, struct oci_resources *update)
+{
+    fold_unified(verdict, update);
+    /* Each of a pair means something only beside the other. */
+    if (update->cpu.period.is_set && !update->cpu.quota.is_set)
+        update->cpu.quota = current->cpu.quota;
+    if (update->cpu.quota.is_set && !update->cpu.period.is_set)
+        update->cpu.period = current->cpu.period;
+    if (update->memory.swap.is_set && !update->memory.limit.is_set)
+        update->memory.limit = current->memory.limit;
+    const struct facts facts = {.can_limit_memory = true, .can_limit_cpu = true, .can_limit_pids = true};
+    apply_all(verdict, &facts, update, false);
+}

@@ -1,0 +1,204 @@
+/* Who the workload is, and what lets it work as that user. */
+#include <sched.h>
+
+#include "libcontainer/base/path.h"
+#include "libcontainer/rootfs/accounts.h"
+#include "runtime/policy/harden.h"
+#include "specs/oci_example.h"
+
+#define OWN_HOME "/home/agent"
+
+static struct oci_user final_user(struct arena *arena, const struct profile *profile,
+                                  const struct oci_user *asked)
+{
+    struct oci_user user = *asked;
+    if (!text_is(profile->user, "non-root"))
+        return user;
+    /* Root's group owns much of what root does. */
+    user.gid = asked->uid == 0 || asked->gid == 0 ? WORKLOAD_ID : asked->gid;
+    user.uid = asked->uid == 0 ? WORKLOAD_ID : asked->uid;
+    user.additional_gids = (struct oci_ids){0};
+    list_each (gid, asked->additional_gids)
+        if (*gid != 0)
+            *list_add(arena, &user.additional_gids) = *gid;
+    return user;
+}
+
+static bool has_capability(const struct strings *set, const char *wanted)
+{
+    list_each (name, *set)
+        if (capability_number(*name) == capability_number(wanted))
+            return true;
+    return false;
+}
+
+/* What the profile gives, less what the engine's user dropped. A config that was never edited dropped
+ * nothing. */
+static struct oci_capabilities *final_capabilities(struct arena *arena, const struct profile *profile,
+                                                   const struct oci_process *process)
+{
+    const struct oci_capabilities *asked = process->capabilities;
+    bool is_unedited = !asked || text_is(strings_join(arena, &asked->bounding, " "), EXAMPLE_CAPABILITIES);
+    struct oci_capabilities *granted = arena_new(arena, struct oci_capabilities);
+    list_each (name, profile->capabilities.names) {
+        if (!is_unedited && !has_capability(&asked->bounding, *name))
+            continue;
+        strings_add(arena, &granted->bounding, *name);
+        if (process->user.uid == 0) {
+            strings_add(arena, &granted->effective, *name);
+            strings_add(arena, &granted->permitted, *name);
+        }
+    }
+    return granted;
+}
+
+static void record_if_changed(struct verdict *verdict, const char *rule, const char *path, struct json *from,
+                              struct json *to)
+{
+    if (!text_is(json_format(verdict->arena, from, JSON_ONE_LINE).bytes,
+                 json_format(verdict->arena, to, JSON_ONE_LINE).bytes))
+        verdict_change(verdict, rule, path, from, to);
+}
+
+void harden_process(struct verdict *verdict, struct oci_process *process)
+{
+    struct arena *arena = verdict->arena;
+    const struct profile *profile = &verdict->terms.profile;
+    struct oci_user user = final_user(arena, profile, &process->user);
+    record_if_changed(verdict, "user", "process.user", shape_encode(arena, &oci_user_shape, &process->user),
+                      shape_encode(arena, &oci_user_shape, &user));
+    process->user = user;
+
+    if (!profile->capabilities.as_asked) {
+        struct oci_capabilities *granted = final_capabilities(arena, profile, process), none = {0};
+        record_if_changed(verdict, "capabilities", "process.capabilities",
+                          shape_encode(arena, &oci_capabilities_shape,
+                                       process->capabilities ? process->capabilities : &none),
+                          shape_encode(arena, &oci_capabilities_shape, granted));
+        process->capabilities = granted;
+    }
+    record_if_changed(verdict, "no-new-privileges", "process.noNewPrivileges",
+                      json_boolean(arena, process->no_new_privileges), json_boolean(arena, true));
+    process->no_new_privileges = true;
+}
+
+static bool can_be_home(struct arena *arena, const char *path)
+{
+    if (!path || *path != '/' || !text_is(path_clean(arena, path), path) || strpbrk(path, ":\n"))
+        return false;
+    const char *top = arena_copy(arena, path + 1, strcspn(path + 1, "/"));
+    return *top && !text_is_one_of(top, "bin sbin lib dev proc sys etc nonexistent") &&
+           !text_is_one_of(path, "/usr /usr/bin /usr/sbin /var");
+}
+
+const char *home_folder(struct arena *arena, const struct profile *profile, const struct oci_process *process,
+                        const char *passwd)
+{
+    struct account account = {0};
+    uint32_t uid = final_user(arena, profile, &process->user).uid;
+    const char *asked = oci_env_get(process, "HOME");
+    if (asked && *asked == '/' && can_be_home(arena, path_clean(arena, asked)))
+        return path_clean(arena, asked);
+    if (passwd && accounts_find(arena, passwd, uid, &account) && can_be_home(arena, account.home))
+        return account.home;
+    return uid == 0 ? "/root" : OWN_HOME;
+}
+
+static void set_maps(struct verdict *verdict, struct oci_linux *linux, struct oci_id_mapping uids,
+                     struct oci_id_mapping gids)
+{
+    linux->uid_mappings = linux->gid_mappings = (struct oci_id_mappings){0};
+    *list_add(verdict->arena, &linux->uid_mappings) = uids;
+    *list_add(verdict->arena, &linux->gid_mappings) = gids;
+    verdict_change(verdict, "user", "linux.uidMappings", NULL,
+                   shape_encode(verdict->arena, &oci_id_mapping_shape, &uids));
+}
+
+static void give_namespaced_root(struct verdict *verdict, const struct facts *facts,
+                                 struct oci_config *config)
+{
+    struct oci_linux *linux = &config->linux;
+    if (!facts->is_rootless && !oci_namespace_find(config, "user")) {
+        struct oci_id_mapping range = {0, FIRST_ID_RANGE, ID_RANGE_SIZE};
+        list_add(verdict->arena, &linux->namespaces)->type = "user";
+        set_maps(verdict, linux, range, range);
+        verdict->needs_id_range = true;
+        return;
+    }
+    /* The engine's own namespace will do, if no id in it is one that accounts on the host have. */
+    bool is_apart = linux->uid_mappings.count && !(facts->host_namespaces & CLONE_NEWUSER);
+    list_each (range, linux->uid_mappings)
+        is_apart =
+            is_apart && range->host_id >= (facts->is_rootless && facts->own_uid == 0 ? 1 : ID_RANGE_SIZE);
+    if (!is_apart)
+        verdict_refuse(
+            verdict, "profile", "linux.uidMappings",
+            "the profile %s needs a root that is no real user of the host, and this user namespace has none; %s",
+            verdict->terms.profile_name,
+            facts->is_rootless ? "map it to subordinate ids (Podman: --userns=auto)" : "remove the mappings");
+}
+
+/* An ordinary user has one id to give, and it goes to whoever the workload is. */
+static void move_single_id(struct verdict *verdict, struct oci_config *config)
+{
+    struct oci_linux *linux = &config->linux;
+    const struct oci_user *user = &config->process.user;
+    if (!oci_namespace_is_new(config, "user") || linux->uid_mappings.count != 1 ||
+        linux->gid_mappings.count != 1)
+        return;
+    struct oci_id_mapping uids = linux->uid_mappings.items[0], gids = linux->gid_mappings.items[0];
+    if (uids.size == 1 && gids.size == 1 &&
+        (uids.container_id != user->uid || gids.container_id != user->gid))
+        set_maps(verdict, linux, (struct oci_id_mapping){user->uid, uids.host_id, 1},
+                 (struct oci_id_mapping){user->gid, gids.host_id, 1});
+}
+
+static void check_not_host_root(struct verdict *verdict, const struct facts *facts,
+                                const struct oci_config *config)
+{
+    uint32_t host_uid;
+    if (!facts->is_rootless &&
+        oci_id_to_host(&config->linux.uid_mappings, config->process.user.uid, &host_uid) && host_uid == 0)
+        verdict_refuse(verdict, "privileged", "linux.uidMappings",
+                       "linux.uidMappings makes the workload root on the host; map it to an ordinary id");
+}
+
+static void set_sysctl(struct verdict *verdict, struct oci_config *config, const char *key, const char *value)
+{
+    struct arena *arena = verdict->arena;
+    const char *asked = string_map_get(&config->linux.sysctl, key);
+    /* Podman lets group 0 ping, which the workload no longer is. */
+    if (asked && (!text_is(asked, "0 0") || text_is(value, "0 0")))
+        return;
+    string_map_set(arena, &config->linux.sysctl, key, value);
+    verdict_change(verdict, "user", arena_format(arena, "linux.sysctl.%s", key), json_string(arena, asked),
+                   json_string(arena, value));
+}
+
+/* These two stand in for CAP_NET_BIND_SERVICE and CAP_NET_RAW. */
+static void allow_low_ports_and_ping(struct verdict *verdict, const struct facts *facts,
+                                     struct oci_config *config)
+{
+    bool is_set_from_inside = oci_namespace_find(config, "user") && !verdict->needs_id_range;
+    if (is_set_from_inside && !oci_namespace_is_new(config, "network"))
+        return; /* someone else's namespace */
+    uint32_t gid = config->process.user.gid;
+    set_sysctl(verdict, config, "net.ipv4.ip_unprivileged_port_start", "0");
+    set_sysctl(verdict, config, "net.ipv4.ping_group_range",
+               is_set_from_inside || facts->is_rootless ? arena_format(verdict->arena, "%u %u", gid, gid)
+                                                        : "0 2147483647");
+}
+
+void harden_identity(struct verdict *verdict, const struct facts *facts, struct oci_config *config)
+{
+    const struct profile *profile = &verdict->terms.profile;
+    harden_process(verdict, &config->process);
+    if (text_is(profile->user, "namespaced-root"))
+        give_namespaced_root(verdict, facts, config);
+    if (text_is(profile->user, "non-root")) {
+        move_single_id(verdict, config);
+        check_not_host_root(verdict, facts, config);
+    }
+    if (!profile->capabilities.as_asked && config->process.user.gid <= INT32_MAX)
+        allow_low_ports_and_ping(verdict, facts, config);
+}

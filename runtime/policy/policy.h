@@ -1,0 +1,26 @@
+/* The operator's policy: the file, if there is one, and the profiles that it and we define. */
+#pragma once
+
+#include "specs/policy.h"
+
+struct policy {
+    const char *path; /* where the file is, or would be */
+    bool has_file;
+    struct text source;
+    struct policy_file file;
+};
+
+/* `path` NULL means the default, which need not exist. Every profile of the file is checked. */
+must_check int policy_load(struct arena *arena, const char *path, bool is_rootless, struct policy *policy,
+                           struct error *err);
+must_check int policy_parse(struct arena *arena, const struct text *source, struct policy *policy,
+                            struct error *err);
+
+/* The built-in ones first. */
+struct strings policy_profile_names(struct arena *arena, const struct policy *policy);
+/* With all that it inherits filled in, and host groups spelt out. */
+must_check int policy_profile(struct arena *arena, const struct policy *policy, const char *name,
+                              struct profile *profile, struct error *err);
+
+/* Where the audit log is. */
+const char *policy_audit_path(struct arena *arena, const struct policy *policy, bool is_rootless);

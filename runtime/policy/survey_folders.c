@@ -1,0 +1,202 @@
+#include "runtime/policy/survey_folders.h"
+
+#include <errno.h>
+#include <limits.h>
+#include <linux/openat2.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "libcontainer/base/fd.h"
+#include "libcontainer/base/file.h"
+#include "libcontainer/base/path.h"
+#include "libcontainer/rootfs/accounts.h"
+#include "libcontainer/rootfs/resolve.h"
+#include "runtime/policy/harden.h"
+#include "runtime/policy/host_paths.h"
+
+/* A start must not take longer the bigger a workspace is. */
+#define BIND_ENTRY_BUDGET 4096
+#define BIND_FOLDER_BUDGET 256
+#define SMALL_FOLDER_ENTRIES 256
+#define SMALL_FOLDER_BYTES (4 * 1024 * 1024)
+
+/* What the host runs, or takes orders from, when someone next works in the folder. */
+#define SENSITIVE_AT_TOP                                                                                        \
+    ".git/hooks .git/config .git/config.worktree .gitconfig .envrc .vscode .idea .devcontainer .husky .claude " \
+    ".codex .cursor .gemini .mcp.json .bashrc .bash_profile .bash_login .profile .zshrc .zshenv .zprofile"
+
+struct entry {
+    const char *path; /* relative */
+    unsigned char type;
+};
+struct entries LIST_OF(struct entry);
+
+static bool list_folder(struct arena *arena, int top, const char *path, size_t budget,
+                        struct entries *entries)
+{
+    auto_close int folder =
+        fd_open(top, *path ? path : ".", O_PATH | O_DIRECTORY, RESOLVE_BENEATH | RESOLVE_NO_SYMLINKS);
+    auto_closedir DIR *listing = folder < 0 ? NULL : fd_list(folder, ".");
+    for (struct dirent *found; listing && (found = fd_list_next(listing));) {
+        struct stat status;
+        if (entries->count == budget)
+            return false;
+        if (found->d_type == DT_UNKNOWN && fstatat(folder, found->d_name, &status, AT_SYMLINK_NOFOLLOW) == 0)
+            found->d_type = (unsigned char)IFTODT(status.st_mode);
+        *list_add(arena, entries) =
+            (struct entry){*path ? path_from(arena, path, found->d_name) : arena_string(arena, found->d_name),
+                           found->d_type};
+    }
+    return listing != NULL;
+}
+
+/* Level by level, leaving out folders with the names in `skipped`. False if anything was out of reach or
+ * budget. */
+static bool list_tree(struct arena *arena, int top, size_t budget, const char *skipped,
+                      struct entries *entries)
+{
+    bool is_whole = list_folder(arena, top, "", budget, entries);
+    size_t folders = 0;
+    for (size_t i = 0; i < entries->count; i++) {
+        struct entry entry = entries->items[i];
+        if (entry.type != DT_DIR || text_is_one_of(path_last(entry.path), skipped))
+            continue;
+        if (++folders > BIND_FOLDER_BUDGET)
+            return false;
+        is_whole = list_folder(arena, top, entry.path, budget, entries) && is_whole;
+    }
+    return is_whole;
+}
+
+static bool exists(int folder, const char *path)
+{
+    struct stat status;
+    return fstatat(folder, path, &status, AT_SYMLINK_NOFOLLOW) == 0;
+}
+
+static void add_once(struct arena *arena, struct strings *paths, const char *path)
+{
+    if (!strings_contain(paths, path))
+        strings_add(arena, paths, path);
+}
+
+/* The kernel's list finds a listening socket however deep it lies. */
+static void find_listening_sockets(struct arena *arena, struct source_facts *facts)
+{
+    struct text table;
+    struct error ignored;
+    if (file_read(arena, AT_FDCWD, "/proc/net/unix", 64 * 1024 * 1024, &table, &ignored) < 0)
+        return;
+    struct strings lines = strings_split(arena, table.bytes, '\n');
+    list_each (line, lines) {
+        char resolved[PATH_MAX];
+        const char *path = strstr(*line, " /");
+        /* The flag for "accepts connections", or an unconnected datagram socket. */
+        if (!path || !(strstr(*line, " 00010000 ") || strstr(*line, " 0002 0")) ||
+            !realpath(path + 1, resolved))
+            continue;
+        list_each (name, facts->names) {
+            const char *rest = path_below(resolved, *name);
+            if (rest && *rest) {
+                add_once(arena, &facts->sockets, arena_string(arena, rest));
+                add_once(arena, &facts->listening_sockets, arena_string(arena, rest));
+            }
+        }
+    }
+}
+
+/* In any repository, submodule or worktree below the bind. A file named .git says where the real one is. */
+static bool is_git_control_file(const struct entry *entry)
+{
+    const char *name = path_last(entry->path);
+    if (text_is(name, ".git"))
+        return entry->type != DT_DIR;
+    bool in_repository = text_after(entry->path, ".git/") || strstr(entry->path, "/.git/");
+    return in_repository && text_is_one_of(name, "hooks config config.worktree commondir");
+}
+
+static void find_sensitive_files(const struct survey *survey, int folder, const struct entries *entries,
+                                 struct source_facts *facts)
+{
+    const struct profile_mounts *mounts = &survey->profile->mounts;
+    struct strings candidates =
+        strings_split(survey->arena, mounts->protect_defaults ? SENSITIVE_AT_TOP : "", ' ');
+    list_each (path, mounts->protect)
+        strings_add(survey->arena, &candidates, path_clean(survey->arena, *path) + 1);
+    list_each (path, candidates)
+        if (exists(folder, *path))
+            add_once(survey->arena, &facts->sensitive, *path);
+    list_each (entry, *entries)
+        if (mounts->protect_defaults && is_git_control_file(entry))
+            add_once(survey->arena, &facts->sensitive, entry->path);
+}
+
+void survey_bound_folder(const struct survey *survey, int folder, struct source_facts *facts)
+{
+    struct arena *arena = survey->arena;
+    struct entries entries = {0};
+    list_tree(arena, folder, BIND_ENTRY_BUDGET, "node_modules objects refs logs __pycache__", &entries);
+    list_each (entry, entries)
+        if (entry->type == DT_SOCK)
+            strings_add(arena, &facts->sockets, entry->path);
+    find_sensitive_files(survey, folder, &entries, facts);
+    if (host_source_is_engine_file(facts))
+        return;
+
+    find_listening_sockets(arena, facts);
+    /* Many projects keep their Dockerfiles in a ".docker", so that name alone says nothing. */
+    struct strings telltales =
+        strings_split(arena, ".ssh .aws .gnupg .kube/config .docker/config.json .azure .config/gcloud", ' ');
+    list_each (path, telltales)
+        if (exists(folder, *path))
+            facts->credential_folder = *path;
+}
+
+static enum folder_content measure(struct arena *arena, int root, const char *path)
+{
+    struct entries entries = {0};
+    auto_close int folder = root_open(root, path, O_DIRECTORY);
+    if (folder < 0)
+        return FOLDER_MISSING;
+    if (!list_tree(arena, folder, SMALL_FOLDER_ENTRIES, "", &entries))
+        return entries.count ? FOLDER_LARGE : FOLDER_EMPTY;
+    off_t bytes = 0;
+    list_each (entry, entries) {
+        struct stat status;
+        auto_close int file =
+            fd_open(folder, entry->path, O_PATH | O_NOFOLLOW, RESOLVE_BENEATH | RESOLVE_NO_SYMLINKS);
+        if (file < 0 || fstat(file, &status) < 0 || status.st_size > SMALL_FOLDER_BYTES - bytes)
+            return FOLDER_LARGE;
+        bytes += status.st_size;
+    }
+    return entries.count ? FOLDER_SMALL : FOLDER_EMPTY;
+}
+
+static const char *read_accounts(const struct survey *survey, int root, const char *path,
+                                 const struct facts *facts)
+{
+    struct text content;
+    struct error err;
+    if (config_covers(survey->config, path))
+        return NULL;
+    if (root_read(survey->arena, root, path, ACCOUNTS_MAX_BYTES, &content, &err) == 0)
+        return strlen(content.bytes) == content.length ? content.bytes : NULL;
+    return err.code == ENOENT && facts->root_takes_mount_points ? "" : NULL;
+}
+
+void survey_image(const struct survey *survey, int root, struct facts *facts)
+{
+    facts->root_takes_mount_points = root < 0 || text_is(survey->profile->root, "disposable") ||
+                                     faccessat(root, ".", W_OK, AT_EACCESS) == 0;
+    if (root < 0 || !survey->profile->scratch.size)
+        return;
+    facts->passwd = read_accounts(survey, root, "/etc/passwd", facts);
+    facts->group = read_accounts(survey, root, "/etc/group", facts);
+
+    struct strings paths = strings_split(survey->arena, SCRATCH_FOLDERS, ' ');
+    strings_add(survey->arena, &paths,
+                home_folder(survey->arena, survey->profile, &survey->config->process, facts->passwd));
+    list_each (path, paths)
+        *list_add(survey->arena, &facts->folders) =
+            (struct image_folder){*path, measure(survey->arena, root, *path)};
+}

@@ -1,0 +1,47 @@
+#include "runtime/policy/verdict.h"
+
+/* clang-format off */
+#define T struct terms
+const struct shape terms_shape = OBJECT_SHAPE(T,
+    FIELD(T, version, "version", INTEGER(uint32_t, 1, POLICY_VERSION), FIELD_REQUIRED),
+    FIELD(T, profile_name, "name", &string_shape, FIELD_REQUIRED),
+    FIELD(T, profile, "profile", &profile_shape, FIELD_REQUIRED),
+    FIELD(T, forbids_setuid_bits, "forbidsSetuidBits", &bool_shape, 0));
+/* clang-format on */
+
+void verdict_change(struct verdict *verdict, const char *rule, const char *path, struct json *from,
+                    struct json *to)
+{
+    struct arena *arena = verdict->arena;
+    *list_add(arena, &verdict->changes) = (struct change){
+        rule, path, from ? from : json_new(arena, JSON_NULL), to ? to : json_new(arena, JSON_NULL)};
+}
+
+void verdict_refuse(struct verdict *verdict, const char *rule, const char *path, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    *list_add(verdict->arena, &verdict->refusals) =
+        (struct refusal){rule, path, arena_vformat(verdict->arena, format, arguments)};
+    va_end(arguments);
+}
+
+void verdict_note(struct verdict *verdict, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    strings_add(verdict->arena, &verdict->notes, arena_vformat(verdict->arena, format, arguments));
+    va_end(arguments);
+}
+
+const char *refusal_text(struct arena *arena, const struct refusal *refusal)
+{
+    return arena_format(arena, "refused by policy [%s]: %s", refusal->rule, refusal->message);
+}
+
+int verdict_check(const struct verdict *verdict, struct error *err)
+{
+    if (verdict->refusals.count == 0)
+        return 0;
+    return error_set(err, "%s", refusal_text(verdict->arena, &verdict->refusals.items[0]));
+}

@@ -1,0 +1,59 @@
+/* What policy makes of a config: the changes, the refusals, and what it asks of the mechanism. */
+#pragma once
+
+#include "libcontainer/launch/launch.h"
+#include "specs/policy.h"
+
+struct change {
+    const char *rule, *path;
+    struct json *from, *to;
+};
+
+struct refusal {
+    const char *rule, *path, *message;
+};
+
+struct changes LIST_OF(struct change);
+struct refusals LIST_OF(struct refusal);
+
+/* A file of our own making, shown read-only in the container. */
+struct injected_file {
+    const char *destination, *content;
+};
+
+/* What every process of a container is held to. It is saved at create, for exec and update. */
+struct terms {
+    uint32_t version;
+    const char *profile_name;
+    struct profile profile;
+    bool forbids_setuid_bits; /* because a folder of root's is mapped to the workload */
+};
+
+extern const struct shape terms_shape;
+
+struct verdict {
+    struct arena *arena;
+    struct terms terms;
+    struct changes changes;
+    struct refusals refusals;
+    struct strings notes;    /* for explain */
+    struct strings warnings; /* protection that this host cannot give: said at create too */
+
+    struct rootfs_extras rootfs;
+    bool
+        needs_id_range; /* the config's maps hold FIRST_ID_RANGE until the container has a range of its own */
+    struct LIST_OF(struct injected_file) files;
+};
+
+/* `from` and `to` may be NULL. */
+void verdict_change(struct verdict *verdict, const char *rule, const char *path, struct json *from,
+                    struct json *to);
+/* The message is "what; what to do instead". */
+void verdict_refuse(struct verdict *verdict, const char *rule, const char *path, const char *format, ...)
+    printf_like(4, 5);
+void verdict_note(struct verdict *verdict, const char *format, ...) printf_like(2, 3);
+
+/* "refused by policy [RULE]: ..." */
+const char *refusal_text(struct arena *arena, const struct refusal *refusal);
+/* The first refusal as an error, if there is one. */
+must_check int verdict_check(const struct verdict *verdict, struct error *err);

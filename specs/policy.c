@@ -1,0 +1,140 @@
+#include "specs/policy.h"
+
+#include "libcontainer/base/path.h"
+#include "specs/quantity.h"
+
+#define F(member, key, shape) FIELD(T, member, key, shape, FIELD_ALWAYS)
+#define OPTIONAL(member, key, shape) FIELD(T, member, key, shape, 0)
+#define REQUIRED(member, key, shape) FIELD(T, member, key, shape, FIELD_REQUIRED)
+
+static int check_absolute(const char *path, struct error *err)
+{
+    return *path == '/' ? 0 : error_set(err, "expected an absolute path, got \"%.200s\"", path);
+}
+
+static int check_below(const char *path, struct error *err)
+{
+    auto_arena struct arena arena = {0};
+    struct strings parts = strings_split(&arena, path, '/');
+    if (*path == '/' || parts.count == 0 || strings_contain(&parts, "..") || strings_contain(&parts, ".") ||
+        strpbrk(path, "*?"))
+        return error_set(
+            err, "expected a plain path inside the bind, such as \".github/workflows\", got \"%.200s\"",
+            path);
+    return 0;
+}
+
+static int decode_capabilities(struct arena *arena, const struct json *json, void *value, struct error *err)
+{
+    struct profile_capabilities *capabilities = value;
+    *capabilities = (struct profile_capabilities){.as_asked = text_is(json->text, AS_ASKED)};
+    if (capabilities->as_asked)
+        return 0;
+    if (json->type != JSON_ARRAY)
+        return error_set(err, "expected a list of capabilities, or \"" AS_ASKED "\"");
+    return shape_decode(arena, &strings_shape, json, NULL, &capabilities->names, err);
+}
+
+static struct json *encode_capabilities(struct arena *arena, const void *value)
+{
+    const struct profile_capabilities *capabilities = value;
+    return capabilities->as_asked ? json_string(arena, AS_ASKED)
+                                  : shape_encode(arena, &strings_shape, &capabilities->names);
+}
+
+static int keep_tree(struct arena *arena, const struct json *json, void *value, struct error *err)
+{
+    (void)arena;
+    *(const struct json **)value = json;
+    return json->type == JSON_OBJECT ? 0 : error_set(err, "expected an object");
+}
+
+/* clang-format off */
+#define ABSOLUTE_PATH CHECKED_STRING(check_absolute)
+static const struct shape capabilities = {SHAPE_CUSTOM, sizeof(struct profile_capabilities),
+                                          .decode = decode_capabilities, .encode = encode_capabilities};
+static const struct shape tree = {SHAPE_CUSTOM, sizeof(struct json *), .decode = keep_tree};
+
+#define T struct profile_limits
+static const struct shape limits = OBJECT_SHAPE(T,
+    F(memory, "memory", &size_shape),
+    F(cpus, "cpus", &cpus_shape),
+    F(pids, "pids", &count_shape),
+    F(timeout, "timeout", &duration_shape));
+#undef T
+
+#define T struct profile_scratch
+static const struct shape scratch = OBJECT_SHAPE(T,
+    F(size, "size", &size_shape),
+    F(exec, "exec", &bool_shape),
+    F(shm_size, "shmSize", &size_shape),
+    F(root_size, "rootSize", &size_shape));
+#undef T
+
+#define T struct profile_seccomp
+static const struct shape seccomp = OBJECT_SHAPE(T,
+    F(allow_groups, "allowGroups", ARRAY_OF(ONE_OF("debug nested"))));
+#undef T
+
+#define T struct profile_mounts
+static const struct shape mounts = OBJECT_SHAPE(T,
+    F(map_owner, "mapOwner", ONE_OF("never non-root always")),
+    F(allow_sockets, "allowSockets", ARRAY_OF(ABSOLUTE_PATH)),
+    F(protect_defaults, "protectDefaults", &bool_shape),
+    F(protect, "protect", ARRAY_OF(CHECKED_STRING(check_below))));
+#undef T
+
+#define T struct profile_devices
+static const struct shape devices = OBJECT_SHAPE(T, F(allow, "allow", ARRAY_OF(ABSOLUTE_PATH)));
+#undef T
+
+#define T struct profile_network
+static const struct shape network = OBJECT_SHAPE(T,
+    F(mode, "mode", ONE_OF("allowlist public open")),
+    F(allow, "allow", &strings_shape),
+    OPTIONAL(ca_file, "caFile", ABSOLUTE_PATH),
+    OPTIONAL(upstream_proxy, "upstreamProxy", &string_shape));
+#undef T
+
+#define T struct profile_credential
+static const struct shape credential = OBJECT_SHAPE(T,
+    REQUIRED(env, "env", &string_shape),
+    REQUIRED(file, "file", ABSOLUTE_PATH),
+    REQUIRED(hosts, "hosts", &strings_shape));
+#undef T
+
+#define T struct profile
+const struct shape profile_shape = OBJECT_SHAPE(T,
+    OPTIONAL(extends, "extends", &string_shape),
+    OPTIONAL(description, "description", &string_shape),
+    F(user, "user", ONE_OF("non-root namespaced-root " AS_ASKED)),
+    F(capabilities, "capabilities", &capabilities),
+    F(root, "root", ONE_OF("read-only disposable " AS_ASKED)),
+    F(scratch, "scratch", &scratch),
+    F(limits, "limits", &limits),
+    F(ceilings, "ceilings", &limits),
+    F(seccomp, "seccomp", &seccomp),
+    F(init, "init", &bool_shape),
+    F(mounts, "mounts", &mounts),
+    F(devices, "devices", &devices),
+    F(network, "network", &network),
+    F(credentials, "credentials", ARRAY_OF(&credential)),
+    F(keep_kubernetes_token, "keepKubernetesToken", &bool_shape),
+    F(isolation, "isolation", ONE_OF("native gvisor microvm wasm")));
+#undef T
+
+#define T struct policy_audit
+static const struct shape audit = OBJECT_SHAPE(T, OPTIONAL(path, "path", ABSOLUTE_PATH));
+#undef T
+
+#define T struct policy_file
+const struct shape policy_file_shape = OBJECT_SHAPE(T,
+    OPTIONAL(schema, "$schema", &string_shape),
+    REQUIRED(version, "version", INTEGER(uint32_t, 1, POLICY_VERSION)),
+    OPTIONAL(default_profile, "defaultProfile", &string_shape),
+    OPTIONAL(selectable_profiles, "selectableProfiles", &strings_shape),
+    OPTIONAL(audit, "audit", &audit),
+    OPTIONAL(host_groups, "hostGroups", MAP_OF(struct host_group, &strings_shape)),
+    OPTIONAL(profiles, "profiles", MAP_OF(struct profile_source, &tree)));
+#undef T
+/* clang-format on */

@@ -1,0 +1,90 @@
+/* The policy file. docs/policy.md explains each key, and policy.schema.json describes them to editors. */
+#pragma once
+
+#include "specs/shape.h"
+
+#define POLICY_VERSION 1
+#define AS_ASKED "as-asked"
+
+/* 0 is "none". */
+struct profile_limits {
+    uint64_t memory; /* bytes */
+    uint64_t cpus;   /* thousandths */
+    uint64_t pids;
+    uint64_t timeout; /* milliseconds */
+};
+
+struct profile_scratch {
+    uint64_t size; /* of each folder; 0 leaves the config's mounts as they are */
+    bool exec;
+    uint64_t shm_size, root_size;
+};
+
+struct profile_mounts {
+    const char *map_owner; /* "never", "non-root" or "always" */
+    struct strings allow_sockets;
+    bool protect_defaults;
+    struct strings protect;
+};
+
+struct profile_network {
+    const char *mode; /* "allowlist", "public" or "open" */
+    struct strings allow;
+    const char *ca_file, *upstream_proxy;
+};
+
+struct profile_credential {
+    const char *env, *file;
+    struct strings hosts;
+};
+
+struct profile {
+    const char *extends, *description;
+    const char *user; /* "non-root", "namespaced-root" or AS_ASKED */
+    struct profile_capabilities {
+        bool as_asked;
+        struct strings names;
+    } capabilities;
+    const char *root; /* "read-only", "disposable" or AS_ASKED */
+    struct profile_scratch scratch;
+    struct profile_limits limits, ceilings;
+    struct profile_seccomp {
+        struct strings allow_groups;
+    } seccomp;
+    bool init;
+    struct profile_mounts mounts;
+    struct profile_devices {
+        struct strings allow;
+    } devices;
+    struct profile_network network;
+    struct LIST_OF(struct profile_credential) credentials;
+    bool keep_kubernetes_token;
+    const char *isolation;
+};
+
+struct policy_audit {
+    const char *path;
+};
+
+struct host_group {
+    const char *name;
+    struct strings entries;
+};
+
+/* A profile is decoded over the one that it extends, so it stays a tree until that is known. */
+struct profile_source {
+    const char *name;
+    const struct json *json;
+};
+struct profile_sources LIST_OF(struct profile_source);
+
+struct policy_file {
+    uint32_t version;
+    const char *schema, *default_profile;
+    struct strings selectable_profiles;
+    struct policy_audit audit;
+    struct LIST_OF(struct host_group) host_groups;
+    struct profile_sources profiles;
+};
+
+extern const struct shape policy_file_shape, profile_shape;
