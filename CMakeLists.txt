@@ -47,6 +47,7 @@ function(add_layer name)
   set(headers ${PROJECT_BINARY_DIR}/layers/${name})
   foreach(folder ${LAYER_FOLDERS})
     file(GLOB_RECURSE found CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/${folder}/*.c)
+    list(FILTER found EXCLUDE REGEX "/main\\.c$")
     list(APPEND sources ${found})
     get_filename_component(parent ${headers}/${folder} DIRECTORY)
     file(MAKE_DIRECTORY ${parent})
@@ -65,6 +66,23 @@ add_layer(container
           USES specs PkgConfig::libseccomp PkgConfig::libcap)
 add_layer(lifecycle FOLDERS runtime/lifecycle USES container)
 add_layer(commands FOLDERS cmd/cli cmd/oci USES lifecycle)
+add_layer(policy FOLDERS runtime/policy USES container)
+add_layer(guard FOLDERS runtime/guard USES policy lifecycle)
+add_layer(own_commands FOLDERS cmd/agentrt USES commands guard)
+
+# Helper programs are found relative to the binary, so an installation can be moved.
+set(HELPER_DIR ${CMAKE_INSTALL_LIBEXECDIR}/agentrt)
+file(RELATIVE_PATH helpers_from_binary ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBEXECDIR}/agentrt)
+target_compile_definitions(guard PRIVATE HELPERS_FROM_BINARY="${helpers_from_binary}")
+
+add_executable(agentrt cmd/agentrt/main.c)
+target_link_libraries(agentrt PRIVATE own_commands)
+
+# It runs inside any image, so it is static, and no sanitizer can be.
+add_executable(agentrt-init cmd/init/main.c)
+target_compile_options(agentrt-init PRIVATE -fPIE -fno-sanitize=all)
+set_property(TARGET agentrt-init PROPERTY POSITION_INDEPENDENT_CODE)
+set_property(TARGET agentrt-init PROPERTY LINK_OPTIONS -static-pie LINKER:-z,relro,-z,now,--gc-sections)
 
 add_executable(bare-runtime cmd/bare-runtime/main.c)
 target_link_libraries(bare-runtime PRIVATE commands)

@@ -1,0 +1,117 @@
+#include <limits.h>
+#include <stdlib.h>
+
+#include "cmd/agentrt/verbs.h"
+#include "runtime/guard/explanation.h"
+#include "runtime/guard/judge.h"
+
+static int explain_bundle(const struct runtime *runtime, const char *bundle, struct json **explanation,
+                          struct error *err)
+{
+    char resolved[PATH_MAX];
+    struct oci_config config;
+    if (!realpath(bundle, resolved))
+        return error_errno(err, "--bundle: %s", bundle);
+    if (oci_config_load(runtime->arena, resolved, &config, err) < 0)
+        return -1;
+
+    /* The bundle may be another host's, so a namespace that is not here is judged by its name. */
+    struct sources sources = {0};
+    struct namespaces namespaces = namespaces_none();
+    list_each (entry, config.linux.namespaces) {
+        struct oci_config one = {.linux.namespaces = {entry, 1, 0}};
+        ignore_result(namespaces_open(&one, &namespaces, err));
+    }
+    struct admission admission;
+    struct survey survey = {.sources = &sources, .namespaces = &namespaces};
+    int result = judge_config(runtime, survey, &config, &admission, err);
+    sources_close(&sources);
+    namespaces_close(&namespaces);
+    if (result < 0)
+        return -1;
+    *explanation = explanation_of_verdict(&admission.verdict);
+    json_add(*explanation, "config", shape_encode(runtime->arena, &oci_config_shape, &config));
+    return 0;
+}
+
+static int explain_container(const struct runtime *runtime, const char *id, struct json **explanation,
+                             struct error *err)
+{
+    auto_container struct container container = NO_CONTAINER;
+    if (container_open(runtime, id, CONTAINER_READ, &container, err) < 0)
+        return -1;
+    return explanation_load(&container, explanation, err);
+}
+
+static const char *show_value(struct arena *arena, const struct json *value)
+{
+    const char *text = value->text ? value->text : json_format(arena, value, JSON_ONE_LINE).bytes;
+    return strlen(text) > 160 ? arena_format(arena, "%.157s...", text) : text;
+}
+
+static const char *show_change(struct arena *arena, const struct json *change)
+{
+    const struct json *from = json_member(change, "from"), *to = json_member(change, "to");
+    const char *what = from->type == JSON_NULL ? arena_format(arena, "+ %s", show_value(arena, to))
+                       : to->type == JSON_NULL
+                           ? "removed"
+                           : arena_format(arena, "%s -> %s", show_value(arena, from), show_value(arena, to));
+    return arena_format(arena, "[%s] %s: %s", json_member_string(change, "rule"),
+                        json_member_string(change, "path"), what);
+}
+
+static const char *show_refusal(struct arena *arena, const struct json *refusal)
+{
+    return refusal_text(arena, &(struct refusal){.rule = json_member_string(refusal, "rule"),
+                                                 .message = json_member_string(refusal, "message")});
+}
+
+static void print_readable(struct arena *arena, const struct json *explanation)
+{
+    static const struct {
+        const char *key, *title;
+        const char *(*show)(struct arena *, const struct json *);
+    } sections[] = {{"refusals", "Refusals", show_refusal},
+                    {"changes", "Changes", show_change},
+                    {"notes", "Notes", NULL}};
+
+    printf("Profile: %s\nVerdict: %s\n", text_printable(arena, json_member_string(explanation, "profile")),
+           json_member_string(explanation, "verdict"));
+    array_each (section, sections) {
+        const struct json *items = json_member(explanation, section->key);
+        if (items->first)
+            printf("\n%s:\n", section->title);
+        for (const struct json *item = items->first; item; item = item->next)
+            printf("  %s\n", text_printable(arena, section->show ? section->show(arena, item) : item->text));
+    }
+}
+
+static int explain(struct invocation *invocation, struct error *err)
+{
+    const struct runtime *runtime = &invocation->runtime;
+    const char *bundle = NULL;
+    bool as_json = false;
+    const struct option_spec options[] = {
+        {"bundle", 'b', OPTION_STRING, &bundle, "DIR", "explain this bundle, and start nothing"},
+        {"json", 0, OPTION_FLAG, &as_json, NULL, "print JSON, with the effective config"},
+        {0},
+    };
+    struct strings operands;
+    struct json *explanation = NULL;
+    if (verb_parse(invocation, options, &operands, err) < 0)
+        return -1;
+    if (!bundle == !operands.count)
+        return error_set(err, "explain: give either --bundle DIR or a container's id");
+    if (bundle ? explain_bundle(runtime, bundle, &explanation, err) < 0
+               : explain_container(runtime, operands.items[0], &explanation, err) < 0)
+        return -1;
+    if (as_json)
+        print_json(runtime->arena, explanation, JSON_INDENTED);
+    else
+        print_readable(runtime->arena, explanation);
+    return text_is(json_member_string(explanation, "verdict"), "refuse");
+}
+
+const struct verb explain_verb = {
+    "explain", "(--bundle DIR | ID)", "Show what policy changes or refuses, and by which rule", 0,
+    1,         .run = explain};

@@ -1,0 +1,14 @@
+#include "cmd/agentrt/verbs.h"
+#include "runtime/guard/guard.h"
+
+int main(int argc, char **argv)
+{
+    static const struct verb *const verbs[] = {&explain_verb, &policy_verb, NULL};
+    static const struct program agentrt = {
+        .name = "agentrt",
+        .summary = "An OCI container runtime for AI agents, which hardens every container",
+        .own_verbs = verbs,
+        .guard = &agentrt_guard,
+    };
+    return cli_main(&agentrt, argc, argv);
+}

@@ -1,0 +1,50 @@
+#include "runtime/policy/policy.h"
+#include "cmd/agentrt/verbs.h"
+
+static int check(const struct runtime *runtime, const char *file, struct error *err)
+{
+    struct policy policy;
+    if (policy_load(runtime->arena, file ? file : runtime->policy_path, runtime->is_rootless, &policy, err) <
+        0)
+        return -1;
+    struct strings names = policy_profile_names(runtime->arena, &policy);
+    printf("%s: %s\nProfiles: %s\n", policy.path,
+           policy.has_file ? "ok" : "no such file, so the built-in policy applies",
+           strings_join(runtime->arena, &names, ", "));
+    return 0;
+}
+
+static int show(const struct runtime *runtime, const char *name, struct error *err)
+{
+    struct policy policy;
+    struct profile profile;
+    if (policy_load(runtime->arena, runtime->policy_path, runtime->is_rootless, &policy, err) < 0)
+        return -1;
+    if (!name)
+        name = runtime->profile ? runtime->profile : policy.file.default_profile;
+    if (policy_profile(runtime->arena, &policy, name ? name : "default", &profile, err) < 0)
+        return -1;
+    print_json(runtime->arena, shape_encode(runtime->arena, &profile_shape, &profile), JSON_INDENTED);
+    return 0;
+}
+
+static const struct {
+    const char *name;
+    int (*run)(const struct runtime *runtime, const char *operand, struct error *err);
+} actions[] = {{"check", check}, {"show", show}};
+
+static int policy(struct invocation *invocation, struct error *err)
+{
+    struct strings operands;
+    if (verb_parse(invocation, NULL, &operands, err) < 0)
+        return -1;
+    array_each (action, actions)
+        if (text_is(action->name, operands.items[0]))
+            return action->run(&invocation->runtime, operands.count > 1 ? operands.items[1] : NULL, err);
+    return error_set(err, "policy: unknown action \"%.80s\"; usage: agentrt policy %s", operands.items[0],
+                     policy_verb.operands);
+}
+
+const struct verb policy_verb = {
+    "policy",     "check [FILE] | show [PROFILE]", "Check a policy file, or print a profile in full", 1, 2,
+    .run = policy};

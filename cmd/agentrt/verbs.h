@@ -1,0 +1,6 @@
+/* The commands that are agentrt's own. One file for each. */
+#pragma once
+
+#include "cmd/cli/cli.h"
+
+extern const struct verb explain_verb, policy_verb;

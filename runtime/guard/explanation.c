@@ -1,0 +1,97 @@
+#include "runtime/guard/explanation.h"
+
+#define EXPLANATION_FILE "explanation.json"
+
+static int decode_any(struct arena *arena, const struct json *json, void *value, struct error *err)
+{
+    (void)arena;
+    (void)err;
+    *(const struct json **)value = json;
+    return 0;
+}
+
+/* A copy of the top node, which has a place in one tree only. */
+static struct json *encode_any(struct arena *arena, const void *value)
+{
+    const struct json *json = *(struct json *const *)value;
+    struct json *copy = json_new(arena, JSON_NULL);
+    return json ? memcpy(copy, json, sizeof *copy) : copy;
+}
+
+struct explanation {
+    const char *profile, *verdict;
+    struct changes changes;
+    struct refusals refusals;
+    struct strings notes;
+};
+
+/* clang-format off */
+#define F(member, key, shape) FIELD(T, member, key, shape, FIELD_REQUIRED)
+static const struct shape any = {SHAPE_CUSTOM, sizeof(struct json *), .decode = decode_any, .encode = encode_any};
+
+#define T struct change
+static const struct shape change = OBJECT_SHAPE(T,
+    F(rule, "rule", &string_shape),
+    F(path, "path", &string_shape),
+    FIELD(T, from, "from", &any, FIELD_ALWAYS),
+    FIELD(T, to, "to", &any, FIELD_ALWAYS));
+#undef T
+
+#define T struct refusal
+static const struct shape refusal = OBJECT_SHAPE(T,
+    F(rule, "rule", &string_shape),
+    F(path, "path", &string_shape),
+    F(message, "message", &string_shape));
+#undef T
+
+#define T struct explanation
+static const struct shape explanation_shape = OBJECT_SHAPE(T,
+    F(profile, "profile", &string_shape),
+    F(verdict, "verdict", &string_shape),
+    F(changes, "changes", ARRAY_OF(&change)),
+    F(refusals, "refusals", ARRAY_OF(&refusal)),
+    F(notes, "notes", &strings_shape));
+#undef T
+/* clang-format on */
+
+static struct explanation summarise(const struct verdict *verdict)
+{
+    struct explanation summary = {verdict->terms.profile_name,
+                                  verdict->refusals.count ? "refuse" : "run",
+                                  verdict->changes,
+                                  verdict->refusals,
+                                  {0}};
+    list_each (warning, verdict->warnings)
+        strings_add(verdict->arena, &summary.notes, arena_format(verdict->arena, "Warning: %s.", *warning));
+    list_each (note, verdict->notes)
+        strings_add(verdict->arena, &summary.notes, *note);
+    if (landlock_version() == 0)
+        strings_add(verdict->arena, &summary.notes,
+                    "This kernel has no usable Landlock, so that second wall is missing.");
+    return summary;
+}
+
+struct json *explanation_of_verdict(const struct verdict *verdict)
+{
+    struct explanation summary = summarise(verdict);
+    return shape_encode(verdict->arena, &explanation_shape, &summary);
+}
+
+int explanation_save(const struct container *container, const struct verdict *verdict, struct error *err)
+{
+    struct explanation summary = summarise(verdict);
+    return container_store(container, EXPLANATION_FILE, &explanation_shape, &summary, err);
+}
+
+int explanation_load(const struct container *container, struct json **explanation, struct error *err)
+{
+    struct arena *arena = container->runtime->arena;
+    struct explanation saved = {0};
+    struct oci_config config;
+    if (container_fetch(container, EXPLANATION_FILE, &explanation_shape, &saved, err) < 0 ||
+        container_load_config(container, &config, err) < 0)
+        return -1;
+    *explanation = shape_encode(arena, &explanation_shape, &saved);
+    json_add(*explanation, "config", shape_encode(arena, &oci_config_shape, &config));
+    return 0;
+}

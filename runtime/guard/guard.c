@@ -1,0 +1,129 @@
+#include "runtime/guard/guard.h"
+
+#include <unistd.h>
+
+#include "libcontainer/base/fd.h"
+#include "libcontainer/base/file.h"
+#include "libcontainer/base/log.h"
+#include "libcontainer/base/path.h"
+#include "runtime/guard/explanation.h"
+#include "runtime/guard/helper.h"
+#include "runtime/guard/id_range.h"
+#include "runtime/guard/judge.h"
+#include "runtime/policy/baseline.h"
+
+#define TERMS_FILE "policy.json"
+#define INIT_IN_CONTAINER "/dev/agentrt-init"
+
+int guard_load_terms(const struct container *container, struct terms *terms, struct error *err)
+{
+    *terms = (struct terms){0};
+    if (container_fetch(container, TERMS_FILE, &terms_shape, terms, err) < 0)
+        return error_context(err, "the policy saved for container %s", container->id);
+    return 0;
+}
+
+static void confine(struct launch *launch, const struct terms *terms)
+{
+    launch->extras.baseline = baseline_for(launch->arena, terms);
+    launch->extras.use_landlock = landlock_version() > 0;
+}
+
+static int admit(struct creation *creation, struct error *err)
+{
+    struct launch *launch = &creation->launch;
+    struct survey survey = {.sources = &creation->sources,
+                            .namespaces = &launch->namespaces,
+                            .cgroup = &creation->container.record.cgroup};
+    creation->admission = arena_new(launch->arena, struct admission);
+    struct verdict *verdict = &creation->admission->verdict;
+    if (judge_config(creation->runtime, survey, &creation->config, creation->admission, err) < 0)
+        return -1;
+    if (creation->no_pivot)
+        verdict_refuse(
+            verdict, "privileged", "--no-pivot",
+            "--no-pivot leaves the host's mounts beneath the container; move the host's root off the ramdisk");
+    if (verdict_check(verdict, err) < 0)
+        return -1;
+    list_each (warning, verdict->warnings)
+        log_warning("%s", *warning);
+
+    confine(launch, &verdict->terms);
+    launch->rootfs.extras = verdict->rootfs;
+    launch->extras.user_namespace_last = verdict->needs_id_range;
+    return 0;
+}
+
+/* Added after the verdict, which would refuse a bind of our own files. */
+static void bind_own_file(struct creation *creation, const char *source, const char *destination)
+{
+    struct arena *arena = creation->runtime->arena;
+    *list_add(arena, &creation->config.mounts) = (struct oci_mount){
+        destination, "bind", source, .options = strings_split(arena, "bind ro nosuid nodev", ' ')};
+}
+
+static int inject_file(struct creation *creation, const struct injected_file *file, struct error *err)
+{
+    const char *name = path_last(file->destination);
+    auto_close int fd =
+        openat(creation->container.folder, name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0644);
+    if (fd < 0 || fchmod(fd, 0644) < 0 || fd_write_all(fd, file->content, strlen(file->content)) < 0)
+        return error_errno(err, "write the container's %s", file->destination);
+    bind_own_file(creation, path_from(creation->runtime->arena, creation->container.path, name),
+                  file->destination);
+    return 0;
+}
+
+static int add_reaping_init(struct creation *creation, struct error *err)
+{
+    /* In a pod's shared pid namespace, the pause container reaps. */
+    if (!creation->admission->verdict.terms.profile.init || !oci_namespace_is_new(&creation->config, "pid"))
+        return 0;
+    const char *program = helper_find(creation->runtime->arena, "agentrt-init", err);
+    if (!program)
+        return -1;
+    bind_own_file(creation, program, INIT_IN_CONTAINER);
+    creation->launch.extras.wrapper = INIT_IN_CONTAINER;
+    return 0;
+}
+
+static int prepare(struct creation *creation, struct error *err)
+{
+    const struct verdict *verdict = &creation->admission->verdict;
+    if (container_store(&creation->container, TERMS_FILE, &terms_shape, &verdict->terms, err) < 0 ||
+        explanation_save(&creation->container, verdict, err) < 0 ||
+        (verdict->needs_id_range && id_range_claim(&creation->container, &creation->config, err) < 0))
+        return -1;
+    list_each (file, verdict->files)
+        if (inject_file(creation, file, err) < 0)
+            return -1;
+    return add_reaping_init(creation, err);
+}
+
+static int admit_exec(const struct container *container, struct launch *launch, struct error *err)
+{
+    struct verdict verdict = {.arena = launch->arena};
+    if (guard_load_terms(container, &verdict.terms, err) < 0)
+        return -1;
+    harden_exec(&verdict, launch->config, launch->process);
+    confine(launch, &verdict.terms);
+    return verdict_check(&verdict, err);
+}
+
+static int admit_update(const struct container *container, const struct oci_resources *current,
+                        struct oci_resources *update, struct error *err)
+{
+    struct verdict verdict = {.arena = container->runtime->arena};
+    if (guard_load_terms(container, &verdict.terms, err) < 0)
+        return -1;
+    harden_update(&verdict, current, update);
+    return verdict_check(&verdict, err);
+}
+
+const struct guard agentrt_guard = {
+    .admit = admit,
+    .prepare = prepare,
+    .admit_exec = admit_exec,
+    .admit_update = admit_update,
+    .release = id_range_release,
+};

@@ -1,0 +1,82 @@
+#include "runtime/guard/id_range.h"
+
+#include <errno.h>
+#include <limits.h>
+#include <sys/file.h>
+#include <unistd.h>
+
+#include "libcontainer/base/clock.h"
+#include "libcontainer/base/fd.h"
+#include "libcontainer/base/file.h"
+#include "runtime/policy/harden.h"
+
+#define REGISTER SHARED_STATE "/.id-ranges"
+#define BACK_LINK "id-range"
+
+static const char *read_link(struct arena *arena, int folder, const char *name)
+{
+    char target[PATH_MAX];
+    ssize_t length = readlinkat(folder, name, target, sizeof target);
+    return length > 0 ? arena_copy(arena, target, (size_t)length) : NULL;
+}
+
+static int lock_register(struct error *err)
+{
+    auto_close int folder = folder_ensure(REGISTER, 0700, err);
+    if (folder >= 0 && TEMP_FAILURE_RETRY(flock(folder, LOCK_EX)) < 0)
+        return error_errno(err, "lock " REGISTER);
+    return fd_take(&folder);
+}
+
+static bool is_taken(struct arena *arena, int ranges, const char *name)
+{
+    return text_is(read_link(arena, ranges, arena_format(arena, "%s/" BACK_LINK, name)), name);
+}
+
+static void move_mappings(struct oci_id_mappings *mappings, uint32_t first)
+{
+    list_each (range, *mappings)
+        if (range->host_id - FIRST_ID_RANGE < ID_RANGE_SIZE)
+            range->host_id += first - FIRST_ID_RANGE;
+}
+
+int id_range_claim(const struct container *container, struct oci_config *config, struct error *err)
+{
+    auto_arena struct arena arena = {0};
+    auto_close int ranges = lock_register(err);
+    if (ranges < 0)
+        return -1;
+    /* From a changing start, so that the search is short and a range is not reused at once. */
+    uint32_t start = (uint32_t)(clock_now() / 1000 % ID_RANGES);
+    for (uint32_t i = 0; i < ID_RANGES; i++) {
+        uint32_t first = FIRST_ID_RANGE + (start + i) % ID_RANGES * ID_RANGE_SIZE;
+        const char *name = arena_format(&arena, "%u", first);
+        if (is_taken(&arena, ranges, name))
+            continue;
+        if ((unlinkat(ranges, name, 0) < 0 && errno != ENOENT) ||
+            symlinkat(name, container->folder, BACK_LINK) < 0 || symlinkat(container->path, ranges, name) < 0)
+            return error_errno(err, "register an id range in " REGISTER);
+        move_mappings(&config->linux.uid_mappings, first);
+        move_mappings(&config->linux.gid_mappings, first);
+        list_each (mount, config->mounts) {
+            move_mappings(&mount->uid_mappings, first);
+            move_mappings(&mount->gid_mappings, first);
+        }
+        return 0;
+    }
+    return error_set(err, "all %u id ranges are in use; delete some containers", ID_RANGES);
+}
+
+int id_range_release(const struct container *container, struct error *err)
+{
+    auto_arena struct arena arena = {0};
+    const char *name = read_link(&arena, container->folder, BACK_LINK);
+    if (!name)
+        return 0;
+    auto_close int ranges = lock_register(err);
+    if (ranges < 0)
+        return -1;
+    if (text_is(read_link(&arena, ranges, name), container->path) && unlinkat(ranges, name, 0) < 0)
+        return error_errno(err, "release the id range %s", name);
+    return 0;
+}

@@ -1,0 +1,59 @@
+#include "runtime/guard/judge.h"
+
+#include "libcontainer/base/path.h"
+#include "runtime/guard/id_range.h"
+
+static struct strings own_paths(const struct runtime *runtime, const struct admission *admission)
+{
+    struct arena *arena = runtime->arena;
+    struct strings paths = {0};
+    strings_add(arena, &paths, runtime->root);
+    strings_add(arena, &paths, SHARED_STATE);
+    strings_add(arena, &paths, admission->policy.path);
+    strings_add(arena, &paths, policy_audit_path(arena, &admission->policy, runtime->is_rootless));
+
+    /* Of every profile: one container must not read the secrets meant for another. */
+    list_each (source, admission->policy.file.profiles) {
+        const struct json *credentials = json_member(source->json, "credentials");
+        for (const struct json *entry = credentials ? credentials->first : NULL; entry; entry = entry->next)
+            strings_add(arena, &paths, json_member_string(entry, "file"));
+    }
+    return paths;
+}
+
+/* A profile never gets less than it asks for. */
+static void check_enforceable(struct verdict *verdict)
+{
+    const struct profile *profile = &verdict->terms.profile;
+    const char *key = !text_is(profile->isolation, "native") ? "isolation"
+                      : profile->credentials.count           ? "credentials"
+                                                             : NULL;
+    if (key)
+        verdict_refuse(verdict, "profile", key,
+                       "the profile %s sets \"%s\", which this version cannot provide; remove the key",
+                       verdict->terms.profile_name, key);
+}
+
+int judge_config(const struct runtime *runtime, struct survey survey, struct oci_config *config,
+                 struct admission *admission, struct error *err)
+{
+    struct verdict *verdict = &admission->verdict;
+    *verdict = (struct verdict){.arena = runtime->arena};
+    if (policy_load(runtime->arena, runtime->policy_path, runtime->is_rootless, &admission->policy, err) < 0)
+        return -1;
+    choose_profile(verdict, &admission->policy, runtime->profile, &config->annotations);
+    if (verdict->refusals.count)
+        return 0;
+    check_enforceable(verdict);
+
+    struct facts facts;
+    survey.arena = runtime->arena;
+    survey.config = config;
+    survey.profile = &verdict->terms.profile;
+    survey.is_rootless = runtime->is_rootless;
+    survey.own_paths = own_paths(runtime, admission);
+    if (survey_host(&survey, &facts, err) < 0)
+        return -1;
+    harden(verdict, &facts, config);
+    return 0;
+}

@@ -1,0 +1,14 @@
+/* Policy applied to a bundle on this host: what create and explain both do. */
+#pragma once
+
+#include "runtime/lifecycle/runtime.h"
+#include "runtime/policy/harden.h"
+
+struct admission {
+    struct policy policy;
+    struct verdict verdict;
+};
+
+/* `survey` needs its sources, namespaces and cgroup. Refusals are in the verdict, and are no failure here. */
+must_check int judge_config(const struct runtime *runtime, struct survey survey, struct oci_config *config,
+                            struct admission *admission, struct error *err);
