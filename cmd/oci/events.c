@@ -1,11 +1,11 @@
 #include <sys/param.h>
 
-#include "cmd/cli/quantity.h"
 #include "cmd/oci/verbs.h"
 #include "libcontainer/base/clock.h"
 #include "libcontainer/base/fd.h"
 #include "libcontainer/process/pidfd.h"
 #include "runtime/lifecycle/container.h"
+#include "specs/quantity.h"
 
 #define NANOSECONDS_PER_MILLISECOND 1000000
 /* The kernel counts its kills, so none is lost between two looks. */
@@ -63,14 +63,15 @@ static int events(struct invocation *invocation, struct error *err)
     auto_container struct container container = NO_CONTAINER;
     if (verb_parse(invocation, options, &operands, err) < 0)
         return -1;
-    if (!interval_text || !quantity_parse_duration(interval_text, &interval) || interval == 0)
-        return error_set(err, "--interval: expected a time above 0, such as 5s or 250ms");
+    if (quantity_parse_duration(interval_text ? interval_text : "", &interval, err) < 0)
+        return error_context(err, "--interval");
     if (container_open(&invocation->runtime, operands.items[0], CONTAINER_READ, &container, err) < 0)
         return -1;
     auto_close int init = container_open_init(&container);
     if (init < 0)
         return error_set(err, "no events for %s: container not running", container.id);
-    return once ? print_event(&container, "stats", err) : stream(&container, init, interval, err);
+    return once ? print_event(&container, "stats", err)
+                : stream(&container, init, interval * NANOSECONDS_PER_MILLISECOND, err);
 }
 
 const struct verb events_verb = {"events", "ID", "Print a container's statistics and out-of-memory kills",

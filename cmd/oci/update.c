@@ -1,10 +1,10 @@
 #include <unistd.h>
 
-#include "cmd/cli/quantity.h"
 #include "cmd/oci/verbs.h"
 #include "libcontainer/base/file.h"
 #include "libcontainer/base/number.h"
 #include "runtime/lifecycle/lifecycle.h"
+#include "specs/quantity.h"
 
 enum value_kind {
     VALUE_NUMBER,
@@ -49,7 +49,7 @@ static int apply_flag(struct arena *arena, const struct limit_flag *flag, const 
         value = json_string(arena, text);
     else if (number_parse_signed(text, INT64_MIN, INT64_MAX, &number))
         value = json_signed(arena, number);
-    else if (flag->kind == VALUE_BYTES && quantity_parse_bytes(text, &bytes))
+    else if (flag->kind == VALUE_BYTES && quantity_parse_size(text, &bytes, err) == 0)
         value = json_unsigned(arena, bytes);
     else
         return error_set(err, "expected %s, got \"%.80s\"",
