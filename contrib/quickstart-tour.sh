@@ -3,7 +3,11 @@
 # shellcheck disable=SC2016
 status=0
 
-row() { printf '  %-34s %s\n' "$1" "$(echo "$2" | head -n 1)"; }
+newline='
+'
+
+# Starts no process, because the last line of the tour leaves none to spare.
+row() { printf '  %-34s %s\n' "$1" "${2%%"$newline"*}"; }
 
 works() {
     output=$(sh -c "$2" 2>&1) || { output="UNEXPECTED FAILURE: $output" status=1; }

@@ -69,7 +69,8 @@ def test_harmless_source(agentrt, config_only, source):
 
 
 def test_harmless_host_file_must_be_read_only(agentrt, config_only):
-    assert agentrt.refusals(config_only.bind("/etc/localtime", "/x")) == {"host-path"}
+    assert agentrt.refusals(config_only.bind("/etc/passwd", "/x", "ro")) == set()
+    assert agentrt.refusals(config_only.bind("/etc/passwd", "/y")) == {"host-path"}
 
 
 @pytest.mark.parametrize("name", """
