@@ -94,7 +94,8 @@ int rootfs_plan(struct rootfs *rootfs, struct sources *sources, int user_namespa
 
     list_each (mount, config->mounts)
         if (plan_mount(rootfs, sources, mount, user_namespace, err) < 0)
-            return error_context(err, "mounts[%zu]", list_index(config->mounts, mount));
+            return error_context(err, "mounts[%zu] at %s", list_index(config->mounts, mount),
+                                 mount->destination);
     return 0;
 }
 

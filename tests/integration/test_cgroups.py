@@ -32,12 +32,12 @@ def test_without_a_path_it_still_gets_a_cgroup(runtime, bundle):
     ({"cpu": {"cpus": "0", "mems": "0"}}, {"cpuset.cpus": 0, "cpuset.mems": 0}),
     ({"pids": {"limit": 50}}, {"pids.max": 50}),
 ], ids=["memory", "swap", "cpu", "cpuset", "pids"])
-def test_limits_are_written(runtime, bundle, resources, files):
+def test_limits_are_written(bare, bundle, resources, files):
     for name in files:
         if not cgroups.control_file(os.path.dirname(bundle.cgroup), name).exists():
             pytest.skip(f"this kernel has no {name}")
     bundle.linux["resources"].update(resources)
-    runtime.create(bundle)
+    bare.create(bundle)
     assert {name: int(cgroups.read(bundle.cgroup, name)) for name in files} == files
 
 

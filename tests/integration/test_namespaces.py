@@ -103,8 +103,7 @@ def test_sysctl_that_cannot_be_set(runtime, bundle, name, value):
     runtime.try_create(bundle.set("linux.sysctl", {name: value})).error(name.rpartition(".")[2])
 
 
-@pytest.mark.unprivileged
-@pytest.mark.parametrize("name", ["kernel.core_pattern", "vm.swappiness", "net/../kernel/core_pattern"])
-def test_host_wide_sysctl_is_not_accepted(agentrt, config_only, name):
-    result = agentrt("explain", "--bundle", config_only.set("linux.sysctl", {name: "1"}).save())
-    assert result.code == 1 and "sysctl" in result.out + result.err
+@pytest.mark.parametrize("name", ["kernel.no_such_setting", "vm.no_such_setting", "net/../vm/no_such_setting"])
+def test_host_wide_sysctl_is_not_even_tried(runtime, bundle, name):
+    """The names do not exist, so a runtime that did try would change nothing, and say "no such file"."""
+    assert "no such file" not in runtime.try_create(bundle.set("linux.sysctl", {name: "1"})).error("sysctl")
