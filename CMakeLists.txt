@@ -60,6 +60,7 @@ endfunction()
 
 add_layer(base FOLDERS libcontainer/base USES ${CMAKE_DL_LIBS})
 add_layer(specs FOLDERS specs USES base PkgConfig::yajl)
+add_layer(audit FOLDERS runtime/audit USES specs)
 add_layer(container
           FOLDERS libcontainer/cgroup libcontainer/launch libcontainer/net libcontainer/ns
                   libcontainer/process libcontainer/rootfs libcontainer/security
@@ -67,7 +68,7 @@ add_layer(container
 add_layer(lifecycle FOLDERS runtime/lifecycle USES container)
 add_layer(commands FOLDERS cmd/cli cmd/oci USES lifecycle)
 add_layer(policy FOLDERS runtime/policy USES container)
-add_layer(guard FOLDERS runtime/guard USES policy lifecycle)
+add_layer(guard FOLDERS runtime/guard USES audit policy lifecycle)
 add_layer(own_commands FOLDERS cmd/agentrt USES commands guard)
 
 # Helper programs are found relative to the binary, so an installation can be moved.

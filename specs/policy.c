@@ -124,7 +124,11 @@ const struct shape profile_shape = OBJECT_SHAPE(T,
 #undef T
 
 #define T struct policy_audit
-static const struct shape audit = OBJECT_SHAPE(T, OPTIONAL(path, "path", ABSOLUTE_PATH));
+const struct shape policy_audit_shape = OBJECT_SHAPE(T,
+    OPTIONAL(path, "path", ABSOLUTE_PATH),
+    OPTIONAL(syslog, "syslog", ABSOLUTE_PATH),
+    OPTIONAL(socket, "socket", ABSOLUTE_PATH),
+    OPTIONAL(required, "required", &bool_shape));
 #undef T
 
 #define T struct policy_file
@@ -133,7 +137,7 @@ const struct shape policy_file_shape = OBJECT_SHAPE(T,
     REQUIRED(version, "version", INTEGER(uint32_t, 1, POLICY_VERSION)),
     OPTIONAL(default_profile, "defaultProfile", &string_shape),
     OPTIONAL(selectable_profiles, "selectableProfiles", &strings_shape),
-    OPTIONAL(audit, "audit", &audit),
+    OPTIONAL(audit, "audit", &policy_audit_shape),
     OPTIONAL(host_groups, "hostGroups", MAP_OF(struct host_group, &strings_shape)),
     OPTIONAL(profiles, "profiles", MAP_OF(struct profile_source, &tree)));
 #undef T

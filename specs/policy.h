@@ -63,7 +63,8 @@ struct profile {
 };
 
 struct policy_audit {
-    const char *path;
+    const char *path, *syslog, *socket;
+    bool required;
 };
 
 struct host_group {
@@ -87,4 +88,4 @@ struct policy_file {
     struct profile_sources profiles;
 };
 
-extern const struct shape policy_file_shape, profile_shape;
+extern const struct shape policy_file_shape, policy_audit_shape, profile_shape;

@@ -10,7 +10,7 @@ static struct strings own_paths(const struct runtime *runtime, const struct admi
     strings_add(arena, &paths, runtime->root);
     strings_add(arena, &paths, SHARED_STATE);
     strings_add(arena, &paths, admission->policy.path);
-    strings_add(arena, &paths, policy_audit_path(arena, &admission->policy, runtime->is_rootless));
+    strings_add(arena, &paths, admission->verdict.terms.audit.path);
 
     /* Of every profile: one container must not read the secrets meant for another. */
     list_each (source, admission->policy.file.profiles) {
@@ -41,6 +41,8 @@ int judge_config(const struct runtime *runtime, struct survey survey, struct oci
     *verdict = (struct verdict){.arena = runtime->arena};
     if (policy_load(runtime->arena, runtime->policy_path, runtime->is_rootless, &admission->policy, err) < 0)
         return -1;
+    verdict->terms.audit = admission->policy.file.audit;
+    verdict->terms.audit.path = policy_audit_path(runtime->arena, &admission->policy, runtime->is_rootless);
     choose_profile(verdict, &admission->policy, runtime->profile, &config->annotations);
     if (verdict->refusals.count)
         return 0;

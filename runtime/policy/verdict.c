@@ -6,6 +6,7 @@ const struct shape terms_shape = OBJECT_SHAPE(T,
     FIELD(T, version, "version", INTEGER(uint32_t, 1, POLICY_VERSION), FIELD_REQUIRED),
     FIELD(T, profile_name, "name", &string_shape, FIELD_REQUIRED),
     FIELD(T, profile, "profile", &profile_shape, FIELD_REQUIRED),
+    FIELD(T, audit, "audit", &policy_audit_shape, 0),
     FIELD(T, forbids_setuid_bits, "forbidsSetuidBits", &bool_shape, 0));
 /* clang-format on */
 

@@ -26,6 +26,7 @@ struct terms {
     uint32_t version;
     const char *profile_name;
     struct profile profile;
+    struct policy_audit audit; /* with its path filled in */
     bool forbids_setuid_bits; /* because a folder of root's is mapped to the workload */
 };
 

@@ -1,0 +1,136 @@
+#include "runtime/audit/events.h"
+
+#include "libcontainer/base/number.h"
+#include "specs/quantity.h"
+
+/*
+ * In the texts, {KEY} stands for a field, and {KEY:size} and {KEY:time} for one in bytes or milliseconds.
+ * A part between < and > is left out if one of its fields is.
+ */
+struct meaning {
+    const char *event;
+    const char *rule;   /* NULL for any; the first row that fits is taken */
+    const char *what;   /* happened */
+    const char *remedy; /* for denials, and only for them */
+};
+
+/* clang-format off */
+static const struct meaning meanings[] = {
+    {"create", NULL, "created with the profile {profile}<: {args}>", NULL},
+    {"start", NULL, "started", NULL},
+    {"exec", NULL, "ran {args}< as user {uid}>", NULL},
+    {"exit", NULL, "ended< after {wallMs:time}><, {cpuMs:time} of CPU>"
+                   "<, {peakMemoryBytes:size} of memory at most>", NULL},
+    {"refuse", NULL, "{verb} refused", "{message}"},
+    {"syscall.denied", "seccomp-debug", "{syscall} denied< to {comm}>",
+     "add \"debug\" to seccomp.allowGroups in the profile"},
+    {"syscall.denied", "seccomp-nested", "{syscall} denied< to {comm}>",
+     "add \"nested\" to seccomp.allowGroups in the profile"},
+    {"syscall.denied", "setuid-bits", "{syscall} with a setuid or setgid bit denied< to {comm}>",
+     "leave those bits out, or set mounts.mapOwner to \"non-root\""},
+    {"syscall.denied", NULL, "{syscall}< of family {family}> denied< to {comm}>",
+     "no profile allows it, so the program must do without"},
+    {"net.denied", "metadata", "connection to {host}<:{port}> denied",
+     "no profile allows a metadata address"},
+    {"net.denied", NULL, "connection to {host}<:{port}> denied",
+     "if it is needed, add it to network.allow in the profile"},
+    {"net.allowed", NULL, "connected to {host}<:{port}><, sent {sent:size}><, received {received:size}>", NULL},
+    {"credential.used", NULL, "sent the credential {env} to {host}", NULL},
+    {"limit.memory", NULL, "a process was killed for lack of memory<, at the limit of {limit:size}>",
+     "use less, or raise limits.memory in the profile or the engine's own limit"},
+    {"limit.pids", NULL, "a process or thread could not start<, at the limit of {limit}>",
+     "start fewer, or raise limits.pids in the profile or the engine's own limit"},
+    {"deadline.near", NULL, "{remainingMs:time} left of the time limit of {limit:time}",
+     "save the work and finish"},
+    {"deadline", NULL, "stopped at the time limit of {limit:time}",
+     "finish sooner, or raise limits.timeout in the profile and any io.agentrt.timeout annotation"},
+    {"supervisor.lost", NULL, "the supervisor was killed, and denials since then are not recorded", NULL},
+    {"audit.lost", NULL, "the {sink} sink did not take an event", NULL},
+};
+/* clang-format on */
+
+static const struct meaning *meaning_of(const struct json *line)
+{
+    array_each (meaning, meanings)
+        if (text_is(meaning->event, json_member_string(line, "event")) &&
+            (!meaning->rule || text_is(meaning->rule, json_member_string(line, "rule"))))
+            return meaning;
+    return NULL;
+}
+
+bool event_is_denial(const struct json *line)
+{
+    const struct meaning *meaning = meaning_of(line);
+    return meaning && meaning->remedy;
+}
+
+uint64_t event_number(const struct json *line, const char *key, uint64_t otherwise)
+{
+    const struct json *member = json_member(line, key);
+    uint64_t value;
+    return member && member->type == JSON_NUMBER && number_parse(member->text, UINT64_MAX, &value)
+               ? value
+               : otherwise;
+}
+
+static const char *rounded_size(struct arena *arena, uint64_t bytes)
+{
+    uint64_t unit = bytes >= 10 << 20 ? 1 << 20 : bytes >= 10 << 10 ? 1 << 10 : 1;
+    return bytes ? quantity_format_size(arena, bytes / unit * unit) : "nothing";
+}
+
+static const char *field_text(struct arena *arena, const struct json *line, const char *placeholder)
+{
+    const char *key = arena_copy(arena, placeholder, strcspn(placeholder, ":}"));
+    const char *unit = placeholder + strlen(key);
+    const struct json *member = json_member(line, key);
+    uint64_t number = event_number(line, key, 0);
+    if (!member)
+        return NULL;
+    if (text_after(unit, ":size"))
+        return rounded_size(arena, number);
+    if (text_after(unit, ":time"))
+        return number ? quantity_format_duration(arena, number) : "0ms";
+    struct strings items = {0};
+    for (const struct json *item = member->first; item; item = item->next)
+        strings_add(arena, &items, item->text ? item->text : "?");
+    return member->text ? member->text : strings_join(arena, &items, " ");
+}
+
+static void fill_in(struct text *text, const char *pattern, const struct json *line)
+{
+    size_t part_start = 0;
+    bool is_complete = true;
+    for (; *pattern; pattern++) {
+        if (*pattern == '<') {
+            part_start = text->length;
+            is_complete = true;
+        } else if (*pattern == '>') {
+            text->length = is_complete ? text->length : part_start;
+            text_add(text, "");
+        } else if (*pattern == '{') {
+            const char *value = field_text(text->arena, line, pattern + 1);
+            text_add(text, value ? value : "(various)"); /* a tally ran out of room for it */
+            is_complete = is_complete && value;
+            pattern += strcspn(pattern, "}");
+        } else {
+            text_add_bytes(text, pattern, 1);
+        }
+    }
+}
+
+const char *event_describe(struct arena *arena, const struct json *line)
+{
+    const struct meaning *meaning = meaning_of(line);
+    if (!meaning)
+        return json_format(arena, line, JSON_ONE_LINE).bytes;
+    struct text text = text_new(arena);
+    fill_in(&text, meaning->what, line);
+    if (event_number(line, "count", 1) > 1)
+        fill_in(&text, ", {count} times", line);
+    if (meaning->remedy) {
+        fill_in(&text, "< [{rule}]>; ", line);
+        fill_in(&text, meaning->remedy, line);
+    }
+    return text.bytes;
+}

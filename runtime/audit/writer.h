@@ -1,0 +1,58 @@
+/*
+ * Writing the audit log (docs/audit.md). Several processes write for one container: the runtime, which
+ * opens the descriptors, and confined helpers, which are handed them. A write neither waits nor fails.
+ * What a sink does not take is counted, and the count is logged as `audit.lost`.
+ *
+ * After audit_adopt a writer needs only these calls, beside memory and the clock: write, sendto, fstat
+ * (newfstatat), pread64, and ftruncate on fds[AUDIT_RECENT] alone.
+ */
+#pragma once
+
+#include "specs/policy.h"
+
+#define AUDIT_VERSION 1
+#define AUDIT_LINE_START "{\"v\":"
+/* In the state folder: what the container sees as /run/agentrt. */
+#define AGENT_FOLDER "agent"
+#define RECENT_DENIALS AGENT_FOLDER "/denials.jsonl"
+
+enum audit_descriptor {
+    AUDIT_FILE,
+    AUDIT_SYSLOG,
+    AUDIT_SOCKET,
+    AUDIT_SINKS,
+    AUDIT_COUNTERS = AUDIT_SINKS, /* mapped by every writer */
+    AUDIT_RECENT,                 /* RECENT_DENIALS */
+    AUDIT_DESCRIPTORS,
+};
+
+struct audit {
+    const char *id;
+    int fds[AUDIT_DESCRIPTORS]; /* any may be -1 */
+    struct audit_counters *counters;
+    const char *problem; /* why a sink could not be opened, if one could not */
+};
+
+#define auto_audit __attribute__((cleanup(audit_close)))
+#define NO_AUDIT ((struct audit){.fds = {-1, -1, -1, -1, -1}})
+
+/*
+ * With the runtime's privilege. `folder` is the container's state folder, or -1 if it never got one. A
+ * sink that cannot be opened is an error only if the settings say that the log is required.
+ */
+must_check int audit_open(struct arena *arena, const char *id, const struct policy_audit *settings,
+                          int folder, struct audit *audit, struct error *err);
+/* In a helper: takes over the `fds` of an audit_open. A number that is not open counts as -1. */
+must_check int audit_adopt(const char *id, const int fds[AUDIT_DESCRIPTORS], struct audit *audit,
+                           struct error *err);
+void audit_close(struct audit *audit);
+
+/*
+ * `fields` is an object, or NULL. Its strings may hold any bytes: they are made printable, and cut if
+ * they are long. For events that a workload can repeat at will, see tally.h.
+ */
+void audit_write(const struct audit *audit, const char *event, const struct json *fields);
+/* Logs the losses of sinks that have not recovered, to those that work. For a container's end. */
+void audit_report_losses(const struct audit *audit);
+/* True for one caller only: the one that is to write the container's `exit`. */
+bool audit_claim_exit(const struct audit *audit);
