@@ -12,6 +12,19 @@ pytest.register_assert_rewrite("harness")
 from harness import lane, rootfs  # noqa: E402
 
 
+def pytest_addoption(parser):
+    parser.addoption("--one-case", action="store_true", help="run only the first case of each parametrised test")
+
+
+@pytest.hookimpl(trylast=True)
+def pytest_collection_modifyitems(config, items):
+    if config.getoption("--one-case"):
+        firsts = {}
+        for item in items:
+            firsts.setdefault(item.nodeid.partition("[")[0], item)
+        items[:] = firsts.values()
+
+
 def pytest_runtest_setup(item):
     if not lane.ISOLATED and not item.get_closest_marker("unprivileged"):
         pytest.skip("starts containers, which needs " + ("root" if os.geteuid() else "tests/run's isolation"))

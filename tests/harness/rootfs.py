@@ -1,4 +1,5 @@
 """A root file system made of a static busybox, with no download."""
+import os
 import shutil
 import subprocess
 
@@ -28,5 +29,9 @@ def make_rootfs(root):
 
 
 def add_probe(root):
+    if "TEST_GUEST" in os.environ:
+        # Compiled beforehand: under emulation that is slow.
+        shutil.copy(os.environ["TEST_GUEST"] + "/probe", root / "bin")
+        return
     source = lane.TESTS / "support/probe.c"
     subprocess.check_call(["cc", "-static", "-O1", "-s", "-Wall", "-Wextra", "-o", root / "bin/probe", source])

@@ -1,0 +1,75 @@
+"""AppArmor, with profiles loaded into the guest's kernel."""
+import os
+import subprocess
+
+import pytest
+
+from harness import lane
+
+PROFILE = "profile secretive flags=(attach_disconnected) { file, signal, unix, deny /etc/secret r, }"
+LABEL = "cat /proc/self/attr/current"
+
+
+def parser(action, profile):
+    files = os.environ["TEST_GUEST"] + "/files"
+    subprocess.run([f"{files}/sbin/apparmor_parser", action, "--skip-cache", "--config-file=/dev/null",
+                    f"--base={files}/etc/apparmor.d"], input=profile, text=True, check=True)
+
+
+@pytest.fixture(scope="module", autouse=True)
+def secretive_profile():
+    parser("--replace", PROFILE)
+
+
+@pytest.fixture
+def shipped_profile():
+    profile = (lane.TESTS.parent / "contrib/apparmor/agentrt").read_text()
+    parser("--replace", profile)
+    yield
+    parser("--remove", profile)
+
+
+def both_ways(runtime, bundle, script):
+    """What the script prints as the container's program, and then through exec."""
+    container = runtime.launch(bundle, f"{script}; echo END; exec sleep 1000")
+    container.wait_for_output("END")
+    return [container.output.removesuffix("END\n").split(), container.sh(script).split()]
+
+
+def test_profile_denies_in_create_and_exec(runtime, bundle):
+    bundle.set("process.apparmorProfile", "secretive").add_file("/etc/secret")
+    seen = both_ways(runtime, bundle, f"{LABEL}; probe open /etc/passwd r; probe open /etc/secret r")
+    assert seen == [["secretive", "(enforce)", "ok", "EACCES"]] * 2
+
+
+def test_exec_can_name_a_profile(bare, bundle):
+    bundle.add_file("/etc/secret")
+    container = bare.launch(bundle)
+    assert container.sh("probe open /etc/secret r") == "ok"
+    assert container.sh("probe open /etc/secret r", flags=["--apparmor", "secretive"]) == "EACCES"
+
+
+def test_nothing_runs_under_a_profile_that_is_not_loaded(bare, bundle):
+    result = bare.run(bundle.set("process.apparmorProfile", "absent").shell("echo ran"))
+    result.error("absent")
+    assert not result.out
+
+
+def test_policy_does_without_its_profile_where_that_is_not_loaded(agentrt, bundle):
+    assert agentrt.sh(bundle, LABEL) == "unconfined"
+
+
+def test_policy_applies_its_profile_unless_the_config_names_one(agentrt, make_bundle, shipped_profile):
+    script = f"{LABEL}; echo >/tmp/file && echo wrote; sleep 9 & kill $! && echo killed"
+    assert both_ways(agentrt, make_bundle(), script) == [["agentrt", "(enforce)", "wrote", "killed"]] * 2
+    assert agentrt.sh(make_bundle().set("process.apparmorProfile", "secretive"), LABEL) == "secretive (enforce)"
+
+
+def test_shipped_profile_holds_with_no_other_defence(bare, bundle, shipped_profile):
+    for capabilities in bundle.process["capabilities"].values():
+        capabilities.append("CAP_SYS_ADMIN")
+    packet_socket = "probe syscall 41 17 2 0"
+    script = (f"probe open /proc/sys/kernel/shmmax w; probe open /proc/sysrq-trigger w; {packet_socket};"
+              "mount -t tmpfs none /tmp 2>/dev/null && echo ok || echo refused")
+    assert bare.sh(bundle, script).split() == ["ok"] * 4
+    assert bare.sh(bundle.set("process.apparmorProfile", "agentrt"), script).split() == ["EACCES"] * 3 + ["refused"]
