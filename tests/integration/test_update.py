@@ -84,3 +84,16 @@ def test_stopped_container(bare, limited):
 def test_rdt_flags_need_a_class(bare, limited):
     bare.create(limited)
     bare("update", "--mem-bw-schema", "MB:0=50", limited.id).error("Intel RDT")
+
+
+def test_policy_keeps_an_update_from_lifting_a_limit(agentrt, limited):
+    agentrt.create(limited)
+    agentrt("update", "--pids-limit", -1, "--memory", -1, limited.id).ok()
+    assert cgroups.read(limited.cgroup, "pids.max") != "max"
+    assert cgroups.memory_limit(limited.cgroup) < 1 << 50
+
+
+def test_policy_moves_the_swap_limit_with_the_memory_limit(agentrt, limited):
+    agentrt.create(limited)
+    agentrt("update", "--memory", "256m", limited.id).ok()
+    assert memory_and_swap(limited.cgroup) == (256 * MIB, 256 * MIB)
