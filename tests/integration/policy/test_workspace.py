@@ -1,0 +1,127 @@
+"""Writable binds: usable by the workload, and no way to run code on the host."""
+import os
+import shutil
+import socket
+import subprocess
+
+import pytest
+
+from harness.policy import use_profile
+from harness.seccomp import probe
+
+OWNER = 4321
+PROTECTED = [".git/config", ".git/hooks/pre-commit", ".vscode/tasks.json", ".claude/settings.json", ".envrc", ".bashrc",
+             "vendor/lib/.git/config", ".git/modules/sub/hooks/post-checkout", "worktree/.git"]
+
+
+def fill(folder, paths, owner=OWNER):
+    for path in paths:
+        (folder / path).parent.mkdir(parents=True, exist_ok=True)
+        (folder / path).write_text("original")
+    subprocess.check_call(["chown", "-hR", f"{owner}:{owner}", folder])
+
+
+@pytest.fixture
+def workspace(tmp, bundle):
+    folder = tmp / "workspace"
+    folder.mkdir(mode=0o700)
+    os.chown(folder, OWNER, OWNER)
+    bundle.bind(folder, "/workspace").set("process.cwd", "/workspace")
+    return folder
+
+
+@pytest.fixture(params=["default", "dev"])
+def profile(request, agentrt):
+    agentrt.flags = ["--profile", request.param]
+    return request.param
+
+
+def test_new_files_belong_to_the_folders_owner(inside, workspace, profile):
+    fill(workspace, ["old"])
+    assert len(set(inside("echo more >>old; touch new; stat -c %u . old new; id -u").split())) == 1
+    assert {(path.stat().st_uid, path.stat().st_gid) for path in workspace.iterdir()} == {(OWNER, OWNER)}
+
+
+def test_dev_cannot_give_a_file_to_another_host_user(agentrt, bundle, workspace):
+    agentrt.flags = ["--profile", "dev"]
+    agentrt.sh(bundle, "touch file; ! chown 1 file 2>&-")
+    assert (workspace / "file").stat().st_uid == OWNER
+
+
+def test_never_maps_no_owner(agentrt, bundle, workspace, tmp):
+    workspace.chmod(0o755)
+    use_profile(agentrt, tmp, mounts={"mapOwner": "never"}).sh(bundle, "! touch file 2>&-")
+
+
+def test_folder_of_roots_is_explained(agentrt, bundle, workspace):
+    os.chown(workspace, 0, 0)
+    agentrt.sh(bundle, "! touch file 2>&-")
+    assert any("/workspace belongs to root" in note and "mapOwner" in note for note in agentrt.explain(bundle)["notes"])
+
+
+def test_always_maps_root_and_forbids_setuid_bits(inside, agentrt, workspace, tmp, profile):
+    os.chown(workspace, 0, 0)
+    use_profile(agentrt, tmp, extends=profile, mounts={"mapOwner": "always"})
+    create = [probe("openat", -100, 0, os.O_CREAT, 0o4755), probe("mknodat", -100, 0, 0o102755), probe("openat2")]
+    script = "touch file; chmod 755 file; chmod 4755 file 2>&-; chmod g+s file 2>&-;" + ";".join(create)
+    assert inside(script).split() == ["EPERM", "EPERM", "ENOSYS"]
+    status = (workspace / "file").stat()
+    assert (status.st_uid, status.st_mode & 0o7777) == (0, 0o755)
+
+
+def test_what_the_host_runs_cannot_be_changed(inside, workspace, profile):
+    fill(workspace, PROTECTED)
+    attempts = [f"echo changed >{path}; rm -f {path}; mv {path} {path}.old" for path in PROTECTED]
+    attempts += [f"mv {folder} moved; rm -rf moved" for folder in (".git", ".git/hooks", ".vscode", "vendor", "vendor/lib")]
+    inside("exec 2>&-;" + ";".join(f"({attempt})" for attempt in attempts) + "; (: >.git/hooks/new); : >.git/index")
+    files = {str(path.relative_to(workspace)): path.read_text() for path in workspace.rglob("*") if path.is_file()}
+    assert files == {**dict.fromkeys(PROTECTED, "original"), ".git/index": ""}
+
+
+def test_linked_hooks_are_protected_at_both_ends(agentrt, bundle, workspace):
+    fill(workspace, ["scripts/hooks/pre-commit", ".git/config"])
+    (workspace / ".git/hooks").symlink_to("../scripts/hooks")
+    agentrt.sh(bundle, "exec 2>&-; rm .git/hooks; mv scripts moved; (echo changed >scripts/hooks/pre-commit); true")
+    assert (workspace / ".git/hooks/pre-commit").read_text() == "original"
+
+
+def test_no_stub_appears(agentrt, bundle, workspace):
+    fill(workspace, [".git/HEAD"])
+    agentrt.sh(bundle, "true")
+    assert [path.name for path in workspace.rglob("*")] == [".git", "HEAD"]
+
+
+def test_operator_protects_more(agentrt, bundle, workspace, tmp):
+    fill(workspace, [".github/workflows/ci.yml", ".github/README"])
+    use_profile(agentrt, tmp, mounts={"protect": [".github/workflows"]})
+    agentrt.sh(bundle, "exec 2>&-; ! touch .github/workflows/new && ! mv .github moved && touch .github/README")
+
+
+@pytest.mark.skipif(not shutil.which("git"), reason="needs git")
+def test_git_still_commits_branches_and_makes_worktrees(agentrt, bundle, workspace):
+    subprocess.check_call(["git", "init", "--quiet", workspace / "new"])
+    (workspace / "new/.git").rename(workspace / ".git")
+    fill(workspace, ["file"])
+    for folder in ("/usr", "/lib", "/lib64"):
+        if os.path.exists(folder):
+            bundle.bind(folder, folder, "ro")
+    bundle.set("process.env", ["PATH=/bin:/usr/bin", "GIT_AUTHOR_NAME=a", "GIT_COMMITTER_NAME=a", "EMAIL=a@example.com"])
+    assert agentrt.sh(bundle, """set -e; git add file; git commit -qm one; git switch -qc topic
+        git worktree add -q tree -b other; git -C tree commit -q --allow-empty -m two; git gc -q
+        git rev-list --all --count; ! git config core.fsmonitor evil 2>&-""") == "2"
+
+
+def test_allowed_socket_can_be_bound(agentrt, bundle, tmp):
+    with socket.socket(socket.AF_UNIX) as server:
+        server.bind(str(tmp / "service.sock"))
+        server.listen()
+        bundle.bind(tmp / "service.sock", "/service.sock")
+        agentrt.run(bundle).refused("control-socket")
+        use_profile(agentrt, tmp, mounts={"allowSockets": [f"{tmp}/*.sock"]}).sh(bundle, "test -S /service.sock")
+
+
+def test_control_socket_cannot_be_allowed(agentrt, bundle, tmp):
+    with socket.socket(socket.AF_UNIX) as mock:
+        mock.bind(str(tmp / "docker.sock"))
+        use_profile(agentrt, tmp, mounts={"allowSockets": [f"{tmp}/*.sock"]})
+        agentrt.run(bundle.bind(tmp / "docker.sock", "/service.sock")).refused("control-socket")

@@ -1,0 +1,79 @@
+"""docs/policy.md says which jobs work under which profile. This runs that table."""
+import json
+import os
+import re
+import subprocess
+from pathlib import Path
+
+import pytest
+from jobs import JOBS
+
+from harness import lane
+from harness.bundle import Bundle, capture
+from harness.leaks import LeakCheck
+from harness.runtime import Runtime
+
+ROOT = Path(os.environ.get("WORKLOADS_ROOT", "/nonexistent"))
+PROFILES = ["default", "dev", "browser"]
+
+
+def documented():
+    rows = re.findall(r"^\| (`.*`) \| (yes|no) \| (yes|no) \| (yes|no) \|",
+                      (lane.TESTS.parent / "docs/policy.md").read_text(), re.MULTILINE)
+    return {(job, profile): answer == "yes" for jobs, *answers in rows for job in re.findall("`(.*?)`", jobs)
+            for profile, answer in zip(PROFILES, answers)}
+
+
+def cases():
+    """browser differs from default in its limits, init and system calls, so it runs the jobs that those touch."""
+    table = documented()
+    for (job, profile), works in table.items():
+        if profile != "browser" or works != table[job, "default"] or job in ("gdb", "apt"):
+            yield pytest.param(job, profile, works, id=f"{profile}-{job}")
+
+
+@pytest.fixture
+def run_job(tmp):
+    runtime = Runtime(lane.BUILD / "agentrt", tmp)
+    bundle = Bundle(tmp)
+    for folder in ("rootfs", "upper", "work", "workspace", "workspace-of-root"):
+        (bundle.path / folder).mkdir()
+    os.chown(bundle.path / "workspace", 4321, 4321)
+    # As under an engine, the root is an overlay, and the cached one stays as it is.
+    layers = f"lowerdir={ROOT},upperdir={bundle.path}/upper,workdir={bundle.path}/work"
+    subprocess.check_call(["mount", "-t", "overlay", "-o", layers, "overlay", bundle.rootfs])
+    check = LeakCheck()
+    bundle.set("linux.seccomp", capture("docker-default")["linux"]["seccomp"]).set("process.cwd", "/workspace")
+    bundle.set("process.env", ["PATH=/usr/local/bin:/usr/sbin:/usr/bin"])
+    bundle.bind(bundle.path / "workspace", "/workspace").bind(bundle.path / "workspace-of-root", "/workspace-of-root")
+
+    def run(job, *flags):
+        if job.startswith("chromium") and not (ROOT / "usr/bin/chromium").exists():
+            pytest.skip("this distribution has no Chromium package")
+        runtime.flags = list(flags)
+        # Pid 1 is no shell, so that only a reaping init reaps.
+        waiter = "import subprocess, sys; sys.exit(subprocess.call(['sh', '-ec', sys.argv[1]]))"
+        return runtime.run(bundle.command("python3", "-c", waiter, "mkdir job; cd job\n" + JOBS[job]))
+
+    yield run
+    leaks = check.finish() + runtime.leftovers()
+    subprocess.check_call(["umount", bundle.rootfs])
+    assert not leaks
+
+
+def test_the_table_lists_every_job():
+    assert {job for job, _ in documented()} == set(JOBS)
+
+
+@pytest.mark.parametrize("job, profile, works", cases())
+def test_job(run_job, job, profile, works):
+    result = run_job(job, "--profile", profile)
+    assert "agentrt:" not in result.err
+    assert (result.code == 0) == works, result
+
+
+@pytest.mark.parametrize("profile", ["default", "dev"])
+def test_mapping_every_owner_opens_a_folder_of_roots(run_job, tmp, profile):
+    policy = tmp / "policy.json"
+    policy.write_text(json.dumps({"version": 1, "profiles": {profile: {"mounts": {"mapOwner": "always"}}}}))
+    run_job("git-in-roots-folder", "--policy", policy, "--profile", profile).ok()
