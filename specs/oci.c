@@ -191,6 +191,11 @@ bool oci_mount_is_bind(const struct oci_mount *mount)
            strings_contain(&mount->options, "rbind");
 }
 
+const char *oci_mount_place(struct arena *arena, const struct oci_mount *mount)
+{
+    return mount->place ? mount->place : arena_format(arena, "mounts[%s]", mount->destination);
+}
+
 struct oci_mount *oci_mount_find(const struct oci_config *config, const char *destination)
 {
     for (size_t i = config->mounts.count; i-- > 0;)

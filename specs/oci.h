@@ -15,6 +15,7 @@ struct oci_mount {
     const char *destination, *type, *source;
     struct strings options;
     struct oci_id_mappings uid_mappings, gid_mappings;
+    const char *place; /* "mounts[7]": where the bundle had it, however the list changes. NULL if added */
 };
 
 struct oci_hook {
@@ -139,6 +140,8 @@ struct oci_namespace *oci_namespace_find(const struct oci_config *config, const 
 bool oci_namespace_is_new(const struct oci_config *config, const char *type);
 
 bool oci_mount_is_bind(const struct oci_mount *mount);
+/* For messages: its place in the bundle, or "mounts[DESTINATION]". */
+const char *oci_mount_place(struct arena *arena, const struct oci_mount *mount);
 /* The last mount at exactly this destination, or NULL. */
 struct oci_mount *oci_mount_find(const struct oci_config *config, const char *destination);
 

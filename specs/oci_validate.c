@@ -20,6 +20,7 @@ static void normalise(struct arena *arena, const char *bundle, struct oci_config
     list_each (entry, linux->namespaces)
         unset_if_empty(&entry->path);
     list_each (mount, config->mounts) {
+        mount->place = arena_format(arena, "mounts[%zu]", list_index(config->mounts, mount));
         unset_if_empty(&mount->source);
         unset_if_empty(&mount->type);
         if (*mount->destination)

@@ -94,8 +94,7 @@ int rootfs_plan(struct rootfs *rootfs, struct sources *sources, int user_namespa
 
     list_each (mount, config->mounts)
         if (plan_mount(rootfs, sources, mount, user_namespace, err) < 0)
-            return error_context(err, "mounts[%zu] at %s", list_index(config->mounts, mount),
-                                 mount->destination);
+            return error_context(err, "%s at %s", oci_mount_place(rootfs->arena, mount), mount->destination);
     return 0;
 }
 

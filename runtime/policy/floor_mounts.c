@@ -125,7 +125,10 @@ static void judge_source(const struct showing *showing)
         judge_places(showing, &source->names) || judge_control_sockets(showing, &source->shown) ||
         judge_places(showing, &source->shown) || judge_other_sockets(showing))
         return;
-    if (source->is_kernel_interface)
+    /* /etc/localtime is a link out of /etc, and changing its target changes the host all the same. */
+    if (showing->use == USE_WRITE && path_below(path_clean(showing->verdict->arena, source->path), "/etc"))
+        refuse_exposure(showing, "the host's /etc");
+    else if (source->is_kernel_interface)
         refuse_exposure(showing, "the host's kernel interfaces");
     else if (source->credential_folder)
         refuse_exposure(showing, arena_format(showing->verdict->arena, "the credentials in its %s",

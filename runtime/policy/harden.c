@@ -31,11 +31,6 @@ bool config_covers(const struct oci_config *config, const char *path)
     return false;
 }
 
-static const char *mount_path(struct arena *arena, const struct oci_mount *mount, const char *member)
-{
-    return arena_format(arena, "mounts[%s]%s", mount->destination, member);
-}
-
 void require_options(struct verdict *verdict, const char *rule, struct oci_mount *mount, const char *options)
 {
     struct arena *arena = verdict->arena;
@@ -44,6 +39,10 @@ void require_options(struct verdict *verdict, const char *rule, struct oci_mount
         /* Of two options that disagree the later counts, so what matters is whether this one changes
          * anything. */
         struct mount_options before = mount_options_parse(arena, &mount->options);
+        if ((before.tree.attr_clr | before.tree.attr_set) &
+            mount_options_parse(arena, &(struct strings){option, 1, 0}).own.attr_set)
+            *option =
+                arena_format(arena, "r%s", *option); /* only the recursive form outranks a recursive one */
         strings_add(arena, &mount->options, *option);
         struct mount_options after = mount_options_parse(arena, &mount->options);
         if (before.own.attr_set == after.own.attr_set && before.tree.attr_set == after.tree.attr_set &&
@@ -56,7 +55,7 @@ void require_options(struct verdict *verdict, const char *rule, struct oci_mount
     if (added.count == 0)
         return;
     struct strings original = {mount->options.items, mount->options.count - added.count, 0};
-    verdict_change(verdict, rule, mount_path(arena, mount, ".options"),
+    verdict_change(verdict, rule, arena_format(arena, "%s.options", oci_mount_place(arena, mount)),
                    shape_encode(arena, &strings_shape, &original),
                    shape_encode(arena, &strings_shape, &mount->options));
 }
@@ -65,7 +64,7 @@ void insert_mount(struct verdict *verdict, const char *rule, struct oci_config *
                   struct oci_mount mount)
 {
     *list_insert(verdict->arena, &config->mounts, index) = mount;
-    verdict_change(verdict, rule, mount_path(verdict->arena, &mount, ""), NULL,
+    verdict_change(verdict, rule, oci_mount_place(verdict->arena, &mount), NULL,
                    shape_encode(verdict->arena, &oci_mount_shape, &mount));
 }
 
@@ -164,7 +163,6 @@ void harden(struct verdict *verdict, const struct facts *facts, struct oci_confi
     replace_sys_bind(verdict, config);
     floor_judge(verdict, facts, config);
 
-    /* From here on the config's mounts move, so changes name them by destination. */
     uint32_t asked_uid = config->process.user.uid;
     harden_identity(verdict, facts, config);
     harden_root(verdict, config);

@@ -67,7 +67,7 @@ static void map_owner(struct verdict *verdict, const struct facts *facts, const 
     /* A setuid bit set in here would be root's on the host, whatever this mount's options. */
     verdict->terms.forbids_setuid_bits |= status->st_uid == 0 || status->st_gid == 0;
     require_options(verdict, "map-owner", mount, "x-agentrt.try-idmap");
-    verdict_change(verdict, "map-owner", arena_format(arena, "mounts[%s].owner", mount->destination),
+    verdict_change(verdict, "map-owner", arena_format(arena, "%s.uidMappings", oci_mount_place(arena, mount)),
                    json_unsigned(arena, status->st_uid), json_unsigned(arena, config->process.user.uid));
 }
 
@@ -125,8 +125,7 @@ void harden_binds(struct verdict *verdict, const struct facts *facts, struct oci
         struct oci_mount *mount = &config->mounts.items[i];
         if (verdict->terms.profile.keep_kubernetes_token || !is_kubernetes_token(mount))
             continue;
-        verdict_change(verdict, "kubernetes-token",
-                       arena_format(verdict->arena, "mounts[%s]", mount->destination),
+        verdict_change(verdict, "kubernetes-token", oci_mount_place(verdict->arena, mount),
                        shape_encode(verdict->arena, &oci_mount_shape, mount), NULL);
         list_remove(&config->mounts, i);
     }

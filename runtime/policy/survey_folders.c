@@ -115,6 +115,17 @@ static bool is_git_control_file(const struct entry *entry)
     return in_repository && text_is_one_of(name, "hooks config config.worktree commondir");
 }
 
+/* If links lead elsewhere in the bind, the host runs what is there. */
+static void add_sensitive(struct arena *arena, int folder, const char *path, struct source_facts *facts)
+{
+    add_once(arena, &facts->sensitive, path);
+    auto_close int target = fd_open(folder, path, O_PATH, RESOLVE_BENEATH);
+    const char *name = target < 0 ? NULL : fd_path(arena, target);
+    const char *below = name ? path_below(name, facts->names.items[0]) : NULL;
+    if (!text_is_empty(below))
+        add_once(arena, &facts->sensitive, below);
+}
+
 static void find_sensitive_files(const struct survey *survey, int folder, const struct entries *entries,
                                  struct source_facts *facts)
 {
@@ -125,10 +136,10 @@ static void find_sensitive_files(const struct survey *survey, int folder, const 
         strings_add(survey->arena, &candidates, path_clean(survey->arena, *path) + 1);
     list_each (path, candidates)
         if (exists(folder, *path))
-            add_once(survey->arena, &facts->sensitive, *path);
+            add_sensitive(survey->arena, folder, *path, facts);
     list_each (entry, *entries)
         if (mounts->protect_defaults && is_git_control_file(entry))
-            add_once(survey->arena, &facts->sensitive, entry->path);
+            add_sensitive(survey->arena, folder, entry->path, facts);
 }
 
 void survey_bound_folder(const struct survey *survey, int folder, struct source_facts *facts)

@@ -68,9 +68,10 @@ def test_harmless_source(agentrt, config_only, source):
     assert agentrt.refusals(config_only.bind(source, "/x", "ro")) == set()
 
 
-def test_harmless_host_file_must_be_read_only(agentrt, config_only):
-    assert agentrt.refusals(config_only.bind("/etc/passwd", "/x", "ro")) == set()
-    assert agentrt.refusals(config_only.bind("/etc/passwd", "/y")) == {"host-path"}
+@pytest.mark.parametrize("path", ["/etc/passwd", "/etc/localtime"])
+def test_harmless_host_file_must_be_read_only(agentrt, config_only, path):
+    assert agentrt.refusals(config_only.bind(path, "/x", "ro")) == set()
+    assert agentrt.refusals(config_only.bind(path, "/y")) == {"host-path"}
 
 
 @pytest.mark.parametrize("name", """
