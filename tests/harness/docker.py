@@ -64,7 +64,9 @@ class Docker:
 
         settings = {"hosts": [self.client[2]], "containerd": str(socket), "cgroup-parent": lane.CGROUP,
                     "exec-opts": ["native.cgroupdriver=cgroupfs"],
-                    "runtimes": {"agentrt": {"path": str(lane.BUILD / "agentrt")}}}
+                    "runtimes": {"agentrt": {"path": str(lane.BUILD / "agentrt")},
+                                 "agentrt-dev": {"path": str(lane.BUILD / "agentrt"),
+                                                 "runtimeArgs": ["--profile", "dev"]}}}
         # Old daemons lower their OOM score by default, which a confined test host may not.
         if "--oom-score-adjust" in command.run([_installed("dockerd"), "--help"]).out:
             settings["oom-score-adjust"] = 0

@@ -89,7 +89,7 @@ def example_of(schema):
         return [example_of(schema["items"])]
     if "properties" in schema:
         return {key: example_of(member) for key, member in schema["properties"].items()}
-    return {"object": lambda: {"example": example_of(schema["additionalProperties"])}, "boolean": bool}[schema["type"]]()
+    return False if schema["type"] == "boolean" else {"example": example_of(schema["additionalProperties"])}
 
 
 def members(document, path=()):

@@ -82,12 +82,13 @@ def test_dev_root_is_writable_and_thrown_away(dev, bundle, tmp, host_mount, on_o
     if on_overlay:
         for name in ("upper", "work", "merged"):
             (tmp / name).mkdir()
-        host_mount("-t", "overlay", "-o", f"lowerdir={image},upperdir={tmp}/upper,workdir={tmp}/work", "x", tmp / "merged")
+        layers = f"lowerdir={image},upperdir={tmp}/upper,workdir={tmp}/work"
+        host_mount("-t", "overlay", "-o", layers, "overlay", tmp / "merged")
         bundle.set("root.path", str(tmp / "merged"))
     before = sorted(image.rglob("*"))
     container = dev.launch(bundle)
     container.sh("echo new >>/opt/tool/private; chown 33:33 /opt/tool/private; mv /opt/tool /opt/moved; rm /bin/ls")
-    assert container.sh("stat -c %u:%g /opt/moved/private /bin; cat /opt/moved/private").split() == ["33:33", "0:0", "oldnew"]
+    assert container.sh("stat -c %u:%g /opt/moved/private /bin; cat /opt/moved/private") == "33:33\n0:0\noldnew"
     assert sorted(image.rglob("*")) == before
     assert (image / "opt/tool/private").read_text() == "old"
 
@@ -160,7 +161,8 @@ def test_landlock_holds_when_the_mount_flags_do_not(agentrt, bundle, through):
     os.chown(bundle.add_file("/opt/file"), 1000, 1000)
     script = "until grep -q ' / / rw\\|rootfs / rw' /proc/self/mountinfo; do sleep 0.05; done; probe open /opt/file w"
     container = agentrt.launch(bundle, script + "; exec sleep 1000")
-    subprocess.check_call(["nsenter", "--mount", "--target", str(container.pid), "/bin/mount", "-o", "remount,bind,rw", "x", "/"])
+    subprocess.check_call(["nsenter", "--mount", "--target", str(container.pid),
+                           "/bin/mount", "-o", "remount,bind,rw", "x", "/"])
     if through == "init":
         container.wait_for_output("\n")
     assert (container.output.strip() if through == "init" else container.sh(script)) == "EACCES"

@@ -72,7 +72,8 @@ def test_always_maps_root_and_forbids_setuid_bits(inside, agentrt, workspace, tm
 def test_what_the_host_runs_cannot_be_changed(inside, workspace, profile):
     fill(workspace, PROTECTED)
     attempts = [f"echo changed >{path}; rm -f {path}; mv {path} {path}.old" for path in PROTECTED]
-    attempts += [f"mv {folder} moved; rm -rf moved" for folder in (".git", ".git/hooks", ".vscode", "vendor", "vendor/lib")]
+    attempts += [f"mv {folder} moved; rm -rf moved"
+                 for folder in (".git", ".git/hooks", ".vscode", "vendor", "vendor/lib")]
     inside("exec 2>&-;" + ";".join(f"({attempt})" for attempt in attempts) + "; (: >.git/hooks/new); : >.git/index")
     files = {str(path.relative_to(workspace)): path.read_text() for path in workspace.rglob("*") if path.is_file()}
     assert files == {**dict.fromkeys(PROTECTED, "original"), ".git/index": ""}
@@ -105,7 +106,7 @@ def test_git_still_commits_branches_and_makes_worktrees(agentrt, bundle, workspa
     for folder in ("/usr", "/lib", "/lib64"):
         if os.path.exists(folder):
             bundle.bind(folder, folder, "ro")
-    bundle.set("process.env", ["PATH=/bin:/usr/bin", "GIT_AUTHOR_NAME=a", "GIT_COMMITTER_NAME=a", "EMAIL=a@example.com"])
+    bundle.set("process.env", ["PATH=/usr/bin", "GIT_AUTHOR_NAME=a", "GIT_COMMITTER_NAME=a", "EMAIL=a@example.com"])
     assert agentrt.sh(bundle, """set -e; git add file; git commit -qm one; git switch -qc topic
         git worktree add -q tree -b other; git -C tree commit -q --allow-empty -m two; git gc -q
         git rev-list --all --count; ! git config core.fsmonitor evil 2>&-""") == "2"
