@@ -126,7 +126,6 @@ static int await_start(struct launch *launch, struct error *err)
     if (TEMP_FAILURE_RETRY(read(launch->start_fifo, &byte, 1)) != 1)
         return error_errno(err, "wait for start");
     close(launch->start_fifo);
-    launch->state.status = "created";
     return hooks_run("startContainer", &launch->config->hooks.start_container, &launch->state,
                      launch->environment, err);
 }

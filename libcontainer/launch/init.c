@@ -39,6 +39,11 @@ static int finish_namespaces(struct launch *launch, struct error *err)
     return flags & CLONE_NEWNET ? loopback_up(err) : 0;
 }
 
+static int open_sources(struct launch *launch, struct error *err)
+{
+    return rootfs_open_sources(&launch->rootfs, err);
+}
+
 static int attach_root(struct launch *launch, struct error *err)
 {
     umask(0); /* every mode from here on is meant exactly */
@@ -72,6 +77,7 @@ static int run_hooks(struct launch *launch, struct error *err)
     umask(022);
     if (fchdir(launch->rootfs.root) < 0)
         return error_errno(err, "enter the root");
+    launch->state.status = "created";
     return hooks_run("createContainer", &launch->config->hooks.create_container, &launch->state, NULL, err);
 }
 
@@ -112,8 +118,9 @@ static const struct child_step init_steps[] = {
     {"turn non-dumpable", child_hide},
     {"start session", child_new_session},
     /* As the caller still, who may be the only one to reach the bundle. */
-    {"attach root", attach_root},
+    {"open sources", open_sources},
     {"take namespace ids", child_take_namespace_ids},
+    {"attach root", attach_root},
     {"mount", mount_all},
     {"make devices", make_devices},
     {"set host name", set_names},

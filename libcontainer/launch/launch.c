@@ -65,6 +65,22 @@ static int plan_confinement(struct launch *launch, int cache, struct error *err)
                         &launch->filters, err);
 }
 
+/* The kernel's own errors for these would come later, and name neither cause nor cure. */
+static int check_ids(const struct launch *launch, struct error *err)
+{
+    if (geteuid() != 0 && !oci_namespace_find(launch->config, "user"))
+        return error_set(err, "linux.namespaces: without root, a container needs a \"user\" entry; "
+                              "start from the config that \"spec --rootless\" writes");
+    struct id_maps maps = config_maps(launch);
+    const struct oci_user *user = &launch->process->user;
+    uint32_t outside;
+    if (oci_namespace_is_new(launch->config, "user") &&
+        !(oci_id_to_host(&maps.uids, user->uid, &outside) && oci_id_to_host(&maps.gids, user->gid, &outside)))
+        return error_set(err, "process.user: %u:%u has no ids in the user namespace; map them", user->uid,
+                         user->gid);
+    return 0;
+}
+
 int launch_plan_init(struct launch *launch, struct sources *sources, int cache, struct error *err)
 {
     struct namespaces *namespaces = &launch->namespaces;
@@ -72,7 +88,8 @@ int launch_plan_init(struct launch *launch, struct sources *sources, int cache, 
     if (!oci_namespace_find(launch->config, "mount"))
         return error_set(
             err, "linux.namespaces: a container needs a \"mount\" entry, or its mounts would be the host's");
-    if (sysctl_check(launch->config, namespaces, err) < 0 || plan_confinement(launch, cache, err) < 0)
+    if (check_ids(launch, err) < 0 || sysctl_check(launch->config, namespaces, err) < 0 ||
+        plan_confinement(launch, cache, err) < 0)
         return -1;
 
     int user_namespace = namespaces->joined[namespace_kind("user") - namespace_kinds];

@@ -5,6 +5,7 @@
 
 #include "libcontainer/base/fd.h"
 #include "libcontainer/base/file.h"
+#include "libcontainer/rootfs/binds.h"
 #include "libcontainer/rootfs/filesystem.h"
 #include "libcontainer/rootfs/resolve.h"
 
@@ -51,19 +52,6 @@ static int open_target(struct rootfs *rootfs, const struct planned_mount *planne
     return fd_take(&target);
 }
 
-static int attach_bind(struct planned_mount *planned, int target, struct error *err)
-{
-    if (planned->mount < 0) {
-        auto_close int source = source_reopen(planned->source, err);
-        if (source < 0)
-            return -1;
-        planned->mount = mount_clone(source, planned->options.behaviour & MOUNT_RECURSIVE);
-    }
-    if (planned->mount < 0 || mount_attach(planned->mount, target) < 0)
-        return error_errno(err, "bind %s", planned->source->path);
-    return fd_take(&planned->mount);
-}
-
 static int set_attributes(int mount, const struct mount_options *options, struct error *err)
 {
     struct mount_attr own = options->own, own_propagation = {.propagation = own.propagation};
@@ -107,7 +95,7 @@ static int mount_one(struct rootfs *rootfs, struct planned_mount *planned, struc
     if (target < 0)
         return -1;
     auto_close int mount =
-        planned->source ? attach_bind(planned, target, err) : filesystem_attach(rootfs, planned, target, err);
+        planned->source ? bind_attach(planned, target, err) : filesystem_attach(rootfs, planned, target, err);
     if (mount < 0)
         return -1;
 

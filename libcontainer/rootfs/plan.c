@@ -76,7 +76,7 @@ static int plan_mount(struct rootfs *rootfs, struct sources *sources, const stru
 int rootfs_plan(struct rootfs *rootfs, struct sources *sources, int user_namespace, struct error *err)
 {
     const struct oci_config *config = rootfs->config;
-    rootfs->root = rootfs->dev = -1;
+    rootfs->root_place = rootfs->root = rootfs->dev = -1;
     if (config->linux.rootfs_propagation &&
         names_lookup(mount_propagations, config->linux.rootfs_propagation, "linux.rootfsPropagation",
                      &rootfs->propagation, err) < 0)
@@ -87,7 +87,8 @@ int rootfs_plan(struct rootfs *rootfs, struct sources *sources, int user_namespa
         return error_context(err, "root.path");
     if (!S_ISDIR(rootfs->root_source->status.st_mode))
         return error_code(err, ENOTDIR, "root.path: %s", config->root.path);
-    if (rootfs->extras.disposable_root_size &&
+    /* Where the config brings the user namespace, the image's owners already suit it. */
+    if (rootfs->extras.disposable_root_size && rootfs->owners.uids.count &&
         overlay_clone_layers(rootfs->arena, rootfs->root_source->fd, user_namespace, &rootfs->root_layers,
                              err) < 0)
         return error_context(err, "root.path");

@@ -4,6 +4,7 @@
 
 #include "libcontainer/base/fd.h"
 #include "libcontainer/base/file.h"
+#include "libcontainer/rootfs/binds.h"
 #include "libcontainer/rootfs/filesystem.h"
 #include "libcontainer/rootfs/overlay.h"
 
@@ -21,22 +22,34 @@ static int attach_disposable(struct rootfs *rootfs, int folder, struct error *er
     return rootfs->root < 0 ? -1 : 0;
 }
 
-int rootfs_attach_root(struct rootfs *rootfs, struct error *err)
+int rootfs_open_sources(struct rootfs *rootfs, struct error *err)
 {
     /* From here on nothing that we mount reaches the host. Binds meant to be shared were cloned before. */
     unsigned long detached = rootfs->propagation & MS_PRIVATE ? MS_PRIVATE : MS_SLAVE;
     if (syscall(SYS_mount, NULL, "/", NULL, detached | MS_REC, NULL) < 0)
         return error_errno(err, "stop propagation to the host");
 
-    auto_close int folder = source_reopen(rootfs->root_source, err);
-    if (folder < 0)
+    if ((rootfs->root_place = source_reopen(rootfs->root_source, err)) < 0)
         return error_context(err, "root.path");
-    if (rootfs->root_layers.count)
-        return attach_disposable(rootfs, folder, err);
-    rootfs->root = mount_clone(folder, !rootfs->extras.omit_root_submounts);
-    if (rootfs->root < 0 || mount_attach(rootfs->root, folder) < 0)
+    /* Later, a bind of a folder above the root would bring a copy of /proc with no masks. */
+    return binds_clone_remaining(rootfs, err);
+}
+
+int rootfs_attach_root(struct rootfs *rootfs, struct error *err)
+{
+    auto_close int place = fd_take(&rootfs->root_place);
+    bool is_disposable = rootfs->extras.disposable_root_size;
+    auto_close int clone = -1;
+    if (!rootfs->root_layers.count && (clone = mount_clone(place, !rootfs->extras.omit_root_submounts)) < 0)
         return error_errno(err, "root.path: bind %s", rootfs->root_source->path);
-    return 0;
+    if (binds_park(rootfs, place, err) < 0)
+        return -1;
+    if (is_disposable && clone >= 0)
+        *list_add(rootfs->arena, &rootfs->root_layers) = fd_take(&clone);
+    if (is_disposable)
+        return attach_disposable(rootfs, place, err);
+    rootfs->root = fd_take(&clone);
+    return mount_attach(rootfs->root, place) < 0 ? error_errno(err, "root.path: attach") : 0;
 }
 
 int rootfs_pivot(struct rootfs *rootfs, struct error *err)

@@ -23,6 +23,7 @@ struct planned_mount {
     struct mount_options options;
     const struct source *source; /* of a bind */
     int mount;                   /* a bind that the runtime could clone already, or -1 */
+    bool is_parked;
 };
 
 struct descriptors LIST_OF(int);
@@ -49,6 +50,7 @@ struct rootfs {
     struct descriptors root_layers; /* of a disposable root, topmost first */
 
     /* Held while building. */
+    int root_place; /* the host's folder, which the root covers */
     int root, dev;
     struct descriptors later_readonly;
     struct LIST_OF(struct vital_mount) vital_mounts;
@@ -60,6 +62,7 @@ must_check int rootfs_plan(struct rootfs *rootfs, struct sources *sources, int u
 void rootfs_close(struct rootfs *rootfs);
 
 /* In the container's init, in this order. */
+must_check int rootfs_open_sources(struct rootfs *rootfs, struct error *err);
 must_check int rootfs_attach_root(struct rootfs *rootfs, struct error *err);
 must_check int rootfs_mount_all(struct rootfs *rootfs, struct error *err);
 must_check int rootfs_make_devices(struct rootfs *rootfs, struct error *err);

@@ -165,7 +165,8 @@ int seccomp_compile(struct arena *arena, const struct oci_seccomp *profile, bool
         if (names_lookup(seccomp_architectures, *name, "architectures", &architecture, err) < 0)
             return -1;
         int result = native_only ? -EEXIST : seccomp_arch_add(filter, (uint32_t)architecture);
-        if (result < 0 && result != -EEXIST)
+        /* EDOM is for the other byte order, whose programs this kernel cannot run. */
+        if (result < 0 && result != -EEXIST && result != -EDOM)
             return error_code(err, -result, "architectures: add %s", *name);
         if (result == 0 && denies_by_default)
             add_enosys_prelude(arena, profile, (uint32_t)architecture, program);

@@ -45,8 +45,7 @@ static int admit(struct creation *creation, struct error *err)
             "--no-pivot leaves the host's mounts beneath the container; move the host's root off the ramdisk");
     if (verdict_check(verdict, err) < 0)
         return -1;
-    list_each (warning, verdict->warnings)
-        log_warning("%s", *warning);
+    creation->warnings = verdict->warnings;
 
     confine(launch, &verdict->terms);
     launch->rootfs.extras = verdict->rootfs;

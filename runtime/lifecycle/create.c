@@ -144,9 +144,12 @@ static int move_interfaces(struct creation *creation, struct error *err)
 static int run_hooks(struct creation *creation, struct error *err)
 {
     const struct oci_hooks *hooks = &creation->config.hooks;
-    if (hooks_run("prestart", &hooks->prestart, &creation->launch.state, NULL, err) < 0)
+    /* By the spec, "creating" ends once the environment exists, which is before any hook. */
+    struct oci_state state = creation->launch.state;
+    state.status = container_status_name(STATUS_CREATED);
+    if (hooks_run("prestart", &hooks->prestart, &state, NULL, err) < 0)
         return -1;
-    return hooks_run("createRuntime", &hooks->create_runtime, &creation->launch.state, NULL, err);
+    return hooks_run("createRuntime", &hooks->create_runtime, &state, NULL, err);
 }
 
 static int await_ready(struct creation *creation, struct error *err)
@@ -166,6 +169,8 @@ static int hand_over(struct creation *creation, struct error *err)
 {
     if (handover_finish(&creation->handover, &creation->launch, err) < 0)
         return -1;
+    list_each (warning, creation->warnings)
+        log_warning("%s", *warning);
     return launch_proceed(&creation->launch, err);
 }
 

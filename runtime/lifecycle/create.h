@@ -14,6 +14,7 @@ struct creation {
     struct sources sources;
     struct container container;
     struct launch launch;
+    struct strings warnings;     /* held back until the end, so that a failure gives its error alone */
     struct admission *admission; /* the guard's own */
 };
 

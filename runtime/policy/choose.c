@@ -62,4 +62,9 @@ void choose_profile(struct verdict *verdict, const struct policy *policy, const 
         verdict_refuse(verdict, "profile", "--profile", "%s", err.message);
     else
         shorten_time_limit(verdict, string_map_get(annotations, TIMEOUT_ANNOTATION));
+
+    const char *keys[] = {"memory", "cpus", "pids"};
+    array_each (key, keys)
+        if (policy_sets_limit(policy, terms->profile_name, *key))
+            strings_add(verdict->arena, &verdict->demanded_limits, *key);
 }

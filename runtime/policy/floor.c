@@ -19,6 +19,12 @@ bool floor_forbids_capability(int number)
 
 void floor_judge_process(struct verdict *verdict, const struct oci_process *process)
 {
+    if (process->scheduler &&
+        text_is_one_of(process->scheduler->policy, "SCHED_FIFO SCHED_RR SCHED_DEADLINE"))
+        verdict_refuse(
+            verdict, "privileged", "process.scheduler",
+            "process.scheduler asks for %s, which runs ahead of the host's processes and outside the CPU limit; use SCHED_OTHER",
+            process->scheduler->policy);
     const struct oci_capabilities *asked = process->capabilities;
     if (!asked)
         return;

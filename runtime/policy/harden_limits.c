@@ -7,6 +7,7 @@
 
 #define USUAL_PERIOD 100000
 #define SMALLEST_QUOTA 1000
+#define GET_A_CGROUP "use cgroup v2 with delegation (systemd-run --user --scope -p Delegate=yes)"
 
 struct limit {
     const char *path, *key, *flag;
@@ -30,7 +31,13 @@ static void apply(struct verdict *verdict, const struct limit *limit, bool fill,
 {
     uint64_t usual = limit->usual ? limit->usual : limit->ceiling;
     bool is_open = limit->value->is_set ? limit->value->value < 0 : fill;
-    if (is_open && usual && !limit->is_possible)
+    if (is_open && usual && !limit->is_possible && strings_contain(&verdict->demanded_limits, limit->key))
+        verdict_refuse(
+            verdict, "profile", limit->path,
+            "limits.%s of the profile %s cannot be enforced, because this user has no cgroup for it; "
+            "remove it from the policy file, or " GET_A_CGROUP,
+            limit->key, verdict->terms.profile_name);
+    else if (is_open && usual && !limit->is_possible)
         strings_add(verdict->arena, impossible, limit->key);
     else if (is_open && usual)
         set(verdict, limit->path, limit->value, (int64_t)usual);
@@ -106,7 +113,7 @@ static void apply_all(struct verdict *verdict, const struct facts *facts, struct
             arena, &verdict->warnings,
             arena_format(
                 arena,
-                "the profile's limits on %s are not enforced, because this user has no cgroup for them; use cgroup v2 with delegation (systemd-run --user --scope -p Delegate=yes)",
+                "the profile's limits on %s are not enforced, because this user has no cgroup for them; " GET_A_CGROUP,
                 strings_join(arena, &impossible, ", ")));
 
     if (resources->cpu.quota.is_set && resources->cpu.quota.value > 0)

@@ -67,6 +67,13 @@ static int apply_builtin(struct arena *arena, const char *name, struct profile *
                        DIALECT_TYPED, profile, err);
 }
 
+/* A profile of the file with a built-in name adjusts the built-in one. */
+static const char *parent_of(const struct json *json, const char *name)
+{
+    const char *parent = json_member_string(json, "extends");
+    return parent ? parent : builtin_profile(name) ? name : "default";
+}
+
 static int apply(struct arena *arena, const struct policy *policy, const char *name, int depth,
                  struct profile *profile, struct error *err)
 {
@@ -74,11 +81,7 @@ static int apply(struct arena *arena, const struct policy *policy, const char *n
     if (!json)
         return apply_builtin(arena, name, profile, err);
 
-    /* A profile of the file with a built-in name adjusts the built-in one. */
-    const char *path = arena_format(arena, "profiles.%s", name),
-               *parent = json_member_string(json, "extends");
-    if (!parent)
-        parent = builtin_profile(name) ? name : "default";
+    const char *path = arena_format(arena, "profiles.%s", name), *parent = parent_of(json, name);
     const struct json *extends = json_member(json, "extends");
     bool adjusts_builtin = text_is(parent, name) && builtin_profile(name);
     if (depth == MAX_INHERITANCE)
@@ -147,6 +150,18 @@ int policy_profile(struct arena *arena, const struct policy *policy, const char 
         return locate(arena, policy, file_profile(policy, name), arena_format(arena, "profiles.%s", name),
                       err);
     return 0;
+}
+
+bool policy_sets_limit(const struct policy *policy, const char *name, const char *key)
+{
+    const struct json *json = file_profile(policy, name);
+    if (!json)
+        return false;
+    const struct json *sections[] = {json_member(json, "limits"), json_member(json, "ceilings")};
+    array_each (section, sections)
+        if (*section && json_member(*section, key))
+            return true;
+    return !text_is(parent_of(json, name), name) && policy_sets_limit(policy, parent_of(json, name), key);
 }
 
 static int check_profile_name(const char *name, struct error *err)

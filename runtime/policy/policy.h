@@ -21,6 +21,8 @@ struct strings policy_profile_names(struct arena *arena, const struct policy *po
 /* With all that it inherits filled in, and host groups spelt out. */
 must_check int policy_profile(struct arena *arena, const struct policy *policy, const char *name,
                               struct profile *profile, struct error *err);
+/* Whether the file, and not a built-in profile, gives the profile this limit or its ceiling. */
+bool policy_sets_limit(const struct policy *policy, const char *name, const char *key);
 
 /* Where the audit log is. */
 const char *policy_audit_path(struct arena *arena, const struct policy *policy, bool is_rootless);

@@ -27,7 +27,7 @@ struct terms {
     const char *profile_name;
     struct profile profile;
     struct policy_audit audit; /* with its path filled in */
-    bool forbids_setuid_bits; /* because a folder of root's is mapped to the workload */
+    bool forbids_setuid_bits;  /* because a folder of root's is mapped to the workload */
 };
 
 extern const struct shape terms_shape;
@@ -35,6 +35,7 @@ extern const struct shape terms_shape;
 struct verdict {
     struct arena *arena;
     struct terms terms;
+    struct strings demanded_limits; /* keys of those that the operator set, which must be enforced */
     struct changes changes;
     struct refusals refusals;
     struct strings notes;    /* for explain */

@@ -1,0 +1,61 @@
+#include "libcontainer/rootfs/binds.h"
+
+#include "libcontainer/base/fd.h"
+#include "libcontainer/base/file.h"
+#include "libcontainer/rootfs/filesystem.h"
+#include "libcontainer/rootfs/resolve.h"
+
+int binds_clone_remaining(struct rootfs *rootfs, struct error *err)
+{
+    list_each (planned, rootfs->mounts) {
+        if (!planned->source || planned->mount >= 0)
+            continue;
+        auto_close int source = source_reopen(planned->source, err);
+        if (source < 0)
+            return -1;
+        planned->mount = mount_clone(source, planned->options.behaviour & MOUNT_RECURSIVE);
+        if (planned->mount < 0)
+            return error_errno(err, "bind %s", planned->source->path);
+    }
+    return 0;
+}
+
+/*
+ * Since Linux 6.8 mountinfo lists mounts by age, and its readers take a later line to cover an earlier
+ * one. So each bind is cloned once more in its turn, which the kernel allows only from an attached mount.
+ */
+int binds_park(struct rootfs *rootfs, int place, struct error *err)
+{
+    /* These are peers of the host's mounts, which would be unmounted along with the tmpfs. */
+    if (rootfs->propagation & MS_SHARED)
+        return 0;
+    auto_close int tmpfs = -1;
+    list_each (planned, rootfs->mounts) {
+        if (!planned->source)
+            continue;
+        if (tmpfs < 0) {
+            if ((tmpfs = filesystem_new_tmpfs(rootfs, "mode=700", 0, err)) < 0)
+                return -1;
+            if (mount_attach(tmpfs, place) < 0)
+                return error_errno(err, "attach a tmpfs for the binds");
+        }
+        const char *name = arena_format(rootfs->arena, "/%zu", list_index(rootfs->mounts, planned));
+        mode_t type = S_ISDIR(planned->source->status.st_mode) ? S_IFDIR : S_IFREG;
+        auto_close int spot = root_create(tmpfs, name, type, err);
+        if (spot < 0)
+            return -1;
+        if (mount_attach(planned->mount, spot) < 0)
+            return error_errno(err, "bind %s", planned->source->path);
+        planned->is_parked = true;
+    }
+    return 0;
+}
+
+int bind_attach(struct planned_mount *planned, int target, struct error *err)
+{
+    auto_close int held = fd_take(&planned->mount);
+    auto_close int mount = planned->is_parked ? mount_clone(held, true) : fd_take(&held);
+    if (mount < 0 || mount_attach(mount, target) < 0)
+        return error_errno(err, "bind %s", planned->source->path);
+    return fd_take(&mount);
+}

@@ -1,0 +1,11 @@
+/* A bind is cloned before the container's tree exists, and attached when its turn comes. */
+#pragma once
+
+#include "libcontainer/rootfs/rootfs.h"
+
+/* Clones those that the runtime had no privilege to. */
+must_check int binds_clone_remaining(struct rootfs *rootfs, struct error *err);
+/* Keeps the clones in a tmpfs over `place`, which the root must then cover. */
+must_check int binds_park(struct rootfs *rootfs, int place, struct error *err);
+/* Returns the attached mount. */
+must_check int bind_attach(struct planned_mount *planned, int target, struct error *err);
