@@ -21,6 +21,10 @@ def capability_sets(names):
     return {kind: list(names) for kind in ("bounding", "effective", "permitted")}
 
 
+def id_mappings(*ranges):
+    return [{"containerID": inside, "hostID": outside, "size": size} for inside, outside, size in ranges]
+
+
 def base_process(*args):
     return {
         "user": {"uid": 0, "gid": 0},
@@ -118,6 +122,15 @@ class Bundle:
         """A new namespace of that kind, or the one at `path`."""
         self.without_namespace(kind)
         self.linux["namespaces"].append({"type": kind, **({"path": str(path)} if path else {})})
+        return self
+
+    def user_namespace(self, *ranges):
+        """A new one, whose uids and gids are these (first inside, first outside, size)."""
+        self.linux["uidMappings"] = self.linux["gidMappings"] = id_mappings(*ranges)
+        return self.namespace("user")
+
+    def give_to(self, owner):
+        subprocess.check_call(["chown", "-hR", f"{owner}:{owner}", self.path])
         return self
 
     def hook(self, stage, script, **fields):

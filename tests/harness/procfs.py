@@ -42,7 +42,7 @@ def status_of(pid):
 
 
 def namespace_path(pid, kind):
-    return f"/proc/{pid}/ns/{NAMESPACE_FILES[kind]}"
+    return f"/proc/{pid}/ns/{NAMESPACE_FILES.get(kind, kind)}"
 
 
 def namespace_of(pid, kind):

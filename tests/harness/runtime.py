@@ -10,12 +10,13 @@ class Runtime:
     def __init__(self, program, folder):
         self.program = program
         self.root = folder / f"{program.name}-state"
+        self.launcher = []
         self.flags = []
         self._containers = []
         self._processes = []
 
     def argv(self, *args):
-        return [str(word) for word in (self.program, "--root", self.root, *self.flags, *args)]
+        return [str(word) for word in (*self.launcher, self.program, "--root", self.root, *self.flags, *args)]
 
     def __call__(self, *args, **options):
         return command.run(self.argv(*args), **options)

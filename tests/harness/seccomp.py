@@ -11,7 +11,7 @@ _libc.ptrace.restype = ctypes.c_long
 _libc.ptrace.argtypes = [ctypes.c_long, ctypes.c_long, ctypes.c_void_p, ctypes.c_void_p]
 
 NATIVE = _libseccomp.seccomp_arch_native()
-_DETACH, _SEIZE, _INTERRUPT, _GET_FILTER = 17, 0x4206, 0x4207, 0x420C
+_DETACH, _SEIZE, _INTERRUPT, _GET_FILTER, _GET_METADATA = 17, 0x4206, 0x4207, 0x420C, 0x420D
 _WAIT_ALL = 0x40000000
 _ALLOW, _LOG = 0x7FFF0000, 0x7FFC0000
 _JUMPS = {0x15: lambda a, k: a == k, 0x25: lambda a, k: a > k, 0x35: lambda a, k: a >= k,
@@ -28,12 +28,28 @@ def probe(name, *arguments):
     return " ".join(str(word) for word in ("probe syscall", number(name), *arguments))
 
 
-def filters_of(pid):
-    """The BPF programs attached to a process; None if the kernel will not show them."""
+def _seize(pid):
     if _libc.ptrace(_SEIZE, pid, None, None) != 0:
-        return None
+        return False
     _libc.ptrace(_INTERRUPT, pid, None, None)
     os.waitpid(pid, _WAIT_ALL)
+    return True
+
+
+def filter_flags_of(pid):
+    """The flags of a process's first filter; None if the kernel will not show them."""
+    if not _seize(pid):
+        return None
+    buffer = ctypes.create_string_buffer(16)
+    length = _libc.ptrace(_GET_METADATA, pid, len(buffer), buffer)
+    _libc.ptrace(_DETACH, pid, None, None)
+    return struct.unpack("QQ", buffer.raw)[1] if length > 0 else None
+
+
+def filters_of(pid):
+    """The BPF programs attached to a process; None if the kernel will not show them."""
+    if not _seize(pid):
+        return None
     programs = []
     buffer = ctypes.create_string_buffer(8 * 4096)
     while (length := _libc.ptrace(_GET_FILTER, pid, len(programs), buffer)) > 0:

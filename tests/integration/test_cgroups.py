@@ -91,3 +91,9 @@ def test_cgroup_in_use_is_refused_and_its_owner_spared(runtime, make_bundle):
 
 def test_limit_that_the_kernel_rejects(runtime, bundle):
     runtime.try_create(bundle.set("linux.resources.cpu.cpus", "99999")).error("cpus")
+
+
+@pytest.mark.parametrize("version, expected", [("1.2.1", "max"), ("1.3.0", "1")])
+def test_pids_limit_of_zero_is_a_limit_since_spec_1_3(bare, bundle, version, expected):
+    bare.create(bundle.set("ociVersion", version).set("linux.resources.pids.limit", 0))
+    assert cgroups.read(bundle.cgroup, "pids.max") == expected

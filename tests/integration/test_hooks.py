@@ -31,12 +31,11 @@ def test_order(runtime, hooked, shared):
     assert log.read_text().split() == [*STAGES, "last"]
 
 
-@pytest.mark.parametrize("stage, statuses", [
-    # The spec and runc disagree on the status during create.
-    *[(stage, ("creating", "created")) for stage in CREATE_STAGES],
-    ("startContainer", ("created",)), ("poststart", ("running",)), ("poststop", ("stopped",)),
+@pytest.mark.parametrize("stage, status", [
+    *[(stage, "created") for stage in CREATE_STAGES],
+    ("startContainer", "created"), ("poststart", "running"), ("poststop", "stopped"),
 ])
-def test_state_arrives_on_stdin(runtime, hooked, shared, stage, statuses):
+def test_state_arrives_on_stdin(runtime, hooked, shared, stage, status):
     hooked.set("annotations", {"key": "value"}).hook(stage, f"/bin/cat >{shared}/state")
     container = runtime.launch(hooked)
     pid = container.pid
@@ -44,7 +43,7 @@ def test_state_arrives_on_stdin(runtime, hooked, shared, stage, statuses):
 
     state = json.loads((shared / "state").read_text())
     assert (state["id"], state["bundle"], state["annotations"]["key"]) == (hooked.id, str(hooked.path), "value")
-    assert state["status"] in statuses
+    assert state["status"] == status
     if stage in ("prestart", "createRuntime", "poststart"):
         assert state["pid"] == pid
 

@@ -107,3 +107,7 @@ def test_sysctl_that_cannot_be_set(runtime, bundle, name, value):
 def test_host_wide_sysctl_is_not_even_tried(runtime, bundle, name):
     """The names do not exist, so a runtime that did try would change nothing, and say "no such file"."""
     assert "no such file" not in runtime.try_create(bundle.set("linux.sysctl", {name: "1"})).error("sysctl")
+
+
+def test_mount_namespace_is_required(bare, bundle):
+    bare.try_create(bundle.without_namespace("mount")).error('needs a "mount" entry')

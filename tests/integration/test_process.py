@@ -116,3 +116,29 @@ def test_oom_score(runtime, bundle):
 def test_process_leads_its_own_session(runtime, bundle):
     pid = runtime.launch(bundle).pid
     assert os.getsid(pid) == pid
+
+
+def test_home_of_an_exec_is_its_own_users(bare, bundle):
+    assert bare.launch(bundle).sh("echo $HOME", flags=["--user", "2000"]) == "/home/other"
+
+
+@pytest.mark.parametrize("kind", ["fifo", "device", "huge"])
+def test_passwd_that_is_no_small_regular_file_is_not_read(bare, bundle, kind):
+    passwd = bundle.rootfs / "etc/passwd"
+    if kind == "huge":
+        os.truncate(passwd, 1 << 30)
+    else:
+        passwd.unlink()
+        os.mkfifo(passwd) if kind == "fifo" else passwd.symlink_to("/dev/zero")
+    assert bare.sh(bundle, "echo $HOME") == "/"
+
+
+@pytest.mark.parametrize("owner", [0, 2000], ids=["only-root-may-enter", "only-the-user-may-enter"])
+def test_working_folder_is_tried_as_both_identities(bare, bundle, tmp, owner):
+    """As on NFS, root's privilege does not reach a folder whose group the user namespace lacks."""
+    (tmp / "closed/work").mkdir(parents=True)
+    os.chown(tmp / "closed", 300000 + owner, 0)
+    (tmp / "closed").chmod(0o700)
+    bundle.user_namespace((0, 300000, 65536)).give_to(300000).bind(tmp / "closed", "/closed")
+    bundle.set("process.user.uid", 2000).set("process.cwd", "/closed/work")
+    assert bare.sh(bundle, "readlink /proc/self/cwd") == "/closed/work"
