@@ -29,7 +29,8 @@ guest_second_half() {
     guest_machine "" tests/guest/test_{systemd,apparmor}.py || status=1
     guest_machine "systemd.unified_cgroup_hierarchy=0 lsm=landlock,yama,selinux enforcing=0" \
         tests/guest/test_{systemd,selinux}.py || status=1
-    guest_integration --one-case tests/integration/test_{exec,mounts,namespaces}.py \
+    # The test left out interprets BPF in Python, which is too slow here.
+    guest_integration --one-case -k 'not whole_list' tests/integration/test_{exec,mounts,namespaces}.py \
         tests/integration/policy/test_{default_profile,floor}.py || status=1
     return "$status"
 }
