@@ -94,10 +94,13 @@ static int mount_one(struct rootfs *rootfs, struct planned_mount *planned, struc
     auto_close int target = open_target(rootfs, planned, err);
     if (target < 0)
         return -1;
+    auto_close int real = planned->source ? root_open_real(rootfs->root, planned->config->destination) : -1;
     auto_close int mount =
         planned->source ? bind_attach(planned, target, err) : filesystem_attach(rootfs, planned, target, err);
     if (mount < 0)
         return -1;
+    if (planned->source && real < 0)
+        planned->linked_mount_id = mount_id(mount);
 
     /* Mount points and devices may yet have to be made in a tmpfs. A bind is never left writable. */
     bool later = is_tmpfs && mount_options_are_readonly(options);

@@ -4,6 +4,7 @@
 
 #include "libcontainer/base/fd.h"
 #include "libcontainer/base/file.h"
+#include "libcontainer/base/path.h"
 #include "libcontainer/rootfs/filesystem.h"
 #include "libcontainer/rootfs/resolve.h"
 
@@ -74,6 +75,38 @@ static int mask_all(struct rootfs *rootfs, struct error *err)
     return result;
 }
 
+static bool any_below(const struct strings *paths, const char *folder)
+{
+    list_each (path, *paths)
+        if (path_below(*path, folder))
+            return true;
+    return false;
+}
+
+/*
+ * Paths are restricted by name. If a later mount hides the link that led to a bind, the names below it lead
+ * nowhere, while the bind stays in reach where it landed. Restricting puts the same folder on new mounts.
+ */
+static int check_linked_binds(const struct rootfs *rootfs, bool is_restricted, struct error *err)
+{
+    const struct oci_linux *linux = &rootfs->config->linux;
+    list_each (planned, rootfs->mounts) {
+        const char *path = planned->config->destination;
+        if (!planned->linked_mount_id || !S_ISDIR(planned->source->status.st_mode) ||
+            !(any_below(&linux->readonly_paths, path) || any_below(&linux->masked_paths, path)))
+            continue;
+        struct stat status;
+        auto_close int now = root_open(rootfs->root, path, 0);
+        if (now < 0 || fstat(now, &status) < 0 || !file_is_same(&status, &planned->source->status) ||
+            (!is_restricted && mount_id(now) != planned->linked_mount_id))
+            return error_set(
+                err,
+                "another mount hides the image's link on the way to %s, so its files cannot be protected; choose another destination",
+                path);
+    }
+    return 0;
+}
+
 int rootfs_restrict(struct rootfs *rootfs, struct error *err)
 {
     const struct mount_attr readonly = {.attr_set = MOUNT_ATTR_RDONLY};
@@ -81,6 +114,8 @@ int rootfs_restrict(struct rootfs *rootfs, struct error *err)
         if (mount_change(*mount, readonly, false) < 0)
             return error_errno(err, "make a tmpfs read-only");
 
+    if (check_linked_binds(rootfs, false, err) < 0)
+        return -1;
     /* A link is pinned as a link. */
     list_each (path, rootfs->extras.pinned_paths)
         if (bind_to_itself(rootfs, *path, O_NOFOLLOW, 0) < 0)
@@ -89,7 +124,7 @@ int rootfs_restrict(struct rootfs *rootfs, struct error *err)
     list_each (path, *paths)
         if (bind_to_itself(rootfs, *path, 0, MOUNT_ATTR_RDONLY) < 0)
             return error_errno(err, "linux.readonlyPaths[%zu] at %s", list_index(*paths, path), *path);
-    if (mask_all(rootfs, err) < 0)
+    if (mask_all(rootfs, err) < 0 || check_linked_binds(rootfs, true, err) < 0)
         return -1;
 
     struct mount_attr root = {.attr_set = rootfs->extras.root_attributes};

@@ -24,6 +24,7 @@ struct planned_mount {
     const struct source *source; /* of a bind */
     int mount;                   /* a bind that the runtime could clone already, or -1 */
     bool is_parked;
+    uint64_t linked_mount_id; /* of a bind whose destination led through a link, else 0 */
 };
 
 struct descriptors LIST_OF(int);
