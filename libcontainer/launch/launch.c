@@ -88,13 +88,16 @@ int launch_plan_init(struct launch *launch, struct sources *sources, int cache, 
     if (!oci_namespace_find(launch->config, "mount"))
         return error_set(
             err, "linux.namespaces: a container needs a \"mount\" entry, or its mounts would be the host's");
-    if (check_ids(launch, err) < 0 || sysctl_check(launch->config, namespaces, err) < 0 ||
-        plan_confinement(launch, cache, err) < 0)
+    if (check_ids(launch, err) < 0)
+        return -1;
+    /* Before the next check: a namespace that is entered last does not hold the sysctls. */
+    if (launch->extras.user_namespace_last)
+        namespaces->new_flags &= ~CLONE_NEWUSER;
+    if (sysctl_check(launch->config, namespaces, err) < 0 || plan_confinement(launch, cache, err) < 0)
         return -1;
 
     int user_namespace = namespaces->joined[namespace_kind("user") - namespace_kinds];
     if (launch->extras.user_namespace_last) {
-        namespaces->new_flags &= ~CLONE_NEWUSER;
         launch->rootfs.owners = config_maps(launch);
         user_namespace = launch->late_user_namespace = user_namespace_make(&launch->rootfs.owners, err);
         if (user_namespace < 0)

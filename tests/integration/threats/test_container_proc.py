@@ -56,3 +56,9 @@ def test_label_that_cannot_be_set_runs_nothing(runtime, bundle, field, label):
     result = runtime.run(bundle.command("echo", "ran"))
     assert re.search("apparmor|selinux", result.error().lower())
     assert result.out == ""
+
+
+def test_user_sysctl_does_not_reach_the_host_under_dev(agentrt, bundle):
+    """That profile enters its user namespace after the sysctls are set. No kernel has this one."""
+    agentrt.flags = ["--profile", "dev"]
+    agentrt.try_create(bundle.set("linux.sysctl", {"user.agentrt_test": "1"})).error("would change the host")
