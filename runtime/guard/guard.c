@@ -54,10 +54,11 @@ static int admit(struct creation *creation, struct error *err)
 }
 
 /* Added after the verdict, which would refuse a bind of our own files. */
-static void bind_own_file(struct creation *creation, const char *source, const char *destination)
+static void bind_own_file(struct creation *creation, size_t index, const char *source,
+                          const char *destination)
 {
     struct arena *arena = creation->runtime->arena;
-    *list_add(arena, &creation->config.mounts) = (struct oci_mount){
+    *list_insert(arena, &creation->config.mounts, index) = (struct oci_mount){
         destination, "bind", source, .options = strings_split(arena, "bind ro nosuid nodev", ' ')};
 }
 
@@ -68,7 +69,8 @@ static int inject_file(struct creation *creation, const struct injected_file *fi
         openat(creation->container.folder, name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0644);
     if (fd < 0 || fchmod(fd, 0644) < 0 || fd_write_all(fd, file->content, strlen(file->content)) < 0)
         return error_errno(err, "write the container's %s", file->destination);
-    bind_own_file(creation, path_from(creation->runtime->arena, creation->container.path, name),
+    /* First, or a link in the image could have its mount point made in one of the host's folders. */
+    bind_own_file(creation, 0, path_from(creation->runtime->arena, creation->container.path, name),
                   file->destination);
     return 0;
 }
@@ -81,7 +83,7 @@ static int add_reaping_init(struct creation *creation, struct error *err)
     const char *program = helper_find(creation->runtime->arena, "agentrt-init", err);
     if (!program)
         return -1;
-    bind_own_file(creation, program, INIT_IN_CONTAINER);
+    bind_own_file(creation, creation->config.mounts.count, program, INIT_IN_CONTAINER);
     creation->launch.extras.wrapper = INIT_IN_CONTAINER;
     return 0;
 }

@@ -40,3 +40,11 @@ def test_mask_cannot_hide_the_way_to_a_socket(agentrt, bundle, shared):
         result = agentrt.run(bundle.shell("test ! -S /real/app.sock || echo reachable"))
     assert result.out == ""
     result.error("/workspace", "link")
+
+
+@pytest.mark.parametrize("link, target", [("/etc/passwd", "/workspace/.envrc"), ("/workspace", "/etc")])
+def test_account_files_leave_no_stub_in_a_bound_folder(agentrt, bundle, shared, link, target):
+    (bundle.rootfs / "etc/passwd").unlink()
+    bundle.add_link(link, target)
+    agentrt.run(bundle.bind(shared, "/workspace").set("process.user.uid", 2345)).ok()
+    assert list(shared.iterdir()) == []
