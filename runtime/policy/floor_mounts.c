@@ -133,6 +133,10 @@ static void judge_source(const struct showing *showing)
     else if (source->credential_folder)
         refuse_exposure(showing, arena_format(showing->verdict->arena, "the credentials in its %s",
                                               source->credential_folder));
+    else /* ~/.ssh is often a link to a folder whose own name says nothing */
+        refuse_exposure(showing, host_path_credentials(showing->verdict->arena,
+                                                       path_clean(showing->verdict->arena, source->path),
+                                                       showing->use));
 }
 
 static void judge_file_system(struct verdict *verdict, const struct oci_mount *mount, bool is_readonly,

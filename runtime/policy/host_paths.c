@@ -192,6 +192,20 @@ static const char *exposes_system(struct arena *arena, const char *path, enum pa
     return text_is(path, "/home") ? "every user's home folder" : NULL;
 }
 
+const char *host_path_credentials(struct arena *arena, const char *path, enum path_use use)
+{
+    if (use != USE_AS_ROOT && host_path_is_engine_file(path))
+        return NULL;
+    array_each (place, credential_places) {
+        /* A rootless engine keeps its containers' roots in its data folder. */
+        bool may_hold_roots =
+            use == USE_AS_ROOT && text_after(*place, ".local/") && !text_ends_with(path, *place);
+        if (has_components(path, *place) && !may_hold_roots)
+            return arena_format(arena, "the credentials in %s", *place);
+    }
+    return NULL;
+}
+
 const char *host_path_exposes(struct arena *arena, const struct facts *facts, const char *path,
                               enum path_use use)
 {
@@ -203,13 +217,8 @@ const char *host_path_exposes(struct arena *arena, const struct facts *facts, co
     if (use != USE_AS_ROOT && host_path_is_engine_file(path) && !path_below(path, "/etc"))
         return NULL;
 
-    array_each (place, credential_places) {
-        /* A rootless engine keeps its containers' roots in its data folder. */
-        bool may_hold_roots =
-            use == USE_AS_ROOT && text_after(*place, ".local/") && !text_ends_with(path, *place);
-        if (has_components(path, *place) && !may_hold_roots)
-            return arena_format(arena, "the credentials in %s", *place);
-    }
-    const char *exposed = exposes_system(arena, path, use);
+    const char *exposed = host_path_credentials(arena, path, use);
+    if (!exposed)
+        exposed = exposes_system(arena, path, use);
     return exposed ? exposed : exposes_engine(arena, facts, path, use);
 }

@@ -19,6 +19,8 @@ enum path_use {
     USE_AS_ROOT,
 };
 
+/* The part of host_path_exposes that also holds for a path whose links are not resolved. */
+const char *host_path_credentials(struct arena *arena, const char *path, enum path_use use);
 /* What the path would expose, as "the host's /etc", or NULL if nothing. */
 const char *host_path_exposes(struct arena *arena, const struct facts *facts, const char *path,
                               enum path_use use);

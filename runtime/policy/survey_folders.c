@@ -25,6 +25,11 @@
     ".git/hooks .git/config .git/config.worktree .gitconfig .envrc .vscode .idea .devcontainer .husky .claude " \
     ".codex .cursor .gemini .mcp.json .bashrc .bash_profile .bash_login .profile .zshrc .zshenv .zprofile"
 
+/* Many projects keep their Dockerfiles in a ".docker", so that name alone says nothing. */
+#define CREDENTIALS_IN_HOME                                                                                  \
+    ".ssh .aws .gnupg .kube/config .docker/config.json .azure .config/gcloud .config/gh .netrc "             \
+    ".git-credentials .password-store .local/share/keyrings"
+
 struct entry {
     const char *path; /* relative */
     unsigned char type;
@@ -142,6 +147,19 @@ static void find_sensitive_files(const struct survey *survey, int folder, const 
             add_sensitive(survey->arena, folder, entry->path, facts);
 }
 
+static void find_credentials(struct arena *arena, int folder, struct source_facts *facts)
+{
+    struct strings telltales = strings_split(arena, CREDENTIALS_IN_HOME, ' ');
+    list_each (path, telltales) {
+        /* The bind may be a home, or a folder in one, such as .config. */
+        const char *rest = path_below(*path, path_last(facts->names.items[0]));
+        if (exists(folder, *path))
+            facts->credential_folder = *path;
+        else if (rest && *rest && exists(folder, rest))
+            facts->credential_folder = rest;
+    }
+}
+
 void survey_bound_folder(const struct survey *survey, int folder, struct source_facts *facts)
 {
     struct arena *arena = survey->arena;
@@ -155,12 +173,7 @@ void survey_bound_folder(const struct survey *survey, int folder, struct source_
         return;
 
     find_listening_sockets(arena, facts);
-    /* Many projects keep their Dockerfiles in a ".docker", so that name alone says nothing. */
-    struct strings telltales =
-        strings_split(arena, ".ssh .aws .gnupg .kube/config .docker/config.json .azure .config/gcloud", ' ');
-    list_each (path, telltales)
-        if (exists(folder, *path))
-            facts->credential_folder = *path;
+    find_credentials(arena, folder, facts);
 }
 
 static enum folder_content measure(struct arena *arena, int root, const char *path)

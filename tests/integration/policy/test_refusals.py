@@ -113,3 +113,19 @@ def test_refusal_reaches_the_log_and_runs_no_hook(agentrt, bundle, mock_socket, 
     agentrt.try_create(bundle).refused("control-socket")
     assert "refused by policy [control-socket]" in json.loads((tmp / "log.json").read_text())["msg"]
     assert not (tmp / "ran").exists()
+
+
+def test_credential_folder_that_is_itself_a_link(agentrt, bundle, tmp):
+    """As dotfile managers leave it."""
+    (tmp / "dotfiles/keys").mkdir(parents=True)
+    (tmp / ".ssh").symlink_to("dotfiles/keys")
+    agentrt.try_create(bundle.bind(tmp / ".ssh", "/x")).refused("host-path")
+
+
+@pytest.mark.parametrize("bound, holds", [("home", ".config/gh"), ("home", ".git-credentials"), ("home", ".netrc"),
+                                          (".config", "gcloud"), (".local", "share/keyrings")])
+def test_folder_that_holds_credentials(agentrt, bundle, tmp, bound, holds):
+    (tmp / "user" / bound / "harmless").mkdir(parents=True)
+    assert agentrt.refusals(bundle.bind(tmp / "user" / bound, "/x")) == set()
+    (tmp / "user" / bound / holds).mkdir(parents=True)
+    assert holds in agentrt.try_create(bundle).refused("host-path")
