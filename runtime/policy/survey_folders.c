@@ -20,6 +20,8 @@
 #define SMALL_FOLDER_ENTRIES 256
 #define SMALL_FOLDER_BYTES (4 * 1024 * 1024)
 
+#define SUBMODULES ".git/modules"
+
 /* What the host runs, or takes orders from, when someone next works in the folder. */
 #define SENSITIVE_AT_TOP                                                                                        \
     ".git/hooks .git/config .git/config.worktree .gitconfig .envrc .vscode .idea .devcontainer .husky .claude " \
@@ -131,6 +133,18 @@ static void add_sensitive(struct arena *arena, int folder, const char *path, str
         add_once(arena, &facts->sensitive, below);
 }
 
+/* With a budget of its own: submodules lie deep, and a large working tree would use up the bind's. */
+static void list_submodules(struct arena *arena, int folder, struct entries *entries)
+{
+    struct entries below = {0};
+    auto_close int modules =
+        fd_open(folder, SUBMODULES, O_PATH | O_DIRECTORY, RESOLVE_BENEATH | RESOLVE_NO_SYMLINKS);
+    if (modules >= 0)
+        list_tree(arena, modules, BIND_ENTRY_BUDGET, "objects refs logs hooks info branches", &below);
+    list_each (entry, below)
+        *list_add(arena, entries) = (struct entry){path_from(arena, SUBMODULES, entry->path), entry->type};
+}
+
 static void find_sensitive_files(const struct survey *survey, int folder, const struct entries *entries,
                                  struct source_facts *facts)
 {
@@ -168,6 +182,7 @@ void survey_bound_folder(const struct survey *survey, int folder, struct source_
     list_each (entry, entries)
         if (entry->type == DT_SOCK)
             strings_add(arena, &facts->sockets, entry->path);
+    list_submodules(arena, folder, &entries);
     find_sensitive_files(survey, folder, &entries, facts);
     if (host_source_is_engine_file(facts))
         return;

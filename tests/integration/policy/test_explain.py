@@ -117,3 +117,11 @@ def test_shared_bind(agentrt, config_only, option):
 
 def test_host_disk_as_a_file_system(agentrt, config_only):
     assert agentrt.refusals(config_only.mount("/x", "ext4", source="/dev/no-such-disk"))
+
+
+def test_submodule_is_protected_in_a_large_workspace(agentrt, bundle, shared):
+    for number in range(300):
+        (shared / f"src/{number}").mkdir(parents=True)
+    (shared / ".git/modules/vendor/library/hooks").mkdir(parents=True)
+    config = agentrt.explain(bundle.bind(shared, "/workspace"))["config"]
+    assert "/workspace/.git/modules/vendor/library/hooks" in config["linux"]["readonlyPaths"]
