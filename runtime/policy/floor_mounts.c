@@ -180,6 +180,10 @@ static void judge_mount(struct verdict *verdict, const struct facts *facts, cons
         if (!known || **source != '/')
             verdict_refuse(verdict, "host-path", path,
                            "%s names %s, which cannot be checked; give an absolute path", path, *source);
+        else if (!oci_mount_is_bind(mount) && strchr(*source, '\\'))
+            verdict_refuse(verdict, "host-path", path,
+                           "%s names %s, whose backslash the kernel would drop; rename the layer", path,
+                           *source);
         else
             judge_source(&(struct showing){verdict, facts, path, known, is_readonly ? USE_READ : USE_WRITE});
     }

@@ -15,7 +15,9 @@ struct strings mount_host_paths(struct arena *arena, const struct oci_mount *mou
             const char *layers = strstr(*option, "dir=") ? strstr(*option, "dir=") : strstr(*option, "dir+=");
             if (!layers || text_after(*option, "redirect_dir="))
                 continue;
-            struct strings each = strings_split(arena, strchr(layers, '=') + 1, ':');
+            /* In the other options, the kernel takes a colon for a part of the name. */
+            char separator = text_after(*option, "lowerdir=") ? ':' : '\0';
+            struct strings each = strings_split(arena, strchr(layers, '=') + 1, separator);
             list_each (layer, each)
                 strings_add(arena, &paths, *layer);
         }

@@ -129,3 +129,15 @@ def test_folder_that_holds_credentials(agentrt, bundle, tmp, bound, holds):
     assert agentrt.refusals(bundle.bind(tmp / "user" / bound, "/x")) == set()
     (tmp / "user" / bound / holds).mkdir(parents=True)
     assert holds in agentrt.try_create(bundle).refused("host-path")
+
+
+@pytest.mark.parametrize("option", ["lowerdir={tmp}/.s\\sh:{tmp}/empty", "lowerdir+={tmp}/empty:{tmp}/empty",
+                                    "upperdir={tmp}/empty:{tmp}/empty"], ids=["escape", "appended", "upper"])
+def test_overlay_layer_is_read_as_the_kernel_reads_it(agentrt, bundle, tmp, option):
+    """The kernel drops backslashes, and splits at colons in lowerdir alone."""
+    (tmp / ".ssh").mkdir()
+    (tmp / "empty").mkdir()
+    with_colon = tmp / f"empty:{tmp}/empty"
+    with_colon.parent.mkdir(parents=True)
+    with_colon.symlink_to(tmp / ".ssh")
+    assert agentrt.refusals(bundle.mount("/x", "overlay", option.format(tmp=tmp))) == {"host-path"}
