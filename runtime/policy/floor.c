@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 #include <linux/capability.h>
+#include <linux/major.h>
 
 bool floor_forbids_capability(int number)
 {
@@ -108,7 +109,11 @@ static void judge_devices(struct verdict *verdict, const struct facts *facts, co
     list_each (device, linux->devices) {
         const char *path = arena_format(arena, "linux.devices[%zu]", list_index(linux->devices, device));
         struct device_number number = {text_is(device->type, "b"), device->major, device->minor};
-        if (!text_is(device->type, "p") && !floor_allows_device(facts, number))
+        /* The container's terminals come with its devpts. One listed here could only be the host's. */
+        if (text_is_one_of(device->type, "c u") && device->major == UNIX98_PTY_SLAVE_MAJOR)
+            verdict_refuse(verdict, "device", path,
+                           "%s passes in the host's terminal %s; remove it, and use -t", path, device->path);
+        else if (!text_is(device->type, "p") && !floor_allows_device(facts, number))
             verdict_refuse(verdict, "device", path,
                            "%s passes in the device %s; add it to the profile's devices.allow", path,
                            device->path);

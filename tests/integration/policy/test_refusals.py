@@ -141,3 +141,9 @@ def test_overlay_layer_is_read_as_the_kernel_reads_it(agentrt, bundle, tmp, opti
     with_colon.parent.mkdir(parents=True)
     with_colon.symlink_to(tmp / ".ssh")
     assert agentrt.refusals(bundle.mount("/x", "overlay", option.format(tmp=tmp))) == {"host-path"}
+
+
+def test_terminal_as_a_device(agentrt, bundle):
+    """In a user namespace the host's node of that name would be bound."""
+    bundle.set("linux.devices", [{"path": "/dev/pts/900", "type": "c", "major": 136, "minor": 900}])
+    assert agentrt.refusals(bundle) == {"device"}
