@@ -77,6 +77,11 @@ static int describe_process(struct arena *arena, const struct exec_flags *flags,
         return -1;
     if (!execution->process.capabilities)
         execution->process.capabilities = execution->config.process.capabilities;
+    /* Or the process would get the caller's, which for an engine are the most generous. */
+    if (!execution->process.rlimits.count)
+        execution->process.rlimits = execution->config.process.rlimits;
+    if (!execution->process.oom_score_adj.is_set)
+        execution->process.oom_score_adj = execution->config.process.oom_score_adj;
     return 0;
 }
 

@@ -91,3 +91,10 @@ def test_capability_and_no_new_privs_flags(bare, bundle):
     container = bare.launch(bundle.set("process.capabilities", {}))
     status = procfs.parse_status(container.sh("cat /proc/self/status", ["--cap", "CAP_KILL", "--no-new-privs"]))
     assert (int(status["CapEff"], 16), status["NoNewPrivs"]) == (1 << 5, "1")
+
+
+def test_process_file_keeps_the_containers_limits(runtime, bundle):
+    process = {**bundle.process, "args": ["sh", "-c", "ulimit -Hn; cat /proc/self/oom_score_adj"]}
+    bundle.set("process.rlimits", [{"type": "RLIMIT_NOFILE", "soft": 123, "hard": 123}])
+    bundle.set("process.oomScoreAdj", 777)
+    assert runtime.launch(bundle).exec_process(process).ok().split() == ["123", "777"]
