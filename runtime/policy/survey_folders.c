@@ -113,12 +113,12 @@ static void find_listening_sockets(struct arena *arena, struct source_facts *fac
 }
 
 /* In any repository, submodule or worktree below the bind. A file named .git says where the real one is. */
-static bool is_git_control_file(const struct entry *entry)
+static bool is_git_control_file(const struct entry *entry, bool is_repository)
 {
     const char *name = path_last(entry->path);
     if (text_is(name, ".git"))
         return entry->type != DT_DIR;
-    bool in_repository = text_after(entry->path, ".git/") || strstr(entry->path, "/.git/");
+    bool in_repository = is_repository || text_after(entry->path, ".git/") || strstr(entry->path, "/.git/");
     return in_repository && text_is_one_of(name, "hooks config config.worktree commondir");
 }
 
@@ -156,8 +156,9 @@ static void find_sensitive_files(const struct survey *survey, int folder, const 
     list_each (path, candidates)
         if (exists(folder, *path))
             add_sensitive(survey->arena, folder, *path, facts);
+    bool is_repository = text_ends_with(facts->names.items[0], ".git") && exists(folder, "HEAD");
     list_each (entry, *entries)
-        if (mounts->protect_defaults && is_git_control_file(entry))
+        if (mounts->protect_defaults && is_git_control_file(entry, is_repository))
             add_sensitive(survey->arena, folder, entry->path, facts);
 }
 

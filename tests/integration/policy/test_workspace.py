@@ -126,3 +126,12 @@ def test_control_socket_cannot_be_allowed(agentrt, bundle, tmp):
         mock.bind(str(tmp / "docker.sock"))
         use_profile(agentrt, tmp, mounts={"allowSockets": [f"{tmp}/*.sock"]})
         agentrt.run(bundle.bind(tmp / "docker.sock", "/service.sock")).refused("control-socket")
+
+
+def test_repository_bound_without_its_working_tree(agentrt, bundle, workspace):
+    """A worktree needs its main repository bound beside it."""
+    repository = workspace.parent / "main/.git"
+    fill(repository, ["config", "hooks/pre-commit", "modules/sub/config", "HEAD"])
+    bundle.bind(repository, "/repository")
+    script = "cd /repository; for file in $(find * -type f); do touch $file 2>&- && echo $file; done; true"
+    assert agentrt.sh(bundle, script) == "HEAD"
