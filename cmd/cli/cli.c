@@ -127,9 +127,9 @@ static int dispatch(struct invocation *invocation, int argc, char **argv, struct
         {"version", 'v', OPTION_FLAG, &flags.version, NULL, "print the version"},
         {"criu", 0, OPTION_STRING, &flags.ignored, NULL, NULL},
         /* Without a guard the table ends here. */
-        {program->guard ? "policy" : NULL, 0, OPTION_STRING, &runtime->policy_path, "FILE",
+        {program->guard ? "policy" : NULL, 0, OPTION_CHOICE, &runtime->policy_path, "FILE",
          "the policy file (/etc/agentrt/policy.json)"},
-        {"profile", 0, OPTION_STRING, &runtime->profile, "NAME", "the profile for new containers"},
+        {"profile", 0, OPTION_CHOICE, &runtime->profile, "NAME", "the profile for new containers"},
         {0},
     };
 

@@ -23,6 +23,10 @@ static int store(struct arena *arena, const struct option_spec *option, const ch
     case OPTION_STRING:
         *(const char **)option->target = *value ? value : NULL;
         return 0;
+    case OPTION_CHOICE:
+        *(const char **)option->target = value;
+        return *value ? 0
+                      : error_set(err, "--%s: is empty; give a value, or leave the flag out", option->name);
     case OPTION_LIST:
         strings_add(arena, option->target, value);
         return 0;

@@ -111,3 +111,9 @@ def test_spec_writes_a_config_but_never_over_one(runtime, tmp):
 def test_policy_accepts_the_config_from_spec(agentrt, tmp):
     agentrt("spec", "--bundle", tmp).ok()
     assert json.loads(agentrt("explain", "--json", "--bundle", tmp).ok())["verdict"] == "run"
+
+
+@pytest.mark.parametrize("flag", ["--policy", "--profile"])
+def test_empty_choice_of_policy_is_not_the_default(agentrt, flag):
+    """As from a script whose variable is unset."""
+    agentrt(flag, "", "policy", "show").error(flag, "empty")
