@@ -63,7 +63,8 @@ int options_parse(struct arena *arena, const struct option_spec *table, const st
             continue;
         }
         if (!option)
-            return error_set(err, "unknown flag %.80s; see --help", word);
+            return error_set(err, "unknown flag %.80s; see --help, and put global flags before the command",
+                             word);
         if (!value && option->kind != OPTION_FLAG) {
             if (++i == words->count)
                 return error_set(err, "--%s: needs a value", option->name);

@@ -117,3 +117,7 @@ def test_policy_accepts_the_config_from_spec(agentrt, tmp):
 def test_empty_choice_of_policy_is_not_the_default(agentrt, flag):
     """As from a script whose variable is unset."""
     agentrt(flag, "", "policy", "show").error(flag, "empty")
+
+
+def test_global_flag_after_the_command(agentrt):
+    agentrt("run", "--profile", "dev", "box").error("--profile", "before the command")
