@@ -107,6 +107,8 @@ static int admit_exec(const struct container *container, struct launch *launch, 
     if (guard_load_terms(container, &verdict.terms, err) < 0)
         return -1;
     harden_exec(&verdict, launch->config, launch->process);
+    if (!container->runtime->is_rootless)
+        check_not_host_root(&verdict, launch->config, launch->process);
     confine(launch, &verdict.terms);
     return verdict_check(&verdict, err);
 }

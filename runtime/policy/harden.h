@@ -26,6 +26,9 @@ void choose_profile(struct verdict *verdict, const struct policy *policy, const 
 void harden(struct verdict *verdict, const struct facts *facts, struct oci_config *config);
 /* For exec. `config` is the container's effective one. */
 void harden_exec(struct verdict *verdict, const struct oci_config *config, struct oci_process *process);
+/* For create and exec, once the process is hardened. Not when rootless: then id 0 outside is no real root. */
+void check_not_host_root(struct verdict *verdict, const struct oci_config *config,
+                         const struct oci_process *process);
 /* For update. */
 void harden_update(struct verdict *verdict, const struct oci_resources *current,
                    struct oci_resources *update);

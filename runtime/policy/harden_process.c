@@ -153,12 +153,12 @@ static void move_single_id(struct verdict *verdict, struct oci_config *config)
                  (struct oci_id_mapping){user->gid, gids.host_id, 1});
 }
 
-static void check_not_host_root(struct verdict *verdict, const struct facts *facts,
-                                const struct oci_config *config)
+void check_not_host_root(struct verdict *verdict, const struct oci_config *config,
+                         const struct oci_process *process)
 {
     uint32_t host_uid;
-    if (!facts->is_rootless &&
-        oci_id_to_host(&config->linux.uid_mappings, config->process.user.uid, &host_uid) && host_uid == 0)
+    if (text_is(verdict->terms.profile.user, "non-root") &&
+        oci_id_to_host(&config->linux.uid_mappings, process->user.uid, &host_uid) && host_uid == 0)
         verdict_refuse(verdict, "privileged", "linux.uidMappings",
                        "linux.uidMappings makes the workload root on the host; map it to an ordinary id");
 }
@@ -197,7 +197,8 @@ void harden_identity(struct verdict *verdict, const struct facts *facts, struct 
         give_namespaced_root(verdict, facts, config);
     if (text_is(profile->user, "non-root")) {
         move_single_id(verdict, config);
-        check_not_host_root(verdict, facts, config);
+        if (!facts->is_rootless)
+            check_not_host_root(verdict, config, &config->process);
     }
     if (!profile->capabilities.as_asked && config->process.user.gid <= INT32_MAX)
         allow_low_ports_and_ping(verdict, facts, config);

@@ -147,3 +147,16 @@ def test_terminal_as_a_device(agentrt, bundle):
     """In a user namespace the host's node of that name would be bound."""
     bundle.set("linux.devices", [{"path": "/dev/pts/900", "type": "c", "major": 136, "minor": 900}])
     assert agentrt.refusals(bundle) == {"device"}
+
+
+def test_exec_as_a_user_that_is_mapped_to_the_hosts_root(agentrt, bundle):
+    ordinary = {"containerID": 0, "hostID": 100000, "size": 2000}
+    bundle.namespace("user").set("linux.gidMappings", [ordinary])
+    bundle.set("linux.uidMappings", [ordinary, {"containerID": 3000, "hostID": 0, "size": 1}])
+    os.chown(bundle.rootfs, 100000, 100000)
+    for folder in ("etc", "home"):
+        (bundle.rootfs / folder).mkdir(exist_ok=True)
+        os.chown(bundle.rootfs / folder, 100000, 100000)
+    container = agentrt.launch(bundle)
+    assert container.sh("id -u", ["-u", "1500"]) == "1500"
+    container.exec("id", flags=["-u", "3000"]).refused("privileged")
