@@ -40,6 +40,8 @@ must_check int cgroup_plan(struct arena *arena, const struct cgroup_request *req
                            struct error *err);
 /* Whether this caller can set limits of a controller, named "memory", "cpu" or "pids", on that plan. */
 bool cgroup_can_limit(const struct cgroup *cgroup, const char *controller);
+/* The CPU limit that v1 will not let the group's exceed, in thousandths of a CPU. 0 if there is none. */
+uint64_t cgroup_cpus_above(const struct cgroup *cgroup);
 
 /*
  * Makes the group with every limit of `resources` but the device rules. `pid` is 0, unless

@@ -134,3 +134,16 @@ bool cgroup_can_limit(const struct cgroup *cgroup, const char *controller)
         return delegation_has(systemd_manager_folder(&arena, cgroup), controller);
     return delegation_is_possible(cgroup_v2_folder(cgroup), controller);
 }
+
+uint64_t cgroup_cpus_above(const struct cgroup *cgroup)
+{
+    auto_arena struct arena arena = {0};
+    const char *folder = cgroup_v1_folder(cgroup, "cpu");
+    uint64_t quota, period;
+    /* By the same rule, the nearest limit is the lowest. The top of a hierarchy has none. */
+    while (folder && strlen(folder = path_parent(&arena, folder)) > strlen(CGROUP_MOUNT))
+        if (control_read_number(folder, "cpu.cfs_quota_us", &quota) &&
+            control_read_number(folder, "cpu.cfs_period_us", &period) && period)
+            return quota * 1000 / period;
+    return 0;
+}

@@ -119,6 +119,7 @@ static int admit_update(const struct container *container, const struct oci_reso
     struct verdict verdict = {.arena = container->runtime->arena};
     if (guard_load_terms(container, &verdict.terms, err) < 0)
         return -1;
+    drop_engine_defaults(&verdict, &container->record.annotations, update);
     harden_update(&verdict, current, update);
     return verdict_check(&verdict, err);
 }

@@ -41,6 +41,7 @@ struct device_number {
 struct facts {
     bool is_rootless, is_cgroup_v2, has_apparmor_profile;
     bool can_limit_memory, can_limit_cpu, can_limit_pids;
+    uint64_t cpus_above; /* see cgroup_cpus_above */
     uint32_t own_uid;
     int host_namespaces;      /* CLONE_NEW* of those joined by a path that leads to the host's */
     struct strings own_paths; /* our state, policy, secrets and audit log */

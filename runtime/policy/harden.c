@@ -171,7 +171,7 @@ void harden(struct verdict *verdict, const struct facts *facts, struct oci_confi
     harden_binds(verdict, facts, config, config->process.user.uid != asked_uid || verdict->needs_id_range);
     harden_scratch(verdict, facts, config);
     harden_kernel_views(verdict, facts, config);
-    harden_limits(verdict, facts, &config->linux.resources);
+    harden_limits(verdict, facts, config);
     if (config->linux.seccomp)
         harden_seccomp(verdict, config->linux.seccomp);
     if (facts->has_apparmor_profile && text_is_empty(config->process.apparmor_profile)) {

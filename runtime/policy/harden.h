@@ -36,7 +36,10 @@ void harden_update(struct verdict *verdict, const struct oci_resources *current,
 /* The parts of harden, one file each. */
 void harden_process(struct verdict *verdict, struct oci_process *process);
 void harden_identity(struct verdict *verdict, const struct facts *facts, struct oci_config *config);
-void harden_limits(struct verdict *verdict, const struct facts *facts, struct oci_resources *resources);
+/* Podman sends a pids limit that its user did not ask for, at create and again with every update. */
+void drop_engine_defaults(struct verdict *verdict, const struct string_map *annotations,
+                          struct oci_resources *resources);
+void harden_limits(struct verdict *verdict, const struct facts *facts, struct oci_config *config);
 void harden_binds(struct verdict *verdict, const struct facts *facts, struct oci_config *config,
                   bool user_changed);
 void harden_scratch(struct verdict *verdict, const struct facts *facts, struct oci_config *config);

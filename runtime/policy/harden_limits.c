@@ -8,6 +8,7 @@
 #define USUAL_PERIOD 100000
 #define SMALLEST_QUOTA 1000
 #define GET_A_CGROUP "use cgroup v2 with delegation (systemd-run --user --scope -p Delegate=yes)"
+#define PODMAN_USUAL_PIDS 2048
 
 struct limit {
     const char *path, *key, *flag;
@@ -124,10 +125,40 @@ static void apply_all(struct verdict *verdict, const struct facts *facts, struct
         set(verdict, "linux.resources.memory.swap", &memory->swap, memory->limit.value);
 }
 
-void harden_limits(struct verdict *verdict, const struct facts *facts, struct oci_resources *resources)
+/* An image that fakes the annotation only gets less. */
+void drop_engine_defaults(struct verdict *verdict, const struct string_map *annotations,
+                          struct oci_resources *resources)
 {
+    uint64_t usual = verdict->terms.profile.limits.pids;
+    if (text_is(string_map_get(annotations, "io.container.manager"), "libpod") &&
+        resources->pids.limit.value == PODMAN_USUAL_PIDS && usual && usual < PODMAN_USUAL_PIDS)
+        set(verdict, "linux.resources.pids.limit", &resources->pids.limit, (int64_t)usual);
+}
+
+/* Cgroup v1 refuses a quota above the parent's, and so also a parent's that falls below its child's. */
+static void fit_quota_below_parent(struct verdict *verdict, uint64_t above, struct oci_config *config)
+{
+    const struct profile *profile = &verdict->terms.profile;
+    struct oci_resources *resources = &config->linux.resources;
+    const char *path = "linux.resources.cpu.quota";
+    uint64_t fitting = quota_for(above, resources->cpu.period.value);
+    /* Any quota on the pause container would keep its pod from being made smaller. The pod's holds for it. */
+    if (text_is(string_map_get(&config->annotations, "io.kubernetes.cri.container-type"), "sandbox") &&
+        (!profile->ceilings.cpus || above <= profile->ceilings.cpus))
+        set(verdict, path, &resources->cpu.quota, -1);
+    else if (fitting < (uint64_t)resources->cpu.quota.value)
+        set(verdict, path, &resources->cpu.quota, (int64_t)fitting);
+}
+
+void harden_limits(struct verdict *verdict, const struct facts *facts, struct oci_config *config)
+{
+    struct oci_resources *resources = &config->linux.resources;
     fold_unified(verdict, resources);
+    drop_engine_defaults(verdict, &config->annotations, resources);
+    int64_t asked_quota = resources->cpu.quota.value;
     apply_all(verdict, facts, resources, true);
+    if (facts->cpus_above && resources->cpu.quota.value != asked_quota)
+        fit_quota_below_parent(verdict, facts->cpus_above, config);
 }
 
 void harden_update(struct verdict *verdict, const struct oci_resources *current, struct oci_resources *update)

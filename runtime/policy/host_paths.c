@@ -16,6 +16,7 @@ static const char *const engine_files[] = {
     "tmp/buildkit-mount*",
     "io.containerd.*/sandboxes/*/*",
     "io.containerd.grpc.v1.cri/containers/*/volumes/*",
+    "io.containerd.grpc.v1.cri/image-volumes/*/*",
     "nerdctl/*/containers/*/*/*",
     "nerdctl/*/etchosts/*/*/hosts",
     "*-containers/*/userdata/*",

@@ -207,6 +207,7 @@ int survey_host(const struct survey *survey, struct facts *facts, struct error *
         .can_limit_memory = !cgroup || cgroup_can_limit(cgroup, "memory"),
         .can_limit_cpu = !cgroup || cgroup_can_limit(cgroup, "cpu"),
         .can_limit_pids = !cgroup || cgroup_can_limit(cgroup, "pids"),
+        .cpus_above = cgroup ? cgroup_cpus_above(cgroup) : 0,
     };
     list_each (path, survey->own_paths)
         strings_add(survey->arena, &facts->own_paths, resolve(survey->arena, *path));
