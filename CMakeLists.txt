@@ -69,7 +69,8 @@ add_layer(lifecycle FOLDERS runtime/lifecycle USES container)
 add_layer(commands FOLDERS cmd/cli cmd/oci USES lifecycle)
 add_layer(policy FOLDERS runtime/policy USES container)
 add_layer(guard FOLDERS runtime/guard USES audit policy lifecycle)
-add_layer(own_commands FOLDERS cmd/agentrt USES commands guard)
+add_layer(setup FOLDERS runtime/setup USES guard)
+add_layer(own_commands FOLDERS cmd/agentrt USES commands guard setup)
 
 # Helper programs are found relative to the binary, so an installation can be moved.
 set(HELPER_DIR ${CMAKE_INSTALL_LIBEXECDIR}/agentrt)
@@ -87,6 +88,14 @@ set_property(TARGET agentrt-init PROPERTY LINK_OPTIONS -static-pie LINKER:-z,rel
 
 add_executable(bare-runtime cmd/bare-runtime/main.c)
 target_link_libraries(bare-runtime PRIVATE commands)
+
+# Every program that helper_find looks for. bare-runtime is never installed.
+set(HELPER_PROGRAMS agentrt-init)
+list(JOIN HELPER_PROGRAMS " " helper_names)
+target_compile_definitions(setup PRIVATE HELPER_PROGRAMS="${helper_names}")
+install(TARGETS agentrt)
+install(TARGETS ${HELPER_PROGRAMS} DESTINATION ${HELPER_DIR})
+include(contrib/packaging.cmake)
 
 if(AGENTRT_TESTS)
   add_subdirectory(tests/unit)

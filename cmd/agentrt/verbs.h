@@ -4,3 +4,4 @@
 #include "cmd/cli/cli.h"
 
 extern const struct verb explain_verb, policy_verb;
+extern const struct verb doctor_verb, install_verb, uninstall_verb;

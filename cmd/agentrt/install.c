@@ -1,0 +1,96 @@
+/* install and uninstall. */
+#include <limits.h>
+#include <unistd.h>
+
+#include "cmd/agentrt/verbs.h"
+#include "libcontainer/base/path.h"
+#include "runtime/setup/engine.h"
+
+#define ENGINE_NAMES "docker|containerd|podman"
+
+/* The engine will read these paths from another working directory. */
+static int make_absolute(struct arena *arena, const char **path, struct error *err)
+{
+    char cwd[PATH_MAX];
+    if (!*path || **path == '/')
+        return 0;
+    if (!getcwd(cwd, sizeof cwd))
+        return error_errno(err, "find the working directory");
+    *path = path_from(arena, cwd, *path);
+    return 0;
+}
+
+static int parse(struct invocation *invocation, struct registration *registration, bool *is_dry_run,
+                 struct error *err)
+{
+    const struct runtime *runtime = &invocation->runtime;
+    const struct option_spec options[] = {
+        {"config", 0, OPTION_STRING, &registration->config_path, "FILE", "the engine's file to change"},
+        {"dry-run", 0, OPTION_FLAG, is_dry_run, NULL, "print the file as it would be, and change nothing"},
+        {0},
+    };
+    struct strings operands;
+    *registration = (struct registration){runtime->arena, .policy_path = runtime->policy_path};
+    if (verb_parse(invocation, options, &operands, err) < 0)
+        return -1;
+    array_each (engine, engines)
+        if (text_is((*engine)->name, operands.items[0]))
+            registration->engine = *engine;
+    if (!registration->engine)
+        return error_set(err, "%s: expected " ENGINE_NAMES ", got \"%.80s\"", invocation->verb->name,
+                         operands.items[0]);
+    if (!registration->config_path)
+        registration->config_path =
+            engine_config_path(runtime->arena, registration->engine, runtime->is_rootless);
+    if (make_absolute(runtime->arena, &registration->config_path, err) < 0)
+        return -1;
+    return make_absolute(runtime->arena, &registration->policy_path, err);
+}
+
+static void report(const struct registration *registration, bool is_rootless)
+{
+    const char *reload = is_rootless ? registration->engine->user_reload : registration->engine->reload;
+    bool has_changed = registration_changes_config(registration);
+    struct strings names = {0};
+    list_each (handler, registration->handlers)
+        strings_add(registration->arena, &names, handler->name);
+    printf("%s %s\nRuntimes: %s\n", has_changed ? "Changed" : "Nothing to change in",
+           registration->config_path,
+           names.count ? strings_join(registration->arena, &names, ", ") : "none of agentrt's");
+    if (has_changed && reload)
+        printf("Now run: %s\n", reload);
+}
+
+static int change_registration(struct invocation *invocation, struct error *err)
+{
+    const struct runtime *runtime = &invocation->runtime;
+    bool is_install = invocation->verb == &install_verb, is_dry_run = false;
+    struct registration registration;
+    struct policy policy;
+    if (parse(invocation, &registration, &is_dry_run, err) < 0 ||
+        (is_install &&
+         policy_load(runtime->arena, runtime->policy_path, runtime->is_rootless, &policy, err) < 0) ||
+        registration_plan(&registration, is_install ? &policy : NULL, err) < 0)
+        return -1;
+    if (is_dry_run) {
+        printf("%s", registration.after.bytes);
+        return 0;
+    }
+    if (registration_apply(&registration, err) < 0)
+        return -1;
+    report(&registration, runtime->is_rootless);
+    return 0;
+}
+
+const struct verb install_verb = {"install",
+                                  ENGINE_NAMES,
+                                  "Register agentrt and its profiles with an engine",
+                                  1,
+                                  1,
+                                  .run = change_registration};
+const struct verb uninstall_verb = {"uninstall",
+                                    ENGINE_NAMES,
+                                    "Take agentrt out of an engine's configuration",
+                                    1,
+                                    1,
+                                    .run = change_registration};

@@ -1,0 +1,32 @@
+# The manual, the completions and the .deb.
+
+# The man page takes its commands and flags from the program itself.
+if(NOT CMAKE_CROSSCOMPILING)
+  add_custom_command(
+    OUTPUT agentrt.1
+    COMMAND ${CMAKE_CURRENT_LIST_DIR}/man/make-page $<TARGET_FILE:agentrt> agentrt.1
+    DEPENDS agentrt ${CMAKE_CURRENT_LIST_DIR}/man/make-page ${CMAKE_CURRENT_LIST_DIR}/man/agentrt.1.in)
+  add_custom_target(man-page ALL DEPENDS agentrt.1)
+  install(FILES ${PROJECT_BINARY_DIR}/agentrt.1 DESTINATION ${CMAKE_INSTALL_MANDIR}/man1)
+endif()
+
+# Debian's zsh looks in site-functions only below /usr/local.
+install(FILES contrib/completion/_agentrt DESTINATION ${CMAKE_INSTALL_DATADIR}/zsh/site-functions)
+install(FILES contrib/completion/_agentrt DESTINATION ${CMAKE_INSTALL_DATADIR}/zsh/vendor-completions)
+install(FILES contrib/completion/agentrt.bash DESTINATION ${CMAKE_INSTALL_DATADIR}/bash-completion/completions
+        RENAME agentrt)
+install(DIRECTORY docs/ DESTINATION ${CMAKE_INSTALL_DOCDIR})
+install(DIRECTORY contrib/apparmor contrib/docker contrib/kubernetes DESTINATION ${CMAKE_INSTALL_DOCDIR}/contrib)
+install(FILES LICENSE DESTINATION ${CMAKE_INSTALL_DOCDIR} RENAME copyright)
+
+set(CPACK_GENERATOR DEB)
+set(CPACK_STRIP_FILES ON)
+set(CPACK_PACKAGE_CONTACT "agentrt maintainers" CACHE STRING "The .deb's Maintainer")
+set(CPACK_PACKAGE_DESCRIPTION "It takes runc's place under Docker, containerd, Kubernetes and Podman.")
+set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
+set(CPACK_DEBIAN_PACKAGE_SECTION admin)
+set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
+# Loaded only when needed, so dpkg-shlibdeps does not see them.
+set(CPACK_DEBIAN_PACKAGE_DEPENDS "libapparmor1, libselinux1, libsystemd0")
+set(CPACK_DEBIAN_PACKAGE_SUGGESTS "uidmap")
+include(CPack)

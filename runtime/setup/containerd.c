@@ -1,0 +1,103 @@
+/*
+ * A block at the end of config.toml. An imported file will not do: before containerd 2, its section
+ * for a plugin replaces the main file's, and with it every setting that Kubernetes depends on.
+ */
+#include "libcontainer/base/log.h"
+#include "libcontainer/process/command.h"
+#include "runtime/setup/engine.h"
+#include "runtime/setup/toml.h"
+
+#define RUNC_SHIM "  runtime_type = \"io.containerd.runc.v2\"\n"
+
+/* The settings as containerd understands them, with its defaults and the file's imports. */
+static int dump(struct arena *arena, const char *path, struct text *settings, struct error *err)
+{
+    *settings = text_new(arena);
+    const char *words[] = {"containerd", "--config", path, "config", "dump"};
+    const struct command command = {
+        "containerd", {words, array_length(words), 0}, .output = settings, .timeout_seconds = 60};
+    return command_run(&command, err) < 0 ? error_context(err, "have containerd read it") : 0;
+}
+
+/* A handler must make cgroups as the kubelet does, and so as the default runtime is set to. */
+static bool uses_systemd(struct arena *arena, const char *settings)
+{
+    const char *usual = toml_find(arena, settings, "*.containerd.default_runtime_name");
+    const char *key = arena_format(arena, "*.runtimes.%s.options.SystemdCgroup", usual ? usual : "runc");
+    return text_is(toml_find(arena, settings, key), "true");
+}
+
+static const char *describe(const struct registration *registration, bool is_version_2, bool use_systemd)
+{
+    struct arena *arena = registration->arena;
+    struct text block = text_new(arena);
+    const char *table =
+        arena_format(arena, "plugins.\"%s\".containerd.runtimes",
+                     is_version_2 ? "io.containerd.grpc.v1.cri" : "io.containerd.cri.v1.runtime");
+    /* Before containerd 2, a file that lists any runtime loses the built-in one. */
+    if (is_version_2 && !toml_find(arena, registration->after.bytes, "*.containerd.runtimes.*"))
+        text_add_format(&block, "[%s.runc]\n" RUNC_SHIM, table);
+    list_each (handler, registration->handlers) {
+        const char *name = toml_quote(arena, handler->name);
+        text_add_format(&block, "[%s.%s]\n" RUNC_SHIM "  pod_annotations = [\"io.agentrt.*\"]\n", table,
+                        name);
+        text_add_format(&block, "[%s.%s.options]\n  BinaryName = %s\n  SystemdCgroup = %s\n", table, name,
+                        toml_quote(arena, handler->program), use_systemd ? "true" : "false");
+    }
+    return block.bytes;
+}
+
+static int edit(struct registration *registration, struct error *err)
+{
+    struct arena *arena = registration->arena;
+    struct text *file = &registration->after, settings = text_new(arena);
+    if (toml_remove_block(registration->before.bytes, file, err) < 0)
+        return -1;
+    if (registration->handlers.count == 0)
+        return 0;
+    if (file->length == 0)
+        text_add(file, "version = 2\n"); /* which every release reads */
+    else if (dump(arena, registration->config_path, &settings, err) < 0)
+        return -1;
+
+    const char *version = toml_find(arena, file->bytes, "version");
+    if (!version || !text_is_one_of(version, "2 3 4"))
+        return error_set(err, "expected version 2, 3 or 4, got %.20s; start from `containerd config default`",
+                         version ? version : "none");
+    bool use_systemd = uses_systemd(arena, settings.bytes) || uses_systemd(arena, file->bytes);
+    toml_add_block(file, describe(registration, text_is(version, "2"), use_systemd));
+    return 0;
+}
+
+static int check(const struct registration *registration, const char *draft, struct error *err)
+{
+    struct text settings;
+    if (registration->handlers.count == 0) {
+        const char *usual =
+            toml_find(registration->arena, registration->after.bytes, "*.default_runtime_name");
+        if (usual && text_after(usual, "agentrt"))
+            return error_set(err,
+                             "%s: containerd would not start without its default_runtime_name, %.80s; "
+                             "change that first",
+                             registration->config_path, usual);
+        return 0;
+    }
+    if (dump(registration->arena, draft, &settings, err) < 0)
+        return error_context(err, "%s with agentrt's block", registration->config_path);
+    if (!toml_find(registration->arena, settings.bytes, "*.runtimes.agentrt.runtime_type"))
+        log_warning("containerd does not take the handlers from %s; if an imported file sets up the CRI "
+                    "plugin, name that one with --config",
+                    registration->config_path);
+    return 0;
+}
+
+const struct engine containerd_engine = {
+    .name = "containerd",
+    .program = "containerd",
+    .config_path = "/etc/containerd/config.toml",
+    .user_config_path = "containerd/config.toml",
+    .reload = "systemctl restart containerd",
+    .user_reload = "systemctl --user restart containerd",
+    .edit = edit,
+    .check = check,
+};

@@ -1,0 +1,98 @@
+/* Docker has no drop-in files, so its daemon.json is edited. */
+#include "libcontainer/base/path.h"
+#include "runtime/setup/engine.h"
+
+/* One that the operator wrote, with a name like ours and other arguments, is not. */
+static bool is_ours(const struct json *runtime)
+{
+    const char *path = json_member_string(runtime, "path"), *profile = text_after(runtime->key, "agentrt-");
+    const struct json *arguments = json_member(runtime, "runtimeArgs");
+    return path && text_is(path_last(path), "agentrt") &&
+           (text_is(runtime->key, "agentrt") ||
+            (arguments && arguments->last && text_is(arguments->last->text, profile)));
+}
+
+static struct json *describe(const struct registration *registration, const struct handler *handler)
+{
+    struct arena *arena = registration->arena;
+    struct strings arguments = {0};
+    if (registration->policy_path) {
+        strings_add(arena, &arguments, "--policy");
+        strings_add(arena, &arguments, registration->policy_path);
+    }
+    if (handler->profile) {
+        strings_add(arena, &arguments, "--profile");
+        strings_add(arena, &arguments, handler->profile);
+    }
+    struct json *runtime = json_new(arena, JSON_OBJECT);
+    json_add(runtime, "path", json_string(arena, handler->program));
+    if (arguments.count)
+        json_add(runtime, "runtimeArgs", shape_encode(arena, &strings_shape, &arguments));
+    return runtime;
+}
+
+static void copy_member(struct arena *arena, struct json *object, const struct json *member)
+{
+    struct json *copy = arena_new(arena, struct json);
+    *copy = *member;
+    copy->next = NULL;
+    json_add(object, member->key, copy);
+}
+
+static struct json *edit_runtimes(const struct registration *registration, const struct json *old)
+{
+    struct json *runtimes = json_new(registration->arena, JSON_OBJECT);
+    list_each (handler, registration->handlers)
+        json_add(runtimes, handler->name, describe(registration, handler));
+    for (const struct json *runtime = old ? old->first : NULL; runtime; runtime = runtime->next)
+        if (!is_ours(runtime) && !json_member(runtimes, runtime->key))
+            copy_member(registration->arena, runtimes, runtime);
+    return runtimes;
+}
+
+static int edit(struct registration *registration, struct error *err)
+{
+    struct arena *arena = registration->arena;
+    const struct text *before = &registration->before;
+    struct json *old = json_new(arena, JSON_OBJECT), *new = json_new(arena, JSON_OBJECT);
+    if (strspn(before->bytes, " \t\r\n") < before->length &&
+        json_parse(arena, before, JSON_STANDARD, &old, err) < 0)
+        return -1;
+    const struct json *old_runtimes = json_member(old, "runtimes");
+    if (old->type != JSON_OBJECT || (old_runtimes && old_runtimes->type != JSON_OBJECT))
+        return error_set(err, "expected an object, with an object as \"runtimes\"");
+
+    struct json *runtimes = edit_runtimes(registration, old_runtimes);
+    const char *usual = json_member_string(old, "default-runtime");
+    if (usual && json_member(old_runtimes, usual) && !json_member(runtimes, usual))
+        return error_set(err, "Docker would not start without its default-runtime, %.80s; change that first",
+                         usual);
+    /* "runtimes" stays even if empty: a reload leaves alone what the file does not mention. */
+    for (const struct json *member = old->first; member; member = member->next) {
+        if (member != old_runtimes)
+            copy_member(arena, new, member);
+        else
+            json_add(new, "runtimes", runtimes);
+    }
+    if (!old_runtimes && runtimes->first)
+        json_add(new, "runtimes", runtimes);
+
+    /* A file that says the same already keeps its layout. */
+    const char *text = json_format(arena, new, JSON_INDENTED).bytes;
+    if (text_is(text, json_format(arena, old, JSON_INDENTED).bytes))
+        registration->after = *before;
+    else
+        text_add_format(&registration->after, "%s\n", text);
+    return 0;
+}
+
+const struct engine docker_engine = {
+    .name = "docker",
+    .program = "dockerd",
+    .config_path = "/etc/docker/daemon.json",
+    .user_config_path = "docker/daemon.json",
+    .reload = "systemctl reload docker",
+    .user_reload = "systemctl --user reload docker",
+    .passes_arguments = true,
+    .edit = edit,
+};

@@ -1,0 +1,251 @@
+/* Each check tries the real thing where it can, and leaves nothing behind. */
+#include "runtime/setup/doctor.h"
+
+#include <linux/netfilter/nf_tables.h>
+#include <linux/netfilter/nfnetlink.h>
+#include <linux/netlink.h>
+#include <sched.h>
+#include <stdlib.h>
+#include <sys/socket.h>
+#include <sys/utsname.h>
+#include <unistd.h>
+
+#include "libcontainer/base/file.h"
+#include "libcontainer/base/path.h"
+#include "libcontainer/cgroup/cgroup.h"
+#include "libcontainer/ns/user.h"
+#include "libcontainer/process/pidfd.h"
+#include "libcontainer/security/label.h"
+#include "libcontainer/security/landlock.h"
+#include "runtime/guard/helper.h"
+#include "runtime/policy/harden.h"
+#include "runtime/setup/engine.h"
+
+#define OLDEST_KERNEL "5.15"
+#define LANDLOCK_WITH_SCOPES 6
+
+static struct finding fine(const char *detail)
+{
+    return (struct finding){.detail = detail};
+}
+
+static struct finding warning(const char *detail, const char *consequence, const char *fix)
+{
+    return (struct finding){NULL, HEALTH_WARNING, detail, consequence, fix};
+}
+
+static struct finding failure(const char *detail, const char *consequence, const char *fix)
+{
+    return (struct finding){NULL, HEALTH_FAILED, detail, consequence, fix};
+}
+
+static struct finding check_kernel(const struct runtime *runtime)
+{
+    struct utsname host = {0};
+    uname(&host);
+    const char *detail = arena_format(runtime->arena, "Linux %s", host.release);
+    if (strverscmp(host.release, OLDEST_KERNEL) >= 0)
+        return fine(detail);
+    return failure(detail, "system calls that every container needs are missing",
+                   "use Linux " OLDEST_KERNEL " or later");
+}
+
+static struct finding check_cgroups(const struct runtime *runtime)
+{
+    struct arena *arena = runtime->arena;
+    const struct cgroup_request request = {"agentrt-doctor", NULL, runtime->use_systemd,
+                                           runtime->is_rootless};
+    const char *version = cgroup_host_is_unified() ? "v2" : "v1";
+    struct cgroup cgroup;
+    struct error err;
+    if (cgroup_plan(arena, &request, &cgroup, &err) < 0)
+        return failure(arena_string(arena, err.message), "no container starts",
+                       "mount cgroup2 at /sys/fs/cgroup");
+
+    struct strings needed = strings_split(arena, "memory cpu pids", ' '), missing = {0};
+    list_each (controller, needed)
+        if (!cgroup_can_limit(&cgroup, *controller))
+            strings_add(arena, &missing, *controller);
+    if (missing.count == 0)
+        return fine(arena_format(arena, "%s, with memory, cpu and pids", version));
+    return warning(arena_format(arena, "%s, without %s", version, strings_join(arena, &missing, ", ")),
+                   "the profiles' limits on these are not enforced",
+                   runtime->is_rootless
+                       ? "use cgroup v2, and set Delegate=memory cpu pids for user@.service"
+                       : "enable the controllers on the kernel's command line (cgroup_enable=)");
+}
+
+static struct finding check_seccomp(const struct runtime *runtime)
+{
+    struct text actions;
+    struct error err;
+    if (file_read(runtime->arena, AT_FDCWD, "/proc/sys/kernel/seccomp/actions_avail", 4096, &actions, &err) ==
+            0 &&
+        strstr(actions.bytes, "user_notif"))
+        return fine("filters, with notification");
+    return failure("not available", "no container starts, because the baseline is part of the floor",
+                   "use a kernel with CONFIG_SECCOMP_FILTER");
+}
+
+static struct finding check_landlock(const struct runtime *runtime)
+{
+    int version = landlock_version();
+    const char *detail = arena_format(runtime->arena, "version %d", version);
+    if (version == 0)
+        return warning("not available", "only mounts and namespaces keep a container from the host's files",
+                       "use Linux 5.19 or later, with landlock in the kernel's lsm= list");
+    if (version < LANDLOCK_WITH_SCOPES)
+        return warning(detail, "only namespaces confine signals and abstract sockets",
+                       "use Linux 6.12 or later");
+    return fine(detail);
+}
+
+static struct finding check_security_module(const struct runtime *runtime)
+{
+    (void)runtime;
+    if (label_selinux_is_enabled())
+        return fine("SELinux, with the labels that the engine asks for");
+    if (!label_apparmor_is_enabled())
+        return warning("neither AppArmor nor SELinux is on",
+                       "one layer is missing, and a config that asks for a label fails",
+                       "add apparmor or selinux to the kernel's lsm= list");
+    if (label_apparmor_is_loaded(APPARMOR_PROFILE))
+        return fine("AppArmor, with the profile " APPARMOR_PROFILE);
+    return warning("AppArmor, without the profile " APPARMOR_PROFILE,
+                   "a container whose engine names no profile runs without one",
+                   "copy contrib/apparmor/agentrt to /etc/apparmor.d, and load it with apparmor_parser -r");
+}
+
+/* Whether a child in new namespaces can be made, and `probe` succeeds there. */
+static bool works_in(int namespaces, bool (*probe)(void))
+{
+    pid_t child = process_clone(namespaces, -1, NULL);
+    if (child == 0)
+        _exit(!probe());
+    return child > 0 && process_reap(child) == 0;
+}
+
+/* Ubuntu lets anyone make a user namespace, but withholds the capabilities in it. */
+static bool has_capabilities(void)
+{
+    return unshare(CLONE_NEWNS) == 0;
+}
+
+static struct finding check_user_namespaces(const struct runtime *runtime)
+{
+    const char *fix =
+        "set the sysctl user.max_user_namespaces above 0; for users other than root, also look at "
+        "kernel.unprivileged_userns_clone and kernel.apparmor_restrict_unprivileged_userns";
+    if (works_in(CLONE_NEWUSER, has_capabilities))
+        return fine("available");
+    if (runtime->is_rootless)
+        return failure("not available to this user", "no container starts without root", fix);
+    return warning("not available", "the dev profile does not start, nor are the owners of binds mapped",
+                   fix);
+}
+
+static bool nftables_answers(void)
+{
+    struct {
+        struct nlmsghdr header;
+        struct nfgenmsg body;
+    } request = {.header = {sizeof request, NFNL_SUBSYS_NFTABLES << 8 | NFT_MSG_GETGEN, NLM_F_REQUEST, 0, 0}};
+    struct nlmsghdr reply;
+    int fd = socket(AF_NETLINK, SOCK_RAW | SOCK_CLOEXEC, NETLINK_NETFILTER);
+    return fd >= 0 && send(fd, &request, sizeof request, 0) > 0 && recv(fd, &reply, sizeof reply, 0) > 0 &&
+           reply.nlmsg_type != NLMSG_ERROR;
+}
+
+static struct finding check_nftables(const struct runtime *runtime)
+{
+    if (works_in(CLONE_NEWNET | (runtime->is_rootless ? CLONE_NEWUSER : 0), nftables_answers))
+        return fine("available");
+    return failure("no answer in a new network namespace", "a container's egress cannot be restricted",
+                   "modprobe nf_tables, or use a kernel with CONFIG_NF_TABLES");
+}
+
+static struct finding check_helpers(const struct runtime *runtime)
+{
+    struct strings names = strings_split(runtime->arena, HELPER_PROGRAMS, ' ');
+    struct error err;
+    list_each (name, names)
+        if (!helper_find(runtime->arena, *name, &err))
+            return failure(arena_format(runtime->arena, "%s is missing", *name),
+                           "containers that need it do not start", "install agentrt again");
+    return fine(strings_join(runtime->arena, &names, ", "));
+}
+
+static const struct {
+    const char *name;
+    struct finding (*run)(const struct runtime *runtime);
+} host_checks[] = {
+    {"kernel", check_kernel},     {"cgroups", check_cgroups},     {"seccomp", check_seccomp},
+    {"landlock", check_landlock}, {"lsm", check_security_module}, {"user-namespaces", check_user_namespaces},
+    {"nftables", check_nftables}, {"helpers", check_helpers},
+};
+
+static bool is_installed(struct arena *arena, const char *program)
+{
+    const char *path = getenv("PATH");
+    struct strings folders = strings_split(arena, arena_format(arena, "%s:/usr/sbin", path ? path : ""), ':');
+    list_each (folder, folders)
+        if (access(path_from(arena, *folder, program), X_OK) == 0)
+            return true;
+    return false;
+}
+
+/* Registered means that `install` would change nothing. A user is also served by root's file. */
+static struct finding check_engine(const struct runtime *runtime, const struct engine *engine,
+                                   const struct policy *policy)
+{
+    struct arena *arena = runtime->arena;
+    const char *paths[] = {engine_config_path(arena, engine, runtime->is_rootless), engine->config_path};
+    const char *detail = "not registered";
+    if (!is_installed(arena, engine->program))
+        return fine("not installed");
+    array_each (path, paths) {
+        struct registration registration = {
+            arena, engine, *path, .policy_path = engine->passes_arguments ? runtime->policy_path : NULL};
+        struct error err;
+        if (registration_plan(&registration, policy, &err) < 0)
+            detail = arena_string(arena, err.message);
+        else if (!registration_changes_config(&registration))
+            return fine(arena_format(arena, "registered in %s", *path));
+        else if (strstr(registration.before.bytes, "agentrt"))
+            detail = arena_format(arena, "%s names another binary, or other profiles", *path);
+    }
+    return warning(detail, "its containers cannot choose this agentrt with each of its profiles",
+                   arena_format(arena, "agentrt install %s", engine->name));
+}
+
+static void add(struct arena *arena, struct findings *findings, const char *name, struct finding finding)
+{
+    finding.name = name;
+    *list_add(arena, findings) = finding;
+}
+
+struct findings doctor_examine(const struct runtime *runtime)
+{
+    struct arena *arena = runtime->arena;
+    struct findings findings = {0};
+    struct policy policy;
+    struct error err;
+    array_each (check, host_checks)
+        add(arena, &findings, check->name, check->run(runtime));
+
+    if (policy_load(arena, runtime->policy_path, runtime->is_rootless, &policy, &err) < 0) {
+        add(arena, &findings, "policy",
+            failure(arena_string(arena, err.message), "every container is refused", "correct the file"));
+    } else {
+        add(arena, &findings, "policy", fine(policy.has_file ? policy.path : "built in"));
+        array_each (engine, engines)
+            add(arena, &findings, (*engine)->name, check_engine(runtime, *engine, &policy));
+    }
+    add(arena, &findings, "self-test",
+        self_test(runtime, &err) == 0
+            ? fine(
+                  "a container ran, with seccomp, no_new_privs and none of the capabilities that it asked for")
+            : failure(arena_string(arena, err.message), "containers do not run as they should",
+                      "see to what the message names, and to the findings above"));
+    return findings;
+}

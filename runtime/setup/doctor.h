@@ -1,0 +1,24 @@
+/* What this host offers, what a lack costs, and what to do about it. */
+#pragma once
+
+#include "runtime/lifecycle/runtime.h"
+#include "runtime/policy/policy.h"
+
+enum health {
+    HEALTH_OK,
+    HEALTH_WARNING, /* containers run, with a layer or a feature missing */
+    HEALTH_FAILED,  /* they do not run */
+};
+
+struct finding {
+    const char *name;
+    enum health health;
+    const char *detail;
+    const char *consequence, *fix; /* NULL if all is well */
+};
+struct findings LIST_OF(struct finding);
+
+struct findings doctor_examine(const struct runtime *runtime);
+
+/* Runs a container from the host's own programs, and checks from inside that the floor holds. */
+must_check int self_test(const struct runtime *runtime, struct error *err);

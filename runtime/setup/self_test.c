@@ -1,0 +1,80 @@
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "libcontainer/base/file.h"
+#include "libcontainer/base/path.h"
+#include "libcontainer/process/command.h"
+#include "libcontainer/security/seal.h"
+#include "runtime/setup/doctor.h"
+#include "specs/oci_example.h"
+
+#define HOST_PROGRAMS "/usr /bin /lib /lib64"
+
+/* The config asks for root with capabilities, and for no filter. */
+static const char *const expected_lines[] = {"NoNewPrivs:\t1\n", "Seccomp:\t2\n",
+                                             "CapBnd:\t0000000000000000\n"};
+
+static struct oci_config make_config(const struct runtime *runtime)
+{
+    struct arena *arena = runtime->arena;
+    struct oci_config config = oci_example(arena);
+    config.process.terminal = config.process.no_new_privileges = false;
+    config.process.args = strings_split(arena, "cat /proc/self/status", ' ');
+    struct strings folders = strings_split(arena, HOST_PROGRAMS, ' ');
+    list_each (folder, folders)
+        if (access(*folder, F_OK) == 0)
+            *list_add(arena, &config.mounts) = (struct oci_mount){
+                *folder, "bind", *folder, .options = strings_split(arena, "rbind ro", ' ')};
+    if (runtime->is_rootless)
+        oci_example_make_rootless(arena, &config, geteuid(), getegid());
+    return config;
+}
+
+static int write_bundle(const struct runtime *runtime, const char *bundle, struct error *err)
+{
+    struct arena *arena = runtime->arena;
+    struct oci_config config = make_config(runtime);
+    struct text json = json_format(arena, shape_encode(arena, &oci_config_shape, &config), JSON_ONE_LINE);
+    const char *root = path_from(arena, bundle, config.root.path);
+    if (mkdir(root, 0755) < 0 || chmod(root, 0755) < 0)
+        return error_errno(err, "create %s", root);
+    return file_replace(AT_FDCWD, path_from(arena, bundle, "config.json"), json.bytes, json.length, 0600,
+                        err);
+}
+
+/* As an engine would: through the command line of a new process. */
+static int run_bundle(const struct runtime *runtime, const char *bundle, struct text *output,
+                      struct error *err)
+{
+    struct arena *arena = runtime->arena;
+    struct command command = {seal_original_path(), strings_split(arena, "agentrt --profile=default", ' '),
+                              .output = output, .timeout_seconds = 60};
+    if (!command.program)
+        return error_set(err, "cannot tell where this program is; mount /proc");
+    strings_add(arena, &command.args, arena_format(arena, "--root=%s", runtime->root));
+    if (runtime->policy_path)
+        strings_add(arena, &command.args, arena_format(arena, "--policy=%s", runtime->policy_path));
+    if (runtime->use_systemd)
+        strings_add(arena, &command.args, "--systemd-cgroup");
+    strings_add(arena, &command.args, "run");
+    strings_add(arena, &command.args, arena_format(arena, "--bundle=%s", bundle));
+    strings_add(arena, &command.args, path_last(bundle));
+    return command_run(&command, err);
+}
+
+int self_test(const struct runtime *runtime, struct error *err)
+{
+    char bundle[] = "/tmp/agentrt-doctor-XXXXXX";
+    struct text status = text_new(runtime->arena);
+    if (!mkdtemp(bundle))
+        return error_errno(err, "create a folder in /tmp");
+    bool has_run = write_bundle(runtime, bundle, err) == 0 && run_bundle(runtime, bundle, &status, err) == 0;
+    struct error later;
+    if (folder_remove(AT_FDCWD, bundle, has_run ? err : &later) < 0 || !has_run)
+        return -1;
+    array_each (line, expected_lines)
+        if (!strstr(status.bytes, *line))
+            return error_set(err, "the container's %.*s is not what the default profile promises",
+                             (int)strcspn(*line, ":"), *line);
+    return 0;
+}
