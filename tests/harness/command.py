@@ -35,10 +35,10 @@ class Result:
         return message
 
 
-def run(argv, input="", **options):
+def run(argv, input="", timeout=lane.TIMEOUT, **options):
     """Runs argv with pipes for stdio, as engines do, and reads them to their end."""
     done = subprocess.run([str(word) for word in argv], input=input, capture_output=True,
-                          errors="replace", timeout=lane.TIMEOUT, **options)
+                          errors="replace", timeout=timeout, **options)
     return Result(done.returncode, done.stdout, done.stderr)
 
 

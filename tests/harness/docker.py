@@ -1,27 +1,18 @@
 """A private containerd and dockerd, with agentrt registered as a runtime."""
 import json
-import shutil
 import subprocess
-import tarfile
 
 from . import command, lane
-from .wait import settles
-
-IMAGE = "localhost/busybox:test"
-
-
-def _installed(name):
-    # The distribution's client matches the distribution's daemon.
-    path = shutil.which(name, path="/usr/sbin:/usr/bin") or shutil.which(name)
-    assert path, f"{name} is needed: contrib/install-packages docker"
-    return path
+from .containerd import WITHOUT_KUBERNETES
+from .engine import IMAGE, Daemons, installed, pack_rootfs
 
 
 class Docker:
-    def __init__(self, folder):
+    def __init__(self, folder, config=None):
         self.folder = folder
-        self.client = [_installed("docker"), "--host", f"unix://{folder}/docker.sock"]
-        self._daemons = []
+        self.client = [installed("docker"), "--host", f"unix://{folder}/docker.sock"]
+        self.config = config or folder / "daemon.json"
+        self.daemons = Daemons(folder)
 
     def __call__(self, *args, **options):
         return command.run([*self.client, *args], **options)
@@ -46,40 +37,25 @@ class Docker:
         if containers := self("ps", "--all", "--quiet").ok().split():
             self("rm", "--force", "--volumes", *containers)
 
-    def _start_daemon(self, name, arguments, is_ready):
-        log = self.folder / f"{name}.log"
-        with open(log, "w") as file:
-            daemon = subprocess.Popen([_installed(name), *arguments], stdin=subprocess.DEVNULL, stdout=file,
-                                      stderr=file)
-        self._daemons.append(daemon)
-        settles(lambda: daemon.poll() is not None or is_ready(), timeout=3 * lane.TIMEOUT)
-        assert is_ready(), f"{name} did not start:\n{log.read_text()[-3000:]}"
-
-    def start(self, rootfs):
+    def start(self, rootfs, settings=None):
+        """`settings` for daemon.json replace those that register the build tree's agentrt."""
         socket = self.folder / "containerd.sock"
-        (self.folder / "containerd.toml").write_text(
-            'version = 2\ndisabled_plugins = ["io.containerd.grpc.v1.cri", "io.containerd.internal.v1.opt"]\n')
-        self._start_daemon("containerd", ["--config", self.folder / "containerd.toml", "--address", socket],
+        (self.folder / "containerd.toml").write_text(WITHOUT_KUBERNETES)
+        self.daemons.start("containerd", ["--config", self.folder / "containerd.toml", "--address", socket],
                            socket.exists)
 
+        if settings is None:
+            path = str(lane.BUILD / "agentrt")
+            settings = {"runtimes": {"agentrt": {"path": path},
+                                     "agentrt-dev": {"path": path, "runtimeArgs": ["--profile", "dev"]}}}
         settings = {"hosts": [self.client[2]], "containerd": str(socket), "cgroup-parent": lane.CGROUP,
-                    "exec-opts": ["native.cgroupdriver=cgroupfs"],
-                    "runtimes": {"agentrt": {"path": str(lane.BUILD / "agentrt")},
-                                 "agentrt-dev": {"path": str(lane.BUILD / "agentrt"),
-                                                 "runtimeArgs": ["--profile", "dev"]}}}
+                    "exec-opts": ["native.cgroupdriver=cgroupfs"], **settings}
         # Old daemons lower their OOM score by default, which a confined test host may not.
-        if "--oom-score-adjust" in command.run([_installed("dockerd"), "--help"]).out:
+        if "--oom-score-adjust" in command.run([installed("dockerd"), "--help"]).out:
             settings["oom-score-adjust"] = 0
-        (self.folder / "daemon.json").write_text(json.dumps(settings))
-        self._start_daemon("dockerd", ["--config-file", self.folder / "daemon.json"],
-                           lambda: self("version").code == 0)
-
-        with tarfile.open(self.folder / "image.tar", "w") as archive:
-            archive.add(rootfs, ".")
-        self("import", self.folder / "image.tar", IMAGE).ok()
+        self.config.write_text(json.dumps(settings))
+        self.daemons.start("dockerd", ["--config-file", self.config], lambda: self("version").code == 0)
+        self("import", pack_rootfs(rootfs, self.folder / "image.tar"), IMAGE).ok()
 
     def stop(self):
-        for daemon in reversed(self._daemons):
-            daemon.terminate()
-            if not settles(lambda: daemon.poll() is not None):
-                daemon.kill()
+        self.daemons.stop()

@@ -7,6 +7,7 @@ BUILD = Path(os.environ.get("AGENTRT_BUILD", TESTS.parent / "build"))
 CGROUP = os.environ.get("TEST_CGROUP", "/agentrt-test")
 SCRATCH = os.environ.get("TEST_SCRATCH")
 ISOLATED = SCRATCH is not None
+OWN_SYSTEM = "TEST_OWN_SYSTEM" in os.environ
 
 # Only there to end a hang; slow hosts can raise it.
 TIMEOUT = float(os.environ.get("TEST_TIMEOUT", 20))

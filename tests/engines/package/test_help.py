@@ -1,0 +1,78 @@
+"""The man page and both completions cover every command and flag of --help."""
+import os
+import re
+import shlex
+
+import pytest
+
+from harness import command, lane
+
+PROGRAM = lane.BUILD / "agentrt"
+COMPLETION = lane.TESTS.parent / "contrib/completion"
+
+# zsh completes only at a terminal. Its list of matches is read from there.
+ZSH_DRIVER = r"""
+zmodload zsh/zpty
+zpty shell zsh -fi
+zpty -w shell "PS1=; fpath=(${(q)1} \$fpath); autoload -U compinit; compinit -uD; LISTMAX=999; stty rows 200 cols 200"
+zpty -w shell "setopt no_always_last_prompt; bindkey -e; bindkey '^I' list-choices; bindkey '^O' kill-whole-line"
+for line in "${@:2}"; do
+    zpty -w shell "$line"$'\t\C-o''print END$((1 + 1))'
+    zpty -r shell output '*END2*'
+    print -r -- "$output"
+done
+"""
+
+
+def flags_of(*words):
+    return set(re.findall(r"(?<= )--[a-z][a-z0-9-]*", "".join(
+        re.findall(r"^ +(?:-\w,)? --\S+", command.run([PROGRAM, *words, "--help"]).ok(), re.MULTILINE))))
+
+
+@pytest.fixture(scope="module")
+def flags():
+    """By command; the global ones under ""."""
+    listing = command.run([PROGRAM, "--help"]).ok().split("Commands:\n")[1].split("\n\n")[0]
+    found = {"": flags_of(), **{line.split()[0]: flags_of(line.split()[0]) for line in listing.splitlines()}}
+    assert "--root" in found[""] and "--dry-run" in found["install"] and "--bundle" in found["run"]
+    return found
+
+
+def bash(lines):
+    script = f"source {COMPLETION}/agentrt.bash\n"
+    for line in lines:
+        words = ["agentrt", *line.split(" ")]
+        script += (f"COMP_WORDS=({shlex.join(words)}) COMP_CWORD={len(words) - 1}\n"
+                   f"_agentrt {shlex.join([str(PROGRAM), words[-1], words[-2]])}; echo \"${{COMPREPLY[*]}}\"\n")
+    return [set(line.split()) for line in command.run(["bash", "-c", script]).out.splitlines()]
+
+
+def zsh(lines):
+    environment = {**os.environ, "PATH": f"{lane.BUILD}:{os.environ['PATH']}", "TERM": "xterm"}
+    screen = command.run(["zsh", "-fc", ZSH_DRIVER, "zsh", COMPLETION, *(f"agentrt {line}" for line in lines)],
+                         env=environment, timeout=2 * lane.TIMEOUT).ok()
+    return [set(re.sub(r"\x1b\[[0-9;?]*[A-Za-z]", " ", part).split()) for part in screen.split("END2")[:-1]]
+
+
+@pytest.mark.parametrize("complete", [bash, zsh])
+def test_completion(flags, complete):
+    expected = {f"{name} --".lstrip(): wanted for name, wanted in flags.items()} | {
+        "": set(flags) - {""},
+        "--root /run ": set(flags) - {""},
+        "install ": {"docker", "containerd", "podman"},
+        "policy ": {"check", "show"},
+        "--profile ": {"default", "strict", "dev", "browser", "compat"},
+    }
+    offered = complete(list(expected))
+    assert len(offered) == len(expected)
+    for (line, wanted), words in zip(expected.items(), offered):
+        assert wanted <= words, line
+
+
+def test_man_page(flags):
+    result = command.run(["groff", "-man", "-ww", "-Tascii", "-P-cbou", "-rLL=300n", lane.BUILD / "agentrt.1"])
+    assert result.err == ""
+    sections = re.split(r"^   (?=\S)", result.ok(), flags=re.MULTILINE)
+    by_command = {"": sections[0], **{section.split()[0]: section for section in sections[1:]}}
+    for name, wanted in flags.items():
+        assert wanted <= set(by_command[name].split()), name
