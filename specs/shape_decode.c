@@ -80,6 +80,8 @@ static int decode_integer(const struct decoder *decoder, const struct shape *sha
         shape->min < 0
             ? number_parse_signed(digits, shape->min, (int64_t)shape->max, (int64_t *)&number.value)
             : number_parse(digits, shape->max, &number.value) && number.value >= (uint64_t)shape->min;
+    if (!valid && shape->min >= 0 && (uint64_t)shape->min == shape->max)
+        return mismatch(decoder, place, arena_format(decoder->arena, "%" PRId64, shape->min));
     if (!valid)
         return mismatch(
             decoder, place,

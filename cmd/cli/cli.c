@@ -150,6 +150,9 @@ static int dispatch(struct invocation *invocation, int argc, char **argv, struct
                seccomp_library_version(runtime->arena));
         return 0;
     }
+    if (line.operands.count == 2 && text_is(line.operands.items[0], "help"))
+        line.operands = strings_split(runtime->arena,
+                                      arena_format(runtime->arena, "%s --help", line.operands.items[1]), ' ');
     if (line.wants_help || line.operands.count == 0 || text_is(line.operands.items[0], "help")) {
         print_help(runtime->arena, program, options);
         return 0;

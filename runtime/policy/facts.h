@@ -45,6 +45,7 @@ struct facts {
     uint32_t own_uid;
     int host_namespaces;      /* CLONE_NEW* of those joined by a path that leads to the host's */
     struct strings own_paths; /* our state, policy, secrets and audit log */
+    const char *own_program;  /* or NULL */
     struct LIST_OF(struct device_number) allowed_devices;
     struct source_facts root;
     struct LIST_OF(struct source_facts) sources;

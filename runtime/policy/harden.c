@@ -124,6 +124,20 @@ static void harden_kernel_views(struct verdict *verdict, const struct facts *fac
     }
 }
 
+/* Engines allow the console, 5:1, and make no such node. With CAP_MKNOD a workload could, and it is the
+ * host's. */
+static void drop_console_rule(struct verdict *verdict, struct oci_device_rules *rules)
+{
+    for (size_t i = rules->count; i-- > 0;) {
+        const struct oci_device_rule *rule = &rules->items[i];
+        if (rule->allow && text_is(rule->type, "c") && rule->major.value == 5 && rule->minor.value == 1) {
+            verdict_change(verdict, "device", "linux.resources.devices", json_string(verdict->arena, "c 5:1"),
+                           NULL);
+            list_remove(rules, i);
+        }
+    }
+}
+
 static void harden_root(struct verdict *verdict, struct oci_config *config)
 {
     const struct profile *profile = &verdict->terms.profile;
@@ -171,6 +185,7 @@ void harden(struct verdict *verdict, const struct facts *facts, struct oci_confi
     harden_binds(verdict, facts, config, config->process.user.uid != asked_uid || verdict->needs_id_range);
     harden_scratch(verdict, facts, config);
     harden_kernel_views(verdict, facts, config);
+    drop_console_rule(verdict, &config->linux.resources.devices);
     harden_limits(verdict, facts, config);
     if (config->linux.seccomp)
         harden_seccomp(verdict, config->linux.seccomp);

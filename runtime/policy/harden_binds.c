@@ -66,6 +66,11 @@ static void map_owner(struct verdict *verdict, const struct facts *facts, const 
     }
     /* A setuid bit set in here would be root's on the host, whatever this mount's options. */
     verdict->terms.forbids_setuid_bits |= status->st_uid == 0 || status->st_gid == 0;
+    if (status->st_uid == 0 && strings_contain(&verdict->terms.profile.seccomp.allow_groups, "nested"))
+        verdict_refuse(
+            verdict, "profile", "mounts.mapOwner",
+            "%s belongs to root, and with the seccomp group nested the workload could give files there capabilities on the host; chown it to an ordinary user",
+            mount->source);
     require_options(verdict, "map-owner", mount, "x-agentrt.try-idmap");
     verdict_change(verdict, "map-owner", arena_format(arena, "%s.uidMappings", oci_mount_place(arena, mount)),
                    json_unsigned(arena, status->st_uid), json_unsigned(arena, config->process.user.uid));
@@ -132,4 +137,6 @@ void harden_binds(struct verdict *verdict, const struct facts *facts, struct oci
     list_each (mount, config->mounts)
         if (oci_mount_is_bind(mount))
             harden_bind(verdict, facts, config, mount, user_changed);
+        else if (text_is(mount->type, "overlay"))
+            require_options(verdict, "binds", mount, "rnosuid rnodev");
 }

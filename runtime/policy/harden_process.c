@@ -127,9 +127,11 @@ static void give_namespaced_root(struct verdict *verdict, const struct facts *fa
     }
     /* The engine's own namespace will do, if no id in it is one that accounts on the host have. */
     bool is_apart = linux->uid_mappings.count && !(facts->host_namespaces & CLONE_NEWUSER);
+    uint32_t lowest = facts->is_rootless && facts->own_uid == 0 ? 1 : ID_RANGE_SIZE;
     list_each (range, linux->uid_mappings)
-        is_apart =
-            is_apart && range->host_id >= (facts->is_rootless && facts->own_uid == 0 ? 1 : ID_RANGE_SIZE);
+        is_apart = is_apart && range->host_id >= lowest;
+    list_each (range, linux->gid_mappings)
+        is_apart = is_apart && range->host_id >= lowest;
     if (!is_apart)
         verdict_refuse(
             verdict, "profile", "linux.uidMappings",

@@ -193,11 +193,24 @@ static const char *exposes_system(struct arena *arena, const char *path, enum pa
     return text_is(path, "/home") ? "every user's home folder" : NULL;
 }
 
+/* Many projects keep their containers' settings below a ".docker" of their own. */
+static bool is_project_docker_file(const char *path)
+{
+    const char *credentials = "config.json key.pem contexts machine trust";
+    const char *inside = strstr(path, "/.docker/");
+    auto_arena struct arena arena = {0};
+    return inside && !path_below(path, "/root/.docker") &&
+           fnmatch("/home/*/.docker", path, FNM_PATHNAME | FNM_LEADING_DIR) != 0 &&
+           !text_is_one_of(strings_split(&arena, inside, '/').items[1], credentials);
+}
+
 const char *host_path_credentials(struct arena *arena, const char *path, enum path_use use)
 {
     if (use != USE_AS_ROOT && host_path_is_engine_file(path))
         return NULL;
     array_each (place, credential_places) {
+        if (text_is(*place, ".docker") && is_project_docker_file(path))
+            continue;
         /* A rootless engine keeps its containers' roots in its data folder. */
         bool may_hold_roots =
             use == USE_AS_ROOT && text_after(*place, ".local/") && !text_ends_with(path, *place);
@@ -215,6 +228,8 @@ const char *host_path_exposes(struct arena *arena, const struct facts *facts, co
     list_each (own, facts->own_paths)
         if (overlaps(path, *own))
             return arena_format(arena, "agentrt's own %s", *own);
+    if (use == USE_WRITE && facts->own_program && path_below(facts->own_program, path))
+        return arena_format(arena, "agentrt's own program, %s, to changes", facts->own_program);
     if (use != USE_AS_ROOT && host_path_is_engine_file(path) && !path_below(path, "/etc"))
         return NULL;
 
