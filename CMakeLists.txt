@@ -36,7 +36,7 @@ elseif(NOT CMAKE_BUILD_TYPE STREQUAL Debug)
 endif()
 
 find_package(PkgConfig REQUIRED)
-foreach(library yajl libseccomp libcap libselinux libapparmor libsystemd libmnl)
+foreach(library yajl libseccomp libcap libselinux libapparmor libsystemd libmnl libnftnl)
   pkg_check_modules(${library} REQUIRED IMPORTED_TARGET ${library})
 endforeach()
 
@@ -68,7 +68,8 @@ add_layer(container
 add_layer(lifecycle FOLDERS runtime/lifecycle USES container)
 add_layer(commands FOLDERS cmd/cli cmd/oci USES lifecycle)
 add_layer(policy FOLDERS runtime/policy USES container)
-add_layer(guard FOLDERS runtime/guard USES audit policy lifecycle)
+add_layer(network FOLDERS runtime/network USES container)
+add_layer(guard FOLDERS runtime/guard USES network audit policy lifecycle)
 add_layer(setup FOLDERS runtime/setup USES guard)
 add_layer(own_commands FOLDERS cmd/agentrt USES commands guard setup)
 

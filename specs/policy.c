@@ -1,6 +1,7 @@
 #include "specs/policy.h"
 
 #include "libcontainer/base/path.h"
+#include "specs/allow_entry.h"
 #include "specs/quantity.h"
 
 #define F(member, key, shape) FIELD(T, member, key, shape, FIELD_ALWAYS)
@@ -22,6 +23,21 @@ static int check_below(const char *path, struct error *err)
             err, "expected a plain path inside the bind, such as \".github/workflows\", got \"%.200s\"",
             path);
     return 0;
+}
+
+static int check_entry(const char *text, struct error *err)
+{
+    return allow_entry_parse(text, &(struct allow_entry){0}, err);
+}
+
+static int check_entry_or_group(const char *text, struct error *err)
+{
+    return *text == '@' ? 0 : check_entry(text, err);
+}
+
+static int check_proxy(const char *url, struct error *err)
+{
+    return allow_entry_parse_proxy(url, &(struct allow_entry){0}, err);
 }
 
 static int decode_capabilities(struct arena *arena, const struct json *json, void *value, struct error *err)
@@ -91,9 +107,9 @@ static const struct shape devices = OBJECT_SHAPE(T, F(allow, "allow", ARRAY_OF(A
 #define T struct profile_network
 static const struct shape network = OBJECT_SHAPE(T,
     F(mode, "mode", ONE_OF("allowlist public open")),
-    F(allow, "allow", &strings_shape),
+    F(allow, "allow", ARRAY_OF(CHECKED_STRING(check_entry_or_group))),
     OPTIONAL(ca_file, "caFile", ABSOLUTE_PATH),
-    OPTIONAL(upstream_proxy, "upstreamProxy", &string_shape));
+    OPTIONAL(upstream_proxy, "upstreamProxy", CHECKED_STRING(check_proxy)));
 #undef T
 
 #define T struct profile_credential
@@ -138,7 +154,7 @@ const struct shape policy_file_shape = OBJECT_SHAPE(T,
     OPTIONAL(default_profile, "defaultProfile", &string_shape),
     OPTIONAL(selectable_profiles, "selectableProfiles", &strings_shape),
     OPTIONAL(audit, "audit", &policy_audit_shape),
-    OPTIONAL(host_groups, "hostGroups", MAP_OF(struct host_group, &strings_shape)),
+    OPTIONAL(host_groups, "hostGroups", MAP_OF(struct host_group, ARRAY_OF(CHECKED_STRING(check_entry)))),
     OPTIONAL(profiles, "profiles", MAP_OF(struct profile_source, &tree)));
 #undef T
 /* clang-format on */

@@ -23,6 +23,7 @@ struct launch launch_new(struct arena *arena, const struct oci_config *config, s
     launch.namespaces = namespaces_none();
     launch.rootfs = (struct rootfs){.arena = arena, .config = config};
     launch.inherited_fds = STDERR_FILENO + 1;
+    launch.network_namespace = -1;
     launch.entrance.unified = launch.start_fifo = launch.report_fifo = launch.init_pidfd = -1;
     launch.late_user_namespace = launch.channel = launch.pidfd = launch.terminal = launch.baseline_listener =
         -1;
@@ -243,6 +244,17 @@ int launch_proceed(struct launch *launch, struct error *err)
     return 0;
 }
 
+/* While the process waits: once it is non-dumpable, an ordinary user can no longer open its namespaces. */
+static int hold_network(struct launch *launch, struct error *err)
+{
+    int joined = launch->namespaces.joined[namespace_kind("network") - namespace_kinds];
+    if (joined < 0)
+        launch->network_namespace = launch_open_namespace(launch, "network", err);
+    else if ((launch->network_namespace = fcntl(joined, F_DUPFD_CLOEXEC, 0)) < 0)
+        return error_errno(err, "hold the network namespace");
+    return launch->network_namespace < 0 ? -1 : 0;
+}
+
 int launch_release(struct launch *launch, struct error *err)
 {
     if (attributes_grant(launch->pid, launch->process, err) < 0)
@@ -263,6 +275,8 @@ int launch_release(struct launch *launch, struct error *err)
     struct id_maps maps = config_maps(launch);
     if (launch->namespaces.new_flags & CLONE_NEWUSER &&
         user_namespace_write_maps(launch->pid, &maps, err) < 0)
+        return -1;
+    if (launch->extras.holds_network && hold_network(launch, err) < 0)
         return -1;
     return give_stdio(launch, err) < 0 ? -1 : launch_proceed(launch, err);
 }
@@ -286,7 +300,8 @@ void launch_abort(struct launch *launch)
 void launch_close(struct launch *launch)
 {
     int *held[] = {&launch->start_fifo,          &launch->report_fifo, &launch->init_pidfd,
-                   &launch->late_user_namespace, &launch->channel,     &launch->baseline_listener};
+                   &launch->late_user_namespace, &launch->channel,     &launch->baseline_listener,
+                   &launch->network_namespace};
     array_each (fd, held)
         fd_close(*fd);
     cgroup_close_entrance(&launch->entrance);

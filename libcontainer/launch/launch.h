@@ -24,6 +24,7 @@ struct launch_extras {
      * workload gets no power over its other namespaces, and those can be a pod's.
      */
     bool user_namespace_last;
+    bool holds_network; /* fill in `network_namespace` */
 };
 
 struct launch {
@@ -59,6 +60,7 @@ struct launch {
     pid_t pid;
     int pidfd;
     int terminal, baseline_listener;
+    int network_namespace;
 
     /* In the child. */
     const char *program;

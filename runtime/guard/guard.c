@@ -10,6 +10,7 @@
 #include "runtime/guard/helper.h"
 #include "runtime/guard/id_range.h"
 #include "runtime/guard/judge.h"
+#include "runtime/guard/network.h"
 #include "runtime/policy/baseline.h"
 
 #define TERMS_FILE "policy.json"
@@ -49,6 +50,7 @@ static int admit(struct creation *creation, struct error *err)
 
     confine(launch, &verdict->terms);
     launch->rootfs.extras = verdict->rootfs;
+    launch->extras.holds_network = true;
     launch->extras.user_namespace_last = verdict->needs_id_range;
     return 0;
 }
@@ -127,6 +129,7 @@ static int admit_update(const struct container *container, const struct oci_reso
 const struct guard agentrt_guard = {
     .admit = admit,
     .prepare = prepare,
+    .attach = network_attach,
     .admit_exec = admit_exec,
     .admit_update = admit_update,
     .release = id_range_release,

@@ -27,7 +27,10 @@ static void check_enforceable(struct verdict *verdict)
     const struct profile *profile = &verdict->terms.profile;
     const char *key = !text_is(profile->isolation, "native") ? "isolation"
                       : profile->credentials.count           ? "credentials"
-                                                             : NULL;
+                      : profile->network.allow.count && !text_is(profile->network.mode, "open")
+                          ? "network.allow"
+                      : text_is(profile->network.mode, "public") ? "network.mode"
+                                                                 : NULL;
     if (key)
         verdict_refuse(verdict, "profile", key,
                        "the profile %s sets \"%s\", which this version cannot provide; remove the key",

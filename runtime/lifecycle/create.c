@@ -106,6 +106,11 @@ static int spawn_init(struct creation *creation, struct error *err)
     return launch_release(launch, err);
 }
 
+static int attach_guard(struct creation *creation, struct error *err)
+{
+    return creation->runtime->guard ? creation->runtime->guard->attach(creation, err) : 0;
+}
+
 static int save_config(struct creation *creation, struct error *err)
 {
     return container_save_config(&creation->container, &creation->config, err);
@@ -183,6 +188,7 @@ static const struct create_step create_steps[] = {
     {"make cgroup", make_cgroup},
     {"start init", spawn_init},
     /* While init is busy mounting. */
+    {"guard network", attach_guard},
     {"save config", save_config},
     {"build file tree", await_mounts},
     /* After the nodes are made, which these rules would forbid. */

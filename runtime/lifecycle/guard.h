@@ -11,6 +11,8 @@ struct guard {
     int (*admit)(struct creation *creation, struct error *err);
     /* The state folder is claimed, and the config not yet saved. */
     int (*prepare)(struct creation *creation, struct error *err);
+    /* Init has its namespaces and is mounting. No hook has run. */
+    int (*attach)(struct creation *creation, struct error *err);
     /* Hardens the process of an exec, by the policy saved at create. */
     int (*admit_exec)(const struct container *container, struct launch *launch, struct error *err);
     /* Hardens the limits of an update. `current` holds those in force. */

@@ -71,6 +71,7 @@ static const char denied[] =
     "pidfd_getfd process_madvise move_pages migrate_pages";
 
 #define LOW_HALF UINT64_C(0xffffffff) /* all that the kernel reads of an int argument */
+#define SOCKET_TYPE_BITS 0xf
 #define QUERY_PERSONALITY LOW_HALF
 
 static struct oci_seccomp_rule *add_rule(struct arena *arena, struct oci_seccomp *profile, const char *names,
@@ -102,6 +103,9 @@ static void deny_socket_families(struct arena *arena, struct oci_seccomp *except
     for (uint64_t family = 0; family < AF_NETLINK; family++)
         if (family != AF_UNIX && family != AF_INET && family != AF_INET6)
             when(arena, add_rule(arena, exceptions, calls, EAFNOSUPPORT), 0, "SCMP_CMP_EQ", family, 0);
+    /* The old way to ask for a packet socket, which would send past the network's gate. */
+    when(arena, when(arena, add_rule(arena, exceptions, calls, EAFNOSUPPORT), 0, "SCMP_CMP_EQ", AF_INET, 0),
+         1, "SCMP_CMP_MASKED_EQ", SOCKET_TYPE_BITS, SOCK_PACKET);
     /* This also catches an allowed family with bits set above it. */
     when(arena, add_rule(arena, exceptions, calls, EAFNOSUPPORT), 0, "SCMP_CMP_GT", AF_NETLINK, 0);
     when(arena,

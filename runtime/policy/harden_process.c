@@ -1,4 +1,5 @@
 /* Who the workload is, and what lets it work as that user. */
+#include <linux/capability.h>
 #include <sched.h>
 
 #include "libcontainer/base/path.h"
@@ -60,6 +61,20 @@ static void record_if_changed(struct verdict *verdict, const char *rule, const c
         verdict_change(verdict, rule, path, from, to);
 }
 
+/* It could mark a socket as one of agentrt-egress, or forge a reply, and so pass the network's gate. */
+static void drop_raw_sockets(struct verdict *verdict, struct oci_capabilities *granted)
+{
+    struct json *before = shape_encode(verdict->arena, &oci_capabilities_shape, granted);
+    struct strings *sets[] = {&granted->bounding, &granted->effective, &granted->permitted,
+                              &granted->inheritable, &granted->ambient};
+    array_each (set, sets)
+        for (size_t i = (*set)->count; i-- > 0;)
+            if (capability_number((*set)->items[i]) == CAP_NET_RAW)
+                list_remove(*set, i);
+    record_if_changed(verdict, "network", "process.capabilities", before,
+                      shape_encode(verdict->arena, &oci_capabilities_shape, granted));
+}
+
 void harden_process(struct verdict *verdict, struct oci_process *process)
 {
     struct arena *arena = verdict->arena;
@@ -77,6 +92,8 @@ void harden_process(struct verdict *verdict, struct oci_process *process)
                           shape_encode(arena, &oci_capabilities_shape, granted));
         process->capabilities = granted;
     }
+    if (process->capabilities && !text_is(profile->network.mode, "open"))
+        drop_raw_sockets(verdict, process->capabilities);
     record_if_changed(verdict, "no-new-privileges", "process.noNewPrivileges",
                       json_boolean(arena, process->no_new_privileges), json_boolean(arena, true));
     process->no_new_privileges = true;

@@ -220,3 +220,10 @@ def test_as_root_of_the_engines_user_namespace(as_user, bundle):
     agentrt.flags += ["--profile", "compat"]
     bundle.give_to(USER).without_mounts("/dev/pts").set("linux.resources", {})
     assert agentrt.sh(bundle, "cat /proc/self/uid_map").split() == ["0", str(USER), "1"]
+
+
+@pytest.mark.parametrize("kind", ["own", "ranged"])
+def test_network_has_its_gate(request, agentrt, kind):
+    container = agentrt.launch(request.getfixturevalue(kind))
+    assert b"table inet agentrt" in subprocess.check_output(["nsenter", "-t", str(container.pid), "-n", "nft",
+                                                             "list", "tables"])

@@ -1,0 +1,15 @@
+/* A socket stays in the network namespace where it was opened, so a short visit is enough to work there. */
+#pragma once
+
+#include "libcontainer/base/error.h"
+
+/* For good. An ordinary user also enters the user namespace that owns it, where they have every capability.
+ */
+must_check int net_enter(int namespace, struct error *err);
+
+/*
+ * Runs `work` in the namespace, which must not be the caller's own. It shares the caller's memory and
+ * descriptors, but may be another process.
+ */
+must_check int net_visit(int namespace, int (*work)(void *context, struct error *err), void *context,
+                         struct error *err);

@@ -1,0 +1,7 @@
+/* Puts a container's network namespace under its profile's rules. docs/network.md has the whole picture. */
+#pragma once
+
+#include "runtime/lifecycle/create.h"
+
+/* Installs the gate, or in a pod checks that the one there is the same. */
+must_check int network_attach(struct creation *creation, struct error *err);

@@ -1,0 +1,16 @@
+/* What kind of place an address is. Pure. */
+#pragma once
+
+#include "libcontainer/base/address.h"
+
+enum address_class {
+    ADDRESS_PUBLIC,
+    ADDRESS_INTERNAL,   /* loopback, private, CGNAT, multicast, reserved, and the host's own */
+    ADDRESS_LINK_LOCAL, /* internal, and closed in mode `open` too */
+    ADDRESS_METADATA,   /* where clouds hand out credentials: never reached */
+};
+
+/* An IPv4 address inside an IPv6 one (NAT64, 6to4) is judged as itself. */
+enum address_class address_classify(const struct address *address, const struct addresses *host_addresses);
+/* The ranges of a class, for the kernel's rules, with the NAT64 form of each IPv4 one. */
+struct address_ranges address_class_ranges(struct arena *arena, enum address_class class);

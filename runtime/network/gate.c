@@ -1,0 +1,157 @@
+#include "runtime/network/gate.h"
+
+#include <inttypes.h>
+#include <netinet/icmp6.h>
+
+#include "runtime/network/address_class.h"
+
+#define GATE_VERSION 1
+#define MLD2_REPORT 143
+
+const struct address_range gate_stand_ins = {{{[10] = 0xff, 0xff, 127, 128, 0, 0}}, 96 + 16};
+const struct address_range gate_engine_resolver = {{{[10] = 0xff, 0xff, 127, 0, 0, 11}}, 128};
+
+struct plan {
+    struct arena *arena;
+    const struct network_rules *rules;
+    struct gate_options options;
+    struct firewall_table table;
+};
+
+#define RULE(...) ((struct firewall_rule){__VA_ARGS__})
+#define DNS .protocol = IPPROTO_UDP, .first = DNS_PORT
+
+static void add(struct plan *plan, struct firewall_rule rule)
+{
+    *list_add(plan->arena, &plan->table.rules) = rule;
+}
+
+/* At once: a dropped TCP packet would be sent again until a time-out. */
+static void refuse(struct plan *plan, const struct address_range *range)
+{
+    if (plan->options.logs)
+        add(plan, RULE(FIREWALL_FILTER, DO_LOG, GATE_LOG_GROUP, .to = range));
+    add(plan, RULE(FIREWALL_FILTER, DO_RESET, .to = range, .protocol = IPPROTO_TCP));
+    add(plan, RULE(FIREWALL_FILTER, DO_DROP, .to = range));
+}
+
+static void refuse_class(struct plan *plan, enum address_class class)
+{
+    struct address_ranges ranges = address_class_ranges(plan->arena, class);
+    list_each (range, ranges)
+        refuse(plan, range);
+}
+
+static void add_for_address_entries(struct plan *plan, struct firewall_rule rule)
+{
+    list_each (entry, plan->rules->allow) {
+        for (size_t i = 0; entry->kind == ENTRY_ADDRESSES && i < entry->port_ranges; i++) {
+            rule.to = &entry->range;
+            rule.first = entry->ports[i].first;
+            rule.last = entry->ports[i].last;
+            add(plan, rule);
+        }
+    }
+}
+
+/* IPv6 finds its neighbours by packets that pass the gate, where IPv4's ARP does not. */
+static void accept_neighbour_discovery(struct plan *plan)
+{
+    add(plan, RULE(FIREWALL_FILTER, DO_ACCEPT, .protocol = IPPROTO_ICMPV6, .first = ND_ROUTER_SOLICIT,
+                   .last = ND_NEIGHBOR_ADVERT));
+    add(plan, RULE(FIREWALL_FILTER, DO_ACCEPT, .protocol = IPPROTO_ICMPV6, .first = MLD2_REPORT));
+}
+
+static void plan_open(struct plan *plan)
+{
+    refuse_class(plan, ADDRESS_METADATA);
+    add(plan, RULE(FIREWALL_FILTER, DO_ACCEPT, .conditions = IF_REPLY));
+    add(plan, RULE(FIREWALL_FILTER, DO_ACCEPT, .conditions = IF_LOOPBACK));
+    accept_neighbour_discovery(plan);
+    add_for_address_entries(plan, RULE(FIREWALL_FILTER, DO_ACCEPT, .protocol = IPPROTO_TCP));
+    add_for_address_entries(plan, RULE(FIREWALL_FILTER, DO_ACCEPT, .protocol = IPPROTO_UDP));
+    refuse_class(plan, ADDRESS_LINK_LOCAL);
+}
+
+/* Ahead of the closed gate's rules, which meet whatever these leave. */
+static void plan_proxy(struct plan *plan)
+{
+    const struct firewall_rule to_proxy = {FIREWALL_REDIRECT, DO_REDIRECT, PROXY_PORT,
+                                           .protocol = IPPROTO_TCP};
+    /* Even agentrt-egress, should it be taken over. */
+    refuse_class(plan, ADDRESS_METADATA);
+    for (enum firewall_stage stage = FIREWALL_REDIRECT; stage <= FIREWALL_FILTER; stage++) {
+        add(plan, RULE(stage, DO_ACCEPT, .mark = GATE_MARK));
+        if (plan->options.lets_root_resolve) {
+            add(plan, RULE(stage, DO_ACCEPT, .conditions = IF_FROM_ROOT, DNS));
+            add(plan, RULE(stage, DO_ACCEPT, .conditions = IF_FROM_ROOT, .protocol = IPPROTO_TCP,
+                           .first = DNS_PORT));
+        }
+    }
+    add(plan, RULE(FIREWALL_REDIRECT, DO_REDIRECT, PROXY_PORT, DNS));
+    add(plan,
+        RULE(FIREWALL_REDIRECT, DO_REDIRECT, PROXY_PORT, .to = &gate_stand_ins, .protocol = IPPROTO_TCP));
+    add(plan, RULE(FIREWALL_REDIRECT, DO_ACCEPT, .conditions = IF_LOOPBACK));
+    if (plan->rules->mode == NETWORK_PUBLIC)
+        add(plan, to_proxy);
+    else
+        add_for_address_entries(plan, to_proxy);
+    add(plan, RULE(FIREWALL_FILTER, DO_ACCEPT, .conditions = IF_TRANSLATED, .protocol = IPPROTO_TCP,
+                   .first = PROXY_PORT));
+}
+
+static void plan_closed(struct plan *plan, uint16_t dns_port)
+{
+    add(plan, RULE(FIREWALL_FILTER, DO_ACCEPT, .conditions = IF_REPLY));
+    /* Every port of it, because it also listens on a random one. */
+    add(plan, RULE(FIREWALL_FILTER, DO_RESET, .to = &gate_engine_resolver, .protocol = IPPROTO_TCP));
+    add(plan, RULE(FIREWALL_FILTER, DO_DROP, .to = &gate_engine_resolver));
+    add(plan, RULE(FIREWALL_FILTER, DO_ACCEPT, .conditions = IF_LOOPBACK));
+    add(plan, RULE(FIREWALL_FILTER, DO_ACCEPT, .conditions = IF_TRANSLATED, .protocol = IPPROTO_UDP,
+                   .first = dns_port));
+    accept_neighbour_discovery(plan);
+    refuse(plan, NULL);
+    /* A socket that is bound to an interface would take a redirected packet out through it. */
+    add(plan, RULE(FIREWALL_LEAVE, DO_ACCEPT, .conditions = IF_LOOPBACK));
+    add(plan, RULE(FIREWALL_LEAVE, DO_ACCEPT, .conditions = IF_REPLY));
+    add(plan, RULE(FIREWALL_LEAVE, DO_DROP, .conditions = IF_TRANSLATED));
+}
+
+/* FNV-1a. Only the operator chooses what goes in, so it need not resist an attacker. */
+static uint64_t digest(const char *text)
+{
+    uint64_t hash = UINT64_C(0xcbf29ce484222325);
+    for (; *text; text++)
+        hash = (hash ^ (uint8_t)*text) * UINT64_C(0x100000001b3);
+    return hash;
+}
+
+static const char *describe(const struct plan *plan)
+{
+    static const char *const modes[] = {"closed", "allowlist", "public", "open"};
+    const struct network_rules *rules = plan->rules;
+    /* A sum, so that the order of entries does not matter. */
+    uint64_t sum = rules->upstream_proxy ? digest(rules->upstream_proxy->text) : 0;
+    list_each (entry, rules->allow)
+        sum += digest(entry->text);
+    return arena_format(plan->arena, "v%d %s%s %016" PRIx64, GATE_VERSION, modes[rules->mode],
+                        plan->options.lets_root_resolve ? " with the engine's resolver" : "", sum);
+}
+
+struct firewall_table gate_table(struct arena *arena, const struct network_rules *rules,
+                                 struct gate_options options)
+{
+    options.lets_root_resolve &= network_is_proxied(rules);
+    struct plan plan = {arena, rules, options, {.name = GATE_TABLE}};
+    plan.table.comment = describe(&plan);
+    if (rules->mode == NETWORK_OPEN) {
+        plan_open(&plan);
+    } else if (network_is_proxied(rules)) {
+        plan_proxy(&plan);
+        plan_closed(&plan, PROXY_PORT);
+    } else {
+        add(&plan, RULE(FIREWALL_REDIRECT, DO_REDIRECT, CLOSED_DNS_PORT, DNS));
+        plan_closed(&plan, CLOSED_DNS_PORT);
+    }
+    return plan.table;
+}

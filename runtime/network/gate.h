@@ -1,0 +1,33 @@
+/*
+ * The gate: the kernel's rules in a container's network namespace, which the workload has no power over.
+ * They let nothing out but replies and what agentrt-egress dials, so its death closes the network. Pure.
+ */
+#pragma once
+
+#include "libcontainer/net/firewall.h"
+#include "runtime/network/rules.h"
+
+#define GATE_TABLE "agentrt"
+/* Marks the sockets of agentrt-egress. Setting it takes CAP_NET_ADMIN or CAP_NET_RAW. */
+#define GATE_MARK 0x61727401
+#define GATE_LOG_GROUP 0x6172
+#define DNS_PORT 53
+
+/* On loopback. IANA has assigned neither, and no client is ever given a port this low. */
+#define PROXY_PORT 4      /* agentrt-egress, for TCP and DNS */
+#define CLOSED_DNS_PORT 6 /* the supervisor, which denies every name */
+
+/* What names resolve to inside. On loopback, so that they need no route and mean nothing outside. */
+extern const struct address_range gate_stand_ins;
+/* Docker's, on user-defined networks. It passes queries on, so it is a way out. */
+extern const struct address_range gate_engine_resolver;
+
+struct gate_options {
+    /* That resolver asks others from inside the namespace, as root. Only if no workload can be root there. */
+    bool lets_root_resolve;
+    bool logs; /* refused packets, to GATE_LOG_GROUP */
+};
+
+/* Its comment is the same for two gates only if they allow the same. */
+struct firewall_table gate_table(struct arena *arena, const struct network_rules *rules,
+                                 struct gate_options options);

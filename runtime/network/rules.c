@@ -1,0 +1,88 @@
+#include "runtime/network/rules.h"
+
+#include "runtime/network/address_class.h"
+
+int network_rules_read(struct arena *arena, const struct profile_network *network,
+                       struct network_rules *rules, struct error *err)
+{
+    *rules = (struct network_rules){0};
+    list_each (text, network->allow)
+        if (allow_entry_parse(*text, list_add(arena, &rules->allow), err) < 0)
+            return error_context(err, "network.allow");
+    if (network->upstream_proxy) {
+        rules->upstream_proxy = arena_new(arena, struct allow_entry);
+        if (allow_entry_parse_proxy(network->upstream_proxy, rules->upstream_proxy, err) < 0)
+            return error_context(err, "network.upstreamProxy");
+    }
+    rules->mode = text_is(network->mode, "open")     ? NETWORK_OPEN
+                  : text_is(network->mode, "public") ? NETWORK_PUBLIC
+                  : rules->allow.count               ? NETWORK_ALLOWLIST
+                                                     : NETWORK_CLOSED;
+    return 0;
+}
+
+bool network_is_proxied(const struct network_rules *rules)
+{
+    return rules->mode == NETWORK_ALLOWLIST || rules->mode == NETWORK_PUBLIC;
+}
+
+static bool covers(const struct allow_entry *entry, struct destination destination)
+{
+    if (destination.port && !allow_entry_has_port(entry, destination.port))
+        return false;
+    switch (entry->kind) {
+    case ENTRY_NAME:
+        return text_is(destination.name, entry->name.text);
+    case ENTRY_WILDCARD:
+        return destination.name && host_name_is_below(destination.name, entry->name.text);
+    default:
+        return destination.address && destination.port &&
+               address_range_holds(&entry->range, destination.address);
+    }
+}
+
+static const char *find_entry(const struct network_rules *rules, struct destination destination)
+{
+    list_each (entry, rules->allow)
+        if (covers(entry, destination))
+            return entry->text;
+    return NULL;
+}
+
+struct decision network_decide(const struct network_rules *rules, struct destination destination)
+{
+    enum address_class class =
+        destination.address ? address_classify(destination.address, &rules->host_addresses) : ADDRESS_PUBLIC;
+    if (class == ADDRESS_METADATA)
+        return (struct decision){false, RULE_METADATA};
+
+    const char *by_name = find_entry(rules, (struct destination){destination.name, NULL, destination.port});
+    const char *by_address =
+        find_entry(rules, (struct destination){NULL, destination.address, destination.port});
+    const char *by_mode = rules->mode == NETWORK_OPEN     ? "open"
+                          : rules->mode == NETWORK_PUBLIC ? "public"
+                                                          : NULL;
+    const char *by_entry = destination.name ? by_name : by_address;
+    if (!by_entry && !by_mode)
+        return (struct decision){false, RULE_NOT_LISTED};
+
+    /* Whoever owns a name chooses its address, so a name alone never leads inside. */
+    bool is_inside = rules->mode == NETWORK_OPEN ? class == ADDRESS_LINK_LOCAL : class != ADDRESS_PUBLIC;
+    if (is_inside && !by_address)
+        return (struct decision){false, RULE_INTERNAL};
+    return (struct decision){true, by_entry ? by_entry : by_mode};
+}
+
+struct json *destination_fields(struct arena *arena, struct destination destination, const char *rule)
+{
+    struct json *fields = json_new(arena, JSON_OBJECT);
+    const char *address =
+        destination.address ? arena_string(arena, address_format(destination.address).text) : NULL;
+    json_add(fields, "host", json_string(arena, destination.name ? destination.name : address));
+    if (destination.port)
+        json_add(fields, "port", json_unsigned(arena, destination.port));
+    if (destination.name && address)
+        json_add(fields, "address", json_string(arena, address));
+    json_add(fields, "rule", json_string(arena, rule));
+    return fields;
+}

@@ -1,0 +1,52 @@
+/* A profile's network rules, and the one decision that every name and connection passes. Pure. */
+#pragma once
+
+#include "specs/allow_entry.h"
+#include "specs/policy.h"
+
+enum network_mode {
+    NETWORK_CLOSED, /* an allowlist with nothing on it */
+    NETWORK_ALLOWLIST,
+    NETWORK_PUBLIC,
+    NETWORK_OPEN,
+};
+
+/* Zeroed, they allow nothing. */
+struct network_rules {
+    enum network_mode mode;
+    struct LIST_OF(struct allow_entry) allow;
+    struct allow_entry *upstream_proxy; /* or NULL */
+    struct addresses host_addresses;    /* for the caller to fill */
+};
+
+/* What is known so far of where a workload wants to go. */
+struct destination {
+    const char *name;              /* NULL if it gave an address */
+    const struct address *address; /* NULL until the name is looked up */
+    uint16_t port;                 /* 0 in a DNS query */
+};
+
+/* The `rule` of a net.denied event. */
+#define RULE_NOT_LISTED "network"
+#define RULE_INTERNAL "internal-address"
+#define RULE_METADATA "metadata"
+#define RULE_HOST_MISMATCH "host-mismatch"
+#define RULE_PROTOCOL "network-protocol"
+#define RULE_LIMIT "network-limit"
+
+struct decision {
+    bool is_allowed;
+    const char *rule; /* the entry or mode that allows it, or one of the above */
+};
+
+/* Host groups must be spelt out. */
+must_check int network_rules_read(struct arena *arena, const struct profile_network *network,
+                                  struct network_rules *rules, struct error *err);
+/* Whether connections pass through agentrt-egress. */
+bool network_is_proxied(const struct network_rules *rules);
+
+/* Asked before a name is looked up, and again for each address before that is dialled. */
+struct decision network_decide(const struct network_rules *rules, struct destination destination);
+
+/* `host`, `port` and `rule`, for the audit log. */
+struct json *destination_fields(struct arena *arena, struct destination destination, const char *rule);

@@ -1,0 +1,97 @@
+#include "specs/allow_entry.h"
+
+#include "libcontainer/base/number.h"
+#include "libcontainer/base/text.h"
+
+static bool parse_ports(char *text, struct port_range *ports)
+{
+    uint64_t first = 1, last = UINT16_MAX;
+    if (!text_is(text, "*")) {
+        const char *low = strsep(&text, "-");
+        if (!number_parse(low, UINT16_MAX, &first) || !number_parse(text ? text : low, UINT16_MAX, &last))
+            return false;
+    }
+    *ports = (struct port_range){(uint16_t)first, (uint16_t)last};
+    return first > 0 && first <= last;
+}
+
+/* Cuts off the port, if there is one, and returns the host. An IPv6 address with a port needs brackets. */
+static char *split(char *text, char **port)
+{
+    char *colon = strrchr(text, ':'), *bracket = strrchr(text, ']');
+    *port = NULL;
+    if (*text == '[' && bracket && (!bracket[1] || bracket + 1 == colon)) {
+        *port = bracket[1] ? colon + 1 : NULL;
+        *bracket = '\0';
+        return strchr(text + 1, ':') ? text + 1 : text;
+    }
+    if (colon && colon == strchr(text, ':')) {
+        *port = colon + 1;
+        *colon = '\0';
+    }
+    return text;
+}
+
+/* Where anyone can register a name: "com", or "co.uk" and its like. */
+static bool is_registry(struct arena *arena, const char *domain)
+{
+    struct strings labels = strings_split(arena, domain, '.');
+    return labels.count == 1 || (labels.count == 2 && strlen(labels.items[1]) == 2 &&
+                                 text_is_one_of(labels.items[0], "ac co com edu go gov ne net or org"));
+}
+
+int allow_entry_parse(const char *text, struct allow_entry *entry, struct error *err)
+{
+    auto_arena struct arena arena = {0};
+    *entry = (struct allow_entry){
+        .text = text, .ports = {{HTTP_PORT, HTTP_PORT}, {HTTPS_PORT, HTTPS_PORT}}, .port_ranges = 2};
+    if (strstr(text, "://"))
+        return error_set(
+            err, "\"%.200s\" is a URL; give only its host, and its port unless that is 80 or 443", text);
+
+    char *port;
+    const char *host = split(arena_string(&arena, text), &port), *domain = text_after(host, "*.");
+    if (port && !parse_ports(port, entry->ports))
+        return error_set(err, "\"%.200s\" has no valid port; use 1 to 65535, a range such as 8000-8099, or *",
+                         text);
+    if (port)
+        entry->port_ranges = 1;
+
+    if (address_range_parse(host, &entry->range)) {
+        entry->kind = ENTRY_ADDRESSES;
+        return 0;
+    }
+    entry->kind = domain ? ENTRY_WILDCARD : ENTRY_NAME;
+    const char *name = domain ? domain : host;
+    bool is_name = host_name_parse(name, strlen(name), &entry->name);
+    if (text_is(host, "*") || (is_name && domain && is_registry(&arena, entry->name.text)))
+        return error_set(
+            err, "\"%.200s\" covers hosts that anyone can own; name a domain, or use mode \"public\"", text);
+    if (!is_name)
+        return error_set(
+            err,
+            "\"%.200s\" is not a host; write example.com, *.example.com, 192.0.2.1, 192.0.2.0/24 or [2001:db8::/32], with an optional :PORT",
+            text);
+    return 0;
+}
+
+int allow_entry_parse_proxy(const char *url, struct allow_entry *entry, struct error *err)
+{
+    auto_arena struct arena arena = {0};
+    const char *rest = text_after(url, "http://");
+    char *host = rest ? arena_copy(&arena, rest, strlen(rest) - text_ends_with(rest, "/")) : NULL;
+    /* The text is not shown: it may hold a password. */
+    if (!host || strpbrk(host, "/*") || allow_entry_parse(host, entry, err) < 0 || entry->port_ranges != 1 ||
+        entry->ports[0].first != entry->ports[0].last)
+        return error_set(err, "expected \"http://HOST:PORT\", with no user, password or path");
+    entry->text = url;
+    return 0;
+}
+
+bool allow_entry_has_port(const struct allow_entry *entry, uint16_t port)
+{
+    for (size_t i = 0; i < entry->port_ranges; i++)
+        if (port >= entry->ports[i].first && port <= entry->ports[i].last)
+            return true;
+    return false;
+}

@@ -1,0 +1,34 @@
+/* One entry of `network.allow`. docs/network.md gives the forms. */
+#pragma once
+
+#include "libcontainer/base/address.h"
+#include "libcontainer/base/error.h"
+#include "specs/host_name.h"
+
+#define HTTP_PORT 80
+#define HTTPS_PORT 443
+
+enum entry_kind {
+    ENTRY_NAME,
+    ENTRY_WILDCARD, /* `name` is what follows "*." */
+    ENTRY_ADDRESSES,
+};
+
+struct port_range {
+    uint16_t first, last;
+};
+
+struct allow_entry {
+    const char *text; /* as written */
+    enum entry_kind kind;
+    struct host_name name;
+    struct address_range range;
+    struct port_range ports[2];
+    size_t port_ranges;
+};
+
+/* `text` is not copied. */
+must_check int allow_entry_parse(const char *text, struct allow_entry *entry, struct error *err);
+/* `network.upstreamProxy`, "http://HOST:PORT", as an entry for that one host and port. */
+must_check int allow_entry_parse_proxy(const char *url, struct allow_entry *entry, struct error *err);
+bool allow_entry_has_port(const struct allow_entry *entry, uint16_t port);

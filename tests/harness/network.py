@@ -1,0 +1,111 @@
+"""A small internet of the test's own, in namespaces that lead nowhere else, at documentation addresses.
+
+    container ---- lane (the host; routes) ---- world (every test host)
+"""
+import contextlib
+import ctypes
+import itertools
+import os
+import socket
+import subprocess
+from pathlib import Path
+
+CLONE_NEWNET = 0x40000000
+
+WEB, WEB6 = "203.0.113.10", "2001:db8:1::10"
+OTHER, OTHER6 = "203.0.113.20", "2001:db8:1::20"
+RESOLVER = "203.0.113.53"
+PRIVATE, LINK_LOCAL = "10.99.0.10", "169.254.77.10"
+HOST, HOST6 = "203.0.113.1", "2001:db8:1::1"
+
+_serial = itertools.count(1)
+
+
+def ip(script, namespace=None):
+    subprocess.run(["ip", *(["-n", namespace] if namespace else []), "-batch", "-"], input=script, text=True,
+                   check=True)
+
+
+def _setns(path):
+    with open(path) as file:
+        if ctypes.CDLL(None, use_errno=True).setns(file.fileno(), CLONE_NEWNET) != 0:
+            raise OSError(ctypes.get_errno(), f"setns {path}")
+
+
+@contextlib.contextmanager
+def entered(path):
+    """Sockets made meanwhile, by this thread, belong to that network namespace."""
+    with open("/proc/thread-self/ns/net") as home:
+        _setns(path)
+        try:
+            yield
+        finally:
+            _setns(f"/proc/self/fd/{home.fileno()}")
+
+
+class Namespace:
+    def __init__(self, name):
+        self.name = name
+        self.path = f"/run/netns/{name}"
+        ip(f"netns add {name}")
+        # Addresses are usable at once.
+        with entered(self.path):
+            Path("/proc/sys/net/ipv6/conf/default/accept_dad").write_text("0")
+        ip("link set lo up", name)
+
+    def socket(self, address, kind=socket.SOCK_STREAM):
+        with entered(self.path):
+            return socket.socket(socket.AF_INET6 if ":" in address else socket.AF_INET, kind)
+
+    def remove(self):
+        ip(f"netns delete {self.name}")
+
+
+class World(Namespace):
+    def __init__(self):
+        assert os.environ.get("TEST_SCRATCH"), "only inside tests/support/isolate"
+        super().__init__("world")
+        self._settings = {}
+        for name, value in (("ipv4/ip_forward", "1"), ("ipv6/conf/all/forwarding", "1"),
+                            ("ipv6/conf/default/accept_dad", "0")):
+            setting = Path("/proc/sys/net") / name
+            self._settings[setting] = setting.read_text()
+            setting.write_text(value)
+        ip(f"""link add world type veth peer name eth0 netns world
+               address add {HOST}/24 dev world
+               address add {HOST6}/64 dev world
+               link set world up
+               route add {PRIVATE} dev world
+               route add {LINK_LOCAL} dev world""")
+        ip("".join(f"address add {address} dev eth0\n" for address in (
+            f"{WEB}/24", f"{OTHER}/24", f"{RESOLVER}/24", PRIVATE, LINK_LOCAL, f"{WEB6}/64", f"{OTHER6}/64"))
+            + f"link set eth0 up\nroute add default via {HOST}\nroute add default via {HOST6}", self.name)
+
+    def remove(self):
+        ip("link delete world")
+        super().remove()
+        for setting, value in self._settings.items():
+            setting.write_text(value)
+
+
+class Pod(Namespace):
+    """A namespace with a way to the world, as an engine prepares one."""
+
+    def __init__(self):
+        number = next(_serial) % 60
+        super().__init__(f"pod{number}")
+        gateway, self.address = (f"198.51.100.{4 * number + offset}" for offset in (1, 2))
+        gateway6, self.address6 = (f"2001:db8:2:{number}::{offset}" for offset in (1, 2))
+        ip(f"""link add {self.name} type veth peer name eth0 netns {self.name}
+               address add {gateway}/30 dev {self.name}
+               address add {gateway6}/64 dev {self.name}
+               link set {self.name} up""")
+        ip(f"""address add {self.address}/30 dev eth0
+               address add {self.address6}/64 dev eth0
+               link set eth0 up
+               route add default via {gateway}
+               route add default via {gateway6}""", self.name)
+
+    def remove(self):
+        ip(f"link delete {self.name}")
+        super().remove()
