@@ -17,10 +17,18 @@ run_cmocka() {
     ((status == 0 && passed > 0))
 }
 
+replay_seeds() {
+    local seeds
+    for seeds in tests/fuzz/seeds/*; do
+        if "build-sanitize/fuzz-${seeds##*/}" "$seeds"/*; then record passed "$seeds"; else record failed "$seeds"; fi
+    done
+}
+
 lane_run() {
     local status=0
     run_cmocka build/unit-tests || status=1
     build_tree build-sanitize "${cmake_options[@]}" -DAGENTRT_SANITIZE=ON || return
     run_cmocka build-sanitize/unit-tests || status=1
+    replay_seeds
     return "$status"
 }
