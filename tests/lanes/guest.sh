@@ -21,6 +21,8 @@ guest_first_half() {
     local status=0
     guest_integration tests/integration/test_{cgroups,cgroups_v2,devices,events,pause,update}.py || status=1
     guest_integration --one-case tests/integration/threats || status=1
+    tests/guest/boot build/guest "" tests/support/isolate --for-engine --own-system /usr/bin/python3 -m pytest \
+        "tests/engines/podman/test_podman.py::test_pause_and_update[rootless]" "${pytest_arguments[@]}" || status=1
     # This kernel cannot idmap an overlay, which takes dev another way.
     guest_integration -k 'dev_root_is_writable or landlock or home_shows' tests/integration/policy/test_profiles.py ||
         status=1

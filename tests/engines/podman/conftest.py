@@ -35,7 +35,7 @@ def cgroup_flags(podman):
     if not podman.is_rootless:
         return []
     if not cgroups.UNIFIED:
-        pytest.skip("Podman gives a user's containers a cgroup only on cgroup v2")
+        pytest.skip("Podman gives a user's containers a cgroup only on cgroup v2; the guest lane has that")
     branch = Path(f"{cgroups.ROOT}{lane.CGROUP}/user")
     (branch / "session").mkdir(parents=True)
     (branch / "cgroup.subtree_control").write_text("+memory +cpu +pids")
