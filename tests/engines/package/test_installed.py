@@ -1,5 +1,6 @@
 """A fresh clone is built, installed, packaged and deleted. What it left must serve Docker."""
 import os
+import re
 import shutil
 import signal
 from pathlib import Path
@@ -84,5 +85,15 @@ def test_contents_of_the_deb(package):
     # The build tree has every helper, whether or not the list of those to install does.
     for helper in lane.BUILD.glob("agentrt-*"):
         assert f" ./usr/libexec/agentrt/{helper.name}\n" in files + "\n"
-    depends = command.run(["dpkg-deb", "--field", package, "Depends"]).ok()
-    assert all(name in depends for name in ("libc6", "libseccomp2", "libyajl2", "libcap2", "libsystemd0"))
+
+
+def test_deb_depends_on_every_library(package, tmp):
+    """Also on those loaded only when needed, whose names are strings in the programs."""
+    command.run(["dpkg-deb", "--extract", package, tmp]).ok()
+    programs = b"".join(path.read_bytes() for path in (tmp / "usr/bin/agentrt", *tmp.glob("usr/libexec/agentrt/*")))
+    libraries = {name.decode() for name in re.findall(rb"\0(lib[\w-]+\.so\.[\d.]+)(?=\0)", programs)}
+    assert {"libc.so.6", "libsystemd.so.0"} <= libraries
+    depends = {entry.split()[0] for entry in command.run(["dpkg-deb", "--field", package, "Depends"]).ok().split(",")}
+    for library in libraries:
+        owners = command.run(["dpkg-query", "--search", f"*/{library}"]).ok().splitlines()
+        assert depends & {line.split(":")[0] for line in owners}, library
