@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import procfs
+from harness import cgroups, procfs
 from harness.bundle import capability_sets, capture
 
 RUNC = shutil.which("runc", path="/usr/sbin:/usr/bin")
@@ -40,6 +40,7 @@ INTENDED = {
     "no rule for making any node, or for the tun device": {
         "runc": r"limits: devices/devices.list:([bc] \*:\* m|c 10:200 rwm)"},
     "exec gets the config's umask too": {"ours": "exec status: Umask: 0027", "runc": "exec status: Umask: 0022"},
+    "no link to /proc/kcore": {"runc": "devices: '/dev/core' -> .*"},
     "in a new user namespace, the sticky /dev/mqueue has no owner": {
         "ours": "devices: /dev/mqueue directory 0:0 1777 65534:65534",
         "runc": "devices: /dev/mqueue directory 0:0 1777 0:(0|65534)"},
@@ -121,6 +122,11 @@ def unintended(side, facts):
 @pytest.mark.parametrize("name", BUNDLES)
 def test_workload_sees_the_same(bare, make_runtime, bundle, shared, name):
     BUNDLES[name](bundle, shared)
+    # Without these, runc passes on the limit that Go raised, and shows the host's whole v2 tree.
+    if not bundle.process.get("rlimits"):
+        bundle.process["rlimits"] = [{"type": "RLIMIT_NOFILE", "soft": 1024, "hard": 1024}]
+    if cgroups.UNIFIED:
+        bundle.namespace("cgroup")
     ours, theirs = (observe_run_and_exec(runtime, bundle) for runtime in (bare, make_runtime(Path(RUNC))))
     differences = unintended("ours", ours - theirs) + unintended("runc", theirs - ours)
     assert not differences, "\n".join(sorted(differences))
