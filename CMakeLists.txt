@@ -75,7 +75,8 @@ add_layer(policy FOLDERS runtime/policy USES container)
 # It has no pkg-config file.
 find_library(HTTP_PARSER http_parser REQUIRED)
 add_layer(network FOLDERS runtime/network USES container ${HTTP_PARSER})
-add_layer(guard FOLDERS runtime/guard USES network audit policy lifecycle)
+add_layer(supervisor FOLDERS runtime/supervisor USES audit policy lifecycle)
+add_layer(guard FOLDERS runtime/guard USES network supervisor)
 add_layer(setup FOLDERS runtime/setup USES guard)
 add_layer(own_commands FOLDERS cmd/agentrt USES commands guard setup)
 
@@ -87,6 +88,9 @@ target_compile_definitions(guard PRIVATE HELPERS_FROM_BINARY="${helpers_from_bin
 add_executable(agentrt cmd/agentrt/main.c)
 target_link_libraries(agentrt PRIVATE own_commands)
 
+add_executable(agentrt-supervisor cmd/supervisor/main.c)
+target_link_libraries(agentrt-supervisor PRIVATE supervisor)
+
 # It runs inside any image, so it is static, and no sanitizer can be.
 add_executable(agentrt-init cmd/init/main.c)
 target_compile_options(agentrt-init PRIVATE -fPIE -fno-sanitize=all)
@@ -97,7 +101,7 @@ add_executable(bare-runtime cmd/bare-runtime/main.c)
 target_link_libraries(bare-runtime PRIVATE commands)
 
 # Every program that helper_find looks for. bare-runtime is never installed.
-set(HELPER_PROGRAMS agentrt-init)
+set(HELPER_PROGRAMS agentrt-init agentrt-supervisor)
 list(JOIN HELPER_PROGRAMS " " helper_names)
 target_compile_definitions(setup PRIVATE HELPER_PROGRAMS="${helper_names}")
 install(TARGETS agentrt)

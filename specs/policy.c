@@ -136,6 +136,7 @@ const struct shape profile_shape = OBJECT_SHAPE(T,
     F(network, "network", &network),
     F(credentials, "credentials", ARRAY_OF(&credential)),
     F(keep_kubernetes_token, "keepKubernetesToken", &bool_shape),
+    F(show_denials, "showDenials", &bool_shape),
     F(isolation, "isolation", ONE_OF("native gvisor microvm wasm")));
 #undef T
 

@@ -59,6 +59,7 @@ struct profile {
     struct profile_network network;
     struct LIST_OF(struct profile_credential) credentials;
     bool keep_kubernetes_token;
+    bool show_denials; /* and limits, under /run/agentrt */
     const char *isolation;
 };
 

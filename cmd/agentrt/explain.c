@@ -4,6 +4,7 @@
 #include "cmd/agentrt/verbs.h"
 #include "runtime/guard/explanation.h"
 #include "runtime/guard/judge.h"
+#include "runtime/guard/recall.h"
 
 static int explain_bundle(const struct runtime *runtime, const char *bundle, struct json **explanation,
                           struct error *err)
@@ -34,15 +35,6 @@ static int explain_bundle(const struct runtime *runtime, const char *bundle, str
     return 0;
 }
 
-static int explain_container(const struct runtime *runtime, const char *id, struct json **explanation,
-                             struct error *err)
-{
-    auto_container struct container container = NO_CONTAINER;
-    if (container_open(runtime, id, CONTAINER_READ, &container, err) < 0)
-        return -1;
-    return explanation_load(&container, explanation, err);
-}
-
 static const char *show_value(struct arena *arena, const struct json *value)
 {
     const char *text = value->text ? value->text : json_format(arena, value, JSON_ONE_LINE).bytes;
@@ -66,6 +58,12 @@ static const char *show_refusal(struct arena *arena, const struct json *refusal)
                                                  .message = json_member_string(refusal, "message")});
 }
 
+static const char *show_denial(struct arena *arena, const struct json *denial)
+{
+    (void)arena;
+    return json_member_string(denial, "explanation");
+}
+
 static void print_readable(struct arena *arena, const struct json *explanation)
 {
     static const struct {
@@ -73,14 +71,16 @@ static void print_readable(struct arena *arena, const struct json *explanation)
         const char *(*show)(struct arena *, const struct json *);
     } sections[] = {{"refusals", "Refusals", show_refusal},
                     {"changes", "Changes", show_change},
-                    {"notes", "Notes", NULL}};
+                    {"notes", "Notes", NULL},
+                    {"denials", "Denied", show_denial}};
 
     printf("Profile: %s\nVerdict: %s\n", text_printable(arena, json_member_string(explanation, "profile")),
            json_member_string(explanation, "verdict"));
     array_each (section, sections) {
         const struct json *items = json_member(explanation, section->key);
-        if (items->first)
-            printf("\n%s:\n", section->title);
+        if (!items || !items->first)
+            continue;
+        printf("\n%s:\n", section->title);
         for (const struct json *item = items->first; item; item = item->next)
             printf("  %s\n", text_printable(arena, section->show ? section->show(arena, item) : item->text));
     }
@@ -103,7 +103,7 @@ static int explain(struct invocation *invocation, struct error *err)
     if (!bundle == !operands.count)
         return error_set(err, "explain: give either --bundle DIR or a container's id");
     if (bundle ? explain_bundle(runtime, bundle, &explanation, err) < 0
-               : explain_container(runtime, operands.items[0], &explanation, err) < 0)
+               : recall_explanation(runtime, operands.items[0], &explanation, err) < 0)
         return -1;
     if (as_json)
         print_json(runtime->arena, explanation, JSON_INDENTED);
@@ -113,5 +113,5 @@ static int explain(struct invocation *invocation, struct error *err)
 }
 
 const struct verb explain_verb = {
-    "explain", "(--bundle DIR | ID)", "Show what policy changes or refuses, and by which rule", 0,
+    "explain", "(--bundle DIR | ID)", "Show what policy changes, refuses or denied, and by which rule", 0,
     1,         .run = explain};

@@ -3,7 +3,7 @@
 
 int main(int argc, char **argv)
 {
-    static const struct verb *const verbs[] = {&explain_verb, &policy_verb,    &doctor_verb,
+    static const struct verb *const verbs[] = {&explain_verb, &audit_verb,     &policy_verb, &doctor_verb,
                                                &install_verb, &uninstall_verb, NULL};
     static const struct program agentrt = {
         .name = "agentrt",

@@ -3,5 +3,5 @@
 
 #include "cmd/cli/cli.h"
 
-extern const struct verb explain_verb, policy_verb;
+extern const struct verb audit_verb, explain_verb, policy_verb;
 extern const struct verb doctor_verb, install_verb, uninstall_verb;

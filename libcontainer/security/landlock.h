@@ -17,3 +17,5 @@ struct landlock_plan {
 struct landlock_plan landlock_plan(struct arena *arena, const struct oci_config *config, bool is_init);
 /* Inside the root, with no_new_privs set. The first `inherited` descriptors can be opened again. */
 must_check int landlock_restrict(const struct landlock_plan *plan, int inherited, struct error *err);
+/* For a helper on the host: it can open nothing but files below `folder`, and only to read them. */
+must_check int landlock_restrict_to_reading(int folder, struct error *err);

@@ -5,6 +5,8 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "libcontainer/base/log.h"
+
 #define FLAG_WAIT_KILLABLE_RECV (1U << 5) /* Linux 5.19 */
 
 const struct named_value seccomp_flags[] = {
@@ -60,6 +62,13 @@ static int plan_profile(struct arena *arena, int cache, const struct oci_seccomp
     return seccomp_compile_cached(arena, cache, profile, native_only, &filter->program, err);
 }
 
+/* The kernel ignores the data of a listener's verdict, so the error can stay there for the way back. */
+static void redirect_denials(struct bpf_program *program, uint32_t from, uint32_t to)
+{
+    bpf_replace_verdict(program, from | EPERM, to | EPERM);
+    bpf_replace_verdict(program, from | EAFNOSUPPORT, to | EAFNOSUPPORT);
+}
+
 static int plan_baseline(struct arena *arena, int cache, const struct seccomp_baseline *baseline,
                          bool config_listens, struct seccomp_filter *filter, struct error *err)
 {
@@ -73,8 +82,7 @@ static int plan_baseline(struct arena *arena, int cache, const struct seccomp_ba
     if (config_listens) {
         bpf_replace_verdict(&filter->program, SECCOMP_RET_ERRNO | EBUSY, SECCOMP_RET_ALLOW);
     } else if (baseline->wants_listener) {
-        bpf_replace_verdict(&filter->program, SECCOMP_RET_ERRNO | EPERM, SECCOMP_RET_USER_NOTIF);
-        bpf_replace_verdict(&filter->program, SECCOMP_RET_ERRNO | EAFNOSUPPORT, SECCOMP_RET_USER_NOTIF);
+        redirect_denials(&filter->program, SECCOMP_RET_ERRNO, SECCOMP_RET_USER_NOTIF);
         filter->listener = LISTENER_FOR_BASELINE;
     }
     return 0;
@@ -113,6 +121,13 @@ int seccomp_filter_load(const struct seccomp_filter *filter, int *listener, stru
     struct sock_fprog program = {(unsigned short)filter->program.count, filter->program.items};
     unsigned long flags = filter->flags | (filter->listener ? SECCOMP_FILTER_FLAG_NEW_LISTENER : 0);
     long result = syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, flags, &program);
+    if (result < 0 && errno == EBUSY && filter->listener == LISTENER_FOR_BASELINE) {
+        log_warning(
+            "denied system calls are not recorded: a container around this one has the seccomp listener");
+        struct seccomp_filter plain = {filter->program, filter->flags, LISTENER_NONE};
+        redirect_denials(&plain.program, SECCOMP_RET_USER_NOTIF, SECCOMP_RET_ERRNO);
+        return seccomp_filter_load(&plain, listener, err);
+    }
     *listener = filter->listener ? (int)result : -1;
     return result < 0 ? error_errno(err, "load a filter of %zu instructions", filter->program.count) : 0;
 }

@@ -44,7 +44,9 @@ static const struct meaning meanings[] = {
      "save the work and finish"},
     {"deadline", NULL, "stopped at the time limit of {limit:time}",
      "finish sooner, or raise limits.timeout in the profile and any io.agentrt.timeout annotation"},
-    {"supervisor.lost", NULL, "the supervisor was killed, and denials since then are not recorded", NULL},
+    {"supervisor.lost", "timeout", "killed, because a process that kept its time limit was",
+     "find what ended agentrt-supervisor or agentrt-timer on the host"},
+    {"supervisor.lost", NULL, "the supervisor was killed, and denials after that were not recorded", NULL},
     {"audit.lost", NULL, "the {sink} sink did not take an event", NULL},
 };
 /* clang-format on */

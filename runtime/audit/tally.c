@@ -35,13 +35,14 @@ static void log_counts(struct tally *tally)
 }
 
 /* False if the kind is new and there are `room` kinds already. */
-static bool count(struct tally *tally, const char *event, const struct json *fields, size_t room)
+static bool count(struct tally *tally, const char *event, const struct json *fields, uint64_t times,
+                  size_t room)
 {
     auto_arena struct arena arena = {0};
     struct text text = json_format(&arena, fields, JSON_ONE_LINE);
     list_each (kind, tally->kinds) {
         if (text_is(kind->fields.bytes, text.bytes) && text_is(kind->event, event)) {
-            kind->held_back++;
+            kind->held_back += times;
             if (!tally->due) {
                 uint64_t now = clock_now(), interval = FIRST_INTERVAL + now - tally->began;
                 tally->due = now + (interval < LONGEST_INTERVAL ? interval : LONGEST_INTERVAL);
@@ -52,7 +53,7 @@ static bool count(struct tally *tally, const char *event, const struct json *fie
     if (tally->kinds.count >= room)
         return false;
     struct tally_kind *kind = list_add(&tally->arena, &tally->kinds);
-    *kind = (struct tally_kind){event, text_new(&tally->arena), 1};
+    *kind = (struct tally_kind){event, text_new(&tally->arena), times};
     text_add(&kind->fields, text.bytes);
     log_kind(tally, kind);
     return true;
@@ -60,20 +61,30 @@ static bool count(struct tally *tally, const char *event, const struct json *fie
 
 void tally_add(struct tally *tally, const char *event, const struct json *fields)
 {
+    tally_add_many(tally, event, fields, 1);
+}
+
+void tally_add_many(struct tally *tally, const char *event, const struct json *fields, uint64_t times)
+{
     uint64_t now = clock_now();
     if (!tally->kinds.count || now - tally->began > LIFETIME) {
         tally_flush(tally);
         tally->began = now;
     }
-    if (count(tally, event, fields, DETAILED_KINDS))
+    if (count(tally, event, fields, times, DETAILED_KINDS))
         return;
-    struct json fewer = {.type = JSON_OBJECT}, first;
+    struct json fewer = {.type = JSON_OBJECT}, first, rule;
     if (fields->first) {
         first = *fields->first;
         json_add(&fewer, first.key, &first);
     }
-    if (!count(tally, event, &fewer, NAMED_KINDS))
-        count(tally, event, &(struct json){.type = JSON_OBJECT}, SIZE_MAX);
+    /* Without it, what can be allowed would look like what cannot. */
+    if (json_member_string(fields, "rule") && !json_member(&fewer, "rule")) {
+        rule = *json_member(fields, "rule");
+        json_add(&fewer, "rule", &rule);
+    }
+    if (!count(tally, event, &fewer, times, NAMED_KINDS))
+        count(tally, event, &(struct json){.type = JSON_OBJECT}, times, SIZE_MAX);
 }
 
 int tally_tick(struct tally *tally)

@@ -227,7 +227,7 @@ static unsigned write_line(const struct audit *audit, const char *event, const s
     return taken;
 }
 
-static void report_losses(const struct audit *audit, unsigned sinks, bool is_last_chance)
+static void report_losses(const struct audit *audit, unsigned sinks)
 {
     for (int sink = 0; sink < AUDIT_SINKS; sink++) {
         uint64_t count = sinks & 1U << sink ? atomic_exchange(&audit->counters->lost[sink], 0) : 0;
@@ -237,22 +237,45 @@ static void report_losses(const struct audit *audit, unsigned sinks, bool is_las
         struct json *fields = json_new(&arena, JSON_OBJECT);
         json_add(fields, "sink", json_string(&arena, sink_names[sink]));
         json_add(fields, "count", json_unsigned(&arena, count));
-        if (!write_line(audit, "audit.lost", fields) && !is_last_chance)
+        unsigned taken = write_line(audit, "audit.lost", fields);
+        if (!(taken & 1U << sink))
+            audit->counters->lost[sink]--; /* or the report would itself need one */
+        if (!taken)
             audit->counters->lost[sink] += count;
     }
 }
 
+bool audit_write_everywhere(const struct audit *audit, const char *event, const struct json *fields)
+{
+    unsigned taken = write_line(audit, event, fields);
+    report_losses(audit, taken);
+    for (int sink = 0; sink < AUDIT_SINKS; sink++)
+        if (audit->counters->is_wanted[sink] && !(taken & 1U << sink))
+            return false;
+    return true;
+}
+
 void audit_write(const struct audit *audit, const char *event, const struct json *fields)
 {
-    report_losses(audit, write_line(audit, event, fields), false);
+    ignore_result(audit_write_everywhere(audit, event, fields));
 }
 
 void audit_report_losses(const struct audit *audit)
 {
-    report_losses(audit, ~0U, true);
+    report_losses(audit, ~0U);
 }
 
 bool audit_claim_exit(const struct audit *audit)
 {
     return !atomic_exchange(&audit->counters->has_exit, true);
+}
+
+bool audit_awaits_exit(int folder)
+{
+    struct audit_counters counters;
+    auto_close int fd = openat(folder, COUNTERS_FILE, O_RDONLY | O_CLOEXEC);
+    if (fd < 0 || read(fd, &counters, sizeof counters) != sizeof counters)
+        return false;
+    return !counters.has_exit || counters.lost[AUDIT_FILE] || counters.lost[AUDIT_SYSLOG] ||
+           counters.lost[AUDIT_SOCKET];
 }

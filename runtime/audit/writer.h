@@ -52,7 +52,12 @@ void audit_close(struct audit *audit);
  * they are long. For events that a workload can repeat at will, see tally.h.
  */
 void audit_write(const struct audit *audit, const char *event, const struct json *fields);
+/* The same, and whether every sink took it. */
+must_check bool audit_write_everywhere(const struct audit *audit, const char *event,
+                                       const struct json *fields);
 /* Logs the losses of sinks that have not recovered, to those that work. For a container's end. */
 void audit_report_losses(const struct audit *audit);
 /* True for one caller only: the one that is to write the container's `exit`. */
 bool audit_claim_exit(const struct audit *audit);
+/* Whether a state folder's container is in the log, and its `exit` or some losses are not yet. */
+bool audit_awaits_exit(int folder);

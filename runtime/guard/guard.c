@@ -6,14 +6,16 @@
 #include "libcontainer/base/file.h"
 #include "libcontainer/base/log.h"
 #include "libcontainer/base/path.h"
+#include "runtime/audit/writer.h"
+#include "runtime/guard/agent_folder.h"
 #include "runtime/guard/explanation.h"
 #include "runtime/guard/helper.h"
 #include "runtime/guard/id_range.h"
 #include "runtime/guard/judge.h"
 #include "runtime/guard/network.h"
+#include "runtime/guard/oversight.h"
 #include "runtime/policy/baseline.h"
 
-#define TERMS_FILE "policy.json"
 #define INIT_IN_CONTAINER "/dev/agentrt-init"
 
 int guard_load_terms(const struct container *container, struct terms *terms, struct error *err)
@@ -26,7 +28,9 @@ int guard_load_terms(const struct container *container, struct terms *terms, str
 
 static void confine(struct launch *launch, const struct terms *terms)
 {
-    launch->extras.baseline = baseline_for(launch->arena, terms);
+    struct seccomp_baseline *baseline = baseline_for(launch->arena, terms);
+    baseline->wants_listener = true;
+    launch->extras.baseline = baseline;
     launch->extras.use_landlock = landlock_version() > 0;
 }
 
@@ -44,7 +48,7 @@ static int admit(struct creation *creation, struct error *err)
         verdict_refuse(
             verdict, "privileged", "--no-pivot",
             "--no-pivot leaves the host's mounts beneath the container; move the host's root off the ramdisk");
-    if (verdict_check(verdict, err) < 0)
+    if (oversight_check(&creation->container, "create", verdict, err) < 0)
         return -1;
     creation->warnings = verdict->warnings;
 
@@ -90,10 +94,25 @@ static int add_reaping_init(struct creation *creation, struct error *err)
     return 0;
 }
 
+static int add_agent_folder(struct creation *creation, struct error *err)
+{
+    const struct container *container = &creation->container;
+    const struct terms *terms = &creation->admission->verdict.terms;
+    size_t index = 0; /* as early as it can be, for the same reason as a file */
+    list_each (mount, creation->config.mounts)
+        if (text_is_one_of(mount->destination, "/run /var/run"))
+            index = list_index(creation->config.mounts, mount) + 1;
+    if (terms->has_agent_folder)
+        bind_own_file(creation, index, path_from(creation->runtime->arena, container->path, AGENT_FOLDER),
+                      AGENT_FOLDER_INSIDE);
+    return agent_folder_make(container, terms, &creation->config.linux.resources, err);
+}
+
 static int prepare(struct creation *creation, struct error *err)
 {
     const struct verdict *verdict = &creation->admission->verdict;
     if (container_store(&creation->container, TERMS_FILE, &terms_shape, &verdict->terms, err) < 0 ||
+        oversight_record_create(creation, err) < 0 || add_agent_folder(creation, err) < 0 ||
         explanation_save(&creation->container, verdict, err) < 0 ||
         (verdict->needs_id_range && id_range_claim(&creation->container, &creation->config, err) < 0))
         return -1;
@@ -112,7 +131,7 @@ static int admit_exec(const struct container *container, struct launch *launch, 
     if (!container->runtime->is_rootless)
         check_not_host_root(&verdict, launch->config, launch->process);
     confine(launch, &verdict.terms);
-    return verdict_check(&verdict, err);
+    return oversight_check(container, "exec", &verdict, err);
 }
 
 static int admit_update(const struct container *container, const struct oci_resources *current,
@@ -123,14 +142,29 @@ static int admit_update(const struct container *container, const struct oci_reso
         return -1;
     drop_engine_defaults(&verdict, &container->record.annotations, update);
     harden_update(&verdict, current, update);
-    return verdict_check(&verdict, err);
+    return oversight_check(container, "update", &verdict, err);
+}
+
+static int after_update(const struct container *container, const struct oci_resources *current,
+                        struct error *err)
+{
+    struct terms terms;
+    return guard_load_terms(container, &terms, err) < 0
+               ? -1
+               : agent_folder_show_limits(container, &terms, current, err);
 }
 
 const struct guard agentrt_guard = {
     .admit = admit,
     .prepare = prepare,
     .attach = network_attach,
+    .supervise = oversight_supervise,
+    .watch = oversight_watch,
+    .before_start = oversight_before_start,
     .admit_exec = admit_exec,
+    .watch_exec = oversight_watch_exec,
     .admit_update = admit_update,
+    .after_update = after_update,
+    .after_end = oversight_after_end,
     .release = id_range_release,
 };

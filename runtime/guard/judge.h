@@ -7,6 +7,7 @@
 struct admission {
     struct policy policy;
     struct verdict verdict;
+    int supervisor_report; /* during create, from its start until it is ready */
 };
 
 /* `survey` needs its sources, namespaces and cgroup. Refusals are in the verdict, and are no failure here. */

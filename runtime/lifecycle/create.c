@@ -111,6 +111,11 @@ static int attach_guard(struct creation *creation, struct error *err)
     return creation->runtime->guard ? creation->runtime->guard->attach(creation, err) : 0;
 }
 
+static int supervise(struct creation *creation, struct error *err)
+{
+    return creation->runtime->guard ? creation->runtime->guard->supervise(creation, err) : 0;
+}
+
 static int save_config(struct creation *creation, struct error *err)
 {
     return container_save_config(&creation->container, &creation->config, err);
@@ -163,6 +168,11 @@ static int await_ready(struct creation *creation, struct error *err)
                                                       : launch_await(&creation->launch, MESSAGE_READY, err);
 }
 
+static int watch(struct creation *creation, struct error *err)
+{
+    return creation->runtime->guard ? creation->runtime->guard->watch(creation, err) : 0;
+}
+
 static int record_init(struct creation *creation, struct error *err)
 {
     if (container_set_init(&creation->container, creation->launch.pid, err) < 0)
@@ -188,6 +198,7 @@ static const struct create_step create_steps[] = {
     {"make cgroup", make_cgroup},
     {"start init", spawn_init},
     /* While init is busy mounting. */
+    {"start supervisor", supervise},
     {"guard network", attach_guard},
     {"save config", save_config},
     {"build file tree", await_mounts},
@@ -197,6 +208,7 @@ static const struct create_step create_steps[] = {
     {"move interfaces", move_interfaces},
     {"run hooks", run_hooks},
     {"confine init", await_ready},
+    {"watch init", watch},
     /* Until here init ends with us, so no process can exist that the record does not name. */
     {"record init", record_init},
     {"hand over", hand_over},

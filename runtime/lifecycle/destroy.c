@@ -26,6 +26,14 @@ static int end_processes(struct container *container, struct error *err)
     return 0;
 }
 
+static int end_supervisor(struct container *container, struct error *err)
+{
+    (void)err;
+    if (container->runtime->guard)
+        container->runtime->guard->after_end(container);
+    return 0;
+}
+
 static int remove_cgroup(struct container *container, struct error *err)
 {
     return cgroup_destroy(&container->record.cgroup, err) < 0 ? -1 : rdt_destroy(&container->record.rdt, err);
@@ -45,6 +53,8 @@ static int remove_state(struct container *container, struct error *err)
 /* Each can be repeated. Mounts need no step: they end with the container's namespace. */
 static const struct destroy_step destroy_steps[] = {
     {"end processes", end_processes},
+    /* Its last act is to read what the cgroup used. */
+    {"end supervisor", end_supervisor},
     {"remove cgroup", remove_cgroup},
     {"release policy", release_guard},
     /* Last, because it is what finds the rest. */

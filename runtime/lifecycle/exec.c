@@ -52,6 +52,12 @@ static int await_ready(struct execution *execution, struct error *err)
     return launch_await(&execution->launch, MESSAGE_READY, err);
 }
 
+static int watch(struct execution *execution, struct error *err)
+{
+    const struct guard *guard = execution->container->runtime->guard;
+    return guard ? guard->watch_exec(execution->container, &execution->launch, err) : 0;
+}
+
 static int hand_over(struct execution *execution, struct error *err)
 {
     struct launch *launch = &execution->launch;
@@ -66,10 +72,8 @@ static int hand_over(struct execution *execution, struct error *err)
 /* No lock is needed: once init has ended, the kernel lets nothing into its namespaces or its removed cgroup.
  */
 static const struct exec_step exec_steps[] = {
-    {"plan process", plan},
-    {"start process", spawn},
-    {"confine process", await_ready},
-    {"hand over", hand_over},
+    {"plan process", plan},   {"start process", spawn}, {"confine process", await_ready},
+    {"watch process", watch}, {"hand over", hand_over},
 };
 
 int lifecycle_exec(struct execution *execution, struct error *err)

@@ -5,6 +5,7 @@
 #include "libcontainer/base/file.h"
 #include "libcontainer/process/command.h"
 #include "libcontainer/process/pidfd.h"
+#include "runtime/lifecycle/guard.h"
 #include "runtime/lifecycle/lifecycle.h"
 
 /* Init holds the report FIFO until execve closes it, so its end without a message means success. */
@@ -30,6 +31,8 @@ int lifecycle_start(struct container *container, struct error *err)
     if (status != STATUS_CREATED)
         return error_set(err, "cannot start container %s: it is %s%s", container->id,
                          status == STATUS_RUNNING ? "already " : "", container_status_name(status));
+    if (container->runtime->guard && container->runtime->guard->before_start(container, err) < 0)
+        return -1;
     int result = release_init(container, err);
     /* A hook may call the runtime. */
     container_unlock(container);

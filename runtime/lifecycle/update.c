@@ -21,7 +21,8 @@ int lifecycle_update(const struct container *container, struct oci_resources *up
         if (!string_map_get(&update->unified, entry->key))
             string_map_set(runtime->arena, &update->unified, entry->key, entry->value);
     const struct json *changes = shape_encode(runtime->arena, &oci_resources_shape, update);
-    if (shape_decode(runtime->arena, &oci_resources_shape, changes, NULL, current, err) < 0)
+    if (shape_decode(runtime->arena, &oci_resources_shape, changes, NULL, current, err) < 0 ||
+        container_save_config(container, &config, err) < 0)
         return -1;
-    return container_save_config(container, &config, err);
+    return runtime->guard ? runtime->guard->after_update(container, current, err) : 0;
 }

@@ -174,6 +174,17 @@ struct seccomp_baseline *baseline_for(struct arena *arena, const struct terms *t
     return baseline;
 }
 
+const char *baseline_rule(const char *call)
+{
+    if (text_is_one_of(call, DEBUG_CALLS " personality"))
+        return "seccomp-debug";
+    if (text_is_one_of(call, NESTED_CALLS " clone"))
+        return "seccomp-nested";
+    return text_is_one_of(call, "chmod fchmod fchmodat fchmodat2 creat open openat mknod mknodat")
+               ? "setuid-bits"
+               : "seccomp";
+}
+
 /* An engine's stock filter knows nothing of the groups, and would deny what the operator has lifted. */
 static void lift(struct verdict *verdict, struct oci_seccomp *profile, const char *names)
 {

@@ -8,3 +8,5 @@
 #define NESTED_CALLS "unshare chroot"
 
 struct seccomp_baseline *baseline_for(struct arena *arena, const struct terms *terms);
+/* The rule by which the baseline denied a call: "seccomp", unless a profile could have allowed it. */
+const char *baseline_rule(const char *call);

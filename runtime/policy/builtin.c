@@ -13,6 +13,7 @@ const struct string_entry builtin_profiles[BUILTIN_PROFILES] = {
         "limits": {"memory": "1GiB", "cpus": 1, "pids": 256},
         "mounts": {"mapOwner": "non-root", "protectDefaults": true},
         "network": {"mode": "allowlist"},
+        "showDenials": true,
         "isolation": "native"
     })},
     {"strict", JSON({

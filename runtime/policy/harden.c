@@ -159,6 +159,24 @@ static void harden_root(struct verdict *verdict, struct oci_config *config)
             "Changes to the root go to memory and are thrown away; docker cp and docker commit do not see them.");
 }
 
+/* Its mount point must not be made in a folder of the host's, and must hide nothing of the config's. */
+static void place_agent_folder(struct verdict *verdict, const struct facts *facts,
+                               const struct oci_config *config)
+{
+    bool has_place = facts->root_takes_mount_points, is_taken = false;
+    if (!verdict->terms.profile.show_denials)
+        return;
+    list_each (mount, config->mounts) {
+        if (text_is_one_of(mount->destination, "/run /var/run"))
+            has_place = text_is(mount->type, "tmpfs") && !oci_mount_is_bind(mount);
+        is_taken = is_taken || path_below(mount->destination, AGENT_FOLDER_INSIDE);
+    }
+    verdict->terms.has_agent_folder = has_place && !is_taken;
+    if (!verdict->terms.has_agent_folder)
+        verdict_note(verdict, "There is no place for " AGENT_FOLDER_INSIDE
+                              ", so the workload cannot read its denials.");
+}
+
 static void note_credentials(struct verdict *verdict, const struct oci_process *process)
 {
     static const char *const telltales[] = {"TOKEN",  "SECRET",     "PASSWORD",    "PASSWD",    "API_KEY",
@@ -184,6 +202,7 @@ void harden(struct verdict *verdict, const struct facts *facts, struct oci_confi
     harden_root(verdict, config);
     harden_binds(verdict, facts, config, config->process.user.uid != asked_uid || verdict->needs_id_range);
     harden_scratch(verdict, facts, config);
+    place_agent_folder(verdict, facts, config);
     harden_kernel_views(verdict, facts, config);
     drop_console_rule(verdict, &config->linux.resources.devices);
     harden_limits(verdict, facts, config);

@@ -28,7 +28,11 @@ struct terms {
     struct profile profile;
     struct policy_audit audit; /* with its path filled in */
     bool forbids_setuid_bits;  /* because a folder of root's is mapped to the workload */
+    bool has_agent_folder;
 };
+
+#define TERMS_FILE "policy.json"
+#define AGENT_FOLDER_INSIDE "/run/agentrt"
 
 extern const struct shape terms_shape;
 

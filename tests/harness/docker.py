@@ -5,6 +5,7 @@ import subprocess
 from . import command, lane
 from .containerd import WITHOUT_KUBERNETES
 from .engine import IMAGE, Daemons, installed, pack_rootfs
+from .policy import write_policy
 
 
 class Docker:
@@ -46,8 +47,10 @@ class Docker:
 
         if settings is None:
             path = str(lane.BUILD / "agentrt")
+            brief = write_policy(self.folder, {"profiles": {"default": {"limits": {"timeout": "3s"}}}})
             settings = {"runtimes": {"agentrt": {"path": path},
-                                     "agentrt-dev": {"path": path, "runtimeArgs": ["--profile", "dev"]}}}
+                                     "agentrt-dev": {"path": path, "runtimeArgs": ["--profile", "dev"]},
+                                     "agentrt-brief": {"path": path, "runtimeArgs": ["--policy", str(brief)]}}}
         settings = {"hosts": [self.client[2]], "containerd": str(socket), "cgroup-parent": lane.CGROUP,
                     "exec-opts": ["native.cgroupdriver=cgroupfs"], **settings}
         # Old daemons lower their OOM score by default, which a confined test host may not.

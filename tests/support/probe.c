@@ -34,6 +34,23 @@ static int make_syscall(char **words)
     return report(syscall((long)values[0], values[1], values[2], values[3], values[4], values[5], values[6]));
 }
 
+/* repeat COUNT NUMBER [ARGUMENT]: first prints how many of the calls ended as the last one did. */
+static int repeat_syscall(char **words)
+{
+    unsigned long alike = 0, argument = words[1] && words[2] ? number(words[2]) : 0;
+    int last_error = 0;
+
+    for (unsigned long left = words[1] ? number(words[0]) : 0; left > 0; left--) {
+        int error = syscall((long)number(words[1]), argument, 0, 0) < 0 ? errno : 0;
+
+        alike = error == last_error ? alike + 1 : 1;
+        last_error = error;
+    }
+    printf("%lu ", alike);
+    errno = last_error;
+    return report(last_error ? -1 : 0);
+}
+
 /* open PATH r|w: neither creates nor truncates. */
 static int open_path(char **words)
 {
@@ -86,7 +103,7 @@ static const struct {
     int (*run)(char **words);
 } commands[] = {
     {"syscall", make_syscall},  {"open", open_path},     {"descriptors", list_descriptors},
-    {"allocate", touch_memory}, {"fork", fork_children},
+    {"allocate", touch_memory}, {"fork", fork_children}, {"repeat", repeat_syscall},
 };
 
 int main(int argc, char **argv)
@@ -94,6 +111,6 @@ int main(int argc, char **argv)
     for (size_t i = 0; argc > 2 && i < sizeof(commands) / sizeof(commands[0]); i++)
         if (strcmp(argv[1], commands[i].name) == 0)
             return commands[i].run(argv + 2);
-    fputs("usage: probe syscall|open|descriptors|allocate|fork ARGUMENT...\n", stderr);
+    fputs("usage: probe syscall|repeat|open|descriptors|allocate|fork ARGUMENT...\n", stderr);
     return 2;
 }

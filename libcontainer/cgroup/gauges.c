@@ -1,0 +1,142 @@
+#include "libcontainer/cgroup/gauges.h"
+
+#include <signal.h>
+#include <sys/eventfd.h>
+#include <unistd.h>
+
+#include "libcontainer/base/fd.h"
+#include "libcontainer/base/file.h"
+#include "libcontainer/base/number.h"
+#include "libcontainer/base/path.h"
+#include "libcontainer/cgroup/folder.h"
+
+#define V1_UNLIMITED (UINT64_C(1) << 62)
+#define MEMBERS_MAX_BYTES (64 * 1024 * 1024)
+
+static const struct {
+    const char *controller;
+    struct gauge_file {
+        const char *name, *key;
+        uint64_t divisor;
+    } v1, v2;
+} gauge_files[GAUGES] = {
+    [GAUGE_CPU_MILLISECONDS] = {"cpuacct",
+                                {"cpuacct.usage", NULL, 1000000},
+                                {"cpu.stat", "usage_usec", 1000}},
+    [GAUGE_MEMORY_PEAK] = {"memory", {"memory.max_usage_in_bytes", NULL, 1}, {"memory.peak", NULL, 1}},
+    [GAUGE_MEMORY_LIMIT] = {"memory", {"memory.limit_in_bytes", NULL, 1}, {"memory.max", NULL, 1}},
+    [GAUGE_OOM_KILLS] = {"memory", {"memory.oom_control", "oom_kill", 1}, {"memory.events", "oom_kill", 1}},
+    [GAUGE_PIDS_LIMIT] = {"pids", {"pids.max", NULL, 1}, {"pids.max", NULL, 1}},
+    [GAUGE_REFUSED_FORKS] = {"pids", {"pids.events", "max", 1}, {"pids.events", "max", 1}},
+};
+
+static const struct gauge_file *file_of(const struct gauges *gauges, enum gauge gauge)
+{
+    return gauges->is_unified ? &gauge_files[gauge].v2 : &gauge_files[gauge].v1;
+}
+
+static int open_control(const char *folder, const char *file, int access)
+{
+    auto_arena struct arena arena = {0};
+    return folder ? open(path_from(&arena, folder, file), access | O_CLOEXEC) : -1;
+}
+
+struct gauges gauges_open(const struct cgroup *cgroup)
+{
+    struct gauges gauges = {.is_unified = cgroup_is_unified(cgroup)};
+    for (enum gauge gauge = 0; gauge < GAUGES; gauge++)
+        gauges.fds[gauge] = open_control(cgroup_folder_of(cgroup, gauge_files[gauge].controller),
+                                         file_of(&gauges, gauge)->name, O_RDONLY);
+    return gauges;
+}
+
+void gauges_close(struct gauges *gauges)
+{
+    array_each (fd, gauges->fds)
+        fd_close(fd);
+}
+
+static bool read_control(int fd, char *content, size_t capacity)
+{
+    ssize_t length = fd < 0 ? -1 : pread(fd, content, capacity - 1, 0);
+    if (length <= 0)
+        return false;
+    content[length - (content[length - 1] == '\n')] = '\0';
+    return true;
+}
+
+bool gauges_read(const struct gauges *gauges, enum gauge gauge, uint64_t *value)
+{
+    const struct gauge_file *file = file_of(gauges, gauge);
+    char content[1024];
+    if (!read_control(gauges->fds[gauge], content, sizeof content))
+        return false;
+    if (file->key)
+        *value = control_value(content, file->key);
+    else if (!number_parse(content, V1_UNLIMITED, value))
+        return false;
+    *value /= file->divisor;
+    return true;
+}
+
+struct pollfd gauges_alarm(const struct gauges *gauges, const struct cgroup *cgroup, enum gauge gauge)
+{
+    if (gauge != GAUGE_OOM_KILLS || gauges->is_unified || gauges->fds[gauge] < 0)
+        return (struct pollfd){gauges->fds[gauge], POLLPRI, 0};
+
+    auto_arena struct arena arena = {0};
+    struct error ignored;
+    auto_close int alarm = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+    if (control_write(cgroup_v1_folder(cgroup, "memory"), "cgroup.event_control",
+                      arena_format(&arena, "%d %d", alarm, gauges->fds[gauge]), &ignored) < 0)
+        fd_close(&alarm); /* a real-time kernel has none; the kills are then counted at the end */
+    return (struct pollfd){fd_take(&alarm), POLLIN, 0};
+}
+
+struct kill_switch kill_switch_open(const struct cgroup *cgroup, bool ends_with_init)
+{
+    const char *freezer = cgroup_v1_folder(cgroup, "freezer");
+    int kill = open_control(cgroup_v2_folder(cgroup), "cgroup.kill", O_WRONLY);
+    return (struct kill_switch){
+        .kill = kill,
+        .members = kill >= 0 || ends_with_init ? -1 : open_control(freezer, "cgroup.procs", O_RDONLY),
+        .freezer = open_control(freezer, "freezer.state", O_RDWR),
+    };
+}
+
+static void write_control(int fd, const char *value)
+{
+    if (fd >= 0)
+        ignore_result(write(fd, value, strlen(value)));
+}
+
+/* Frozen first, so that the list is whole and none of its pids is reused. */
+static void kill_members(const struct kill_switch *kill_switch)
+{
+    char state[16];
+    unsigned slept = 0;
+    do
+        write_control(kill_switch->freezer, "FROZEN");
+    while (read_control(kill_switch->freezer, state, sizeof state) && !text_is(state, "FROZEN") &&
+           cgroup_wait(&slept, 1));
+
+    auto_arena struct arena arena = {0};
+    struct text content;
+    struct error ignored;
+    if (file_read_fd(&arena, kill_switch->members, MEMBERS_MAX_BYTES, &content, &ignored) < 0)
+        return;
+    struct strings lines = strings_split(&arena, content.bytes, '\n');
+    list_each (line, lines) {
+        uint64_t pid;
+        if (number_parse(*line, INT32_MAX, &pid) && pid > 0)
+            kill((pid_t)pid, SIGKILL);
+    }
+}
+
+void kill_switch_pull(const struct kill_switch *kill_switch)
+{
+    write_control(kill_switch->kill, "1");
+    if (kill_switch->members >= 0)
+        kill_members(kill_switch);
+    write_control(kill_switch->freezer, "THAWED");
+}

@@ -1,0 +1,215 @@
+#include "runtime/audit/reader.h"
+
+#include <errno.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "libcontainer/base/file.h"
+#include "runtime/audit/events.h"
+#include "runtime/audit/writer.h"
+
+#define FOLLOW_MICROSECONDS 100000
+#define MAX_KINDS 2000
+
+static int visit_text(struct audit_reading *reading, char *text, struct error *err)
+{
+    auto_arena struct arena arena = {0};
+    struct json *line;
+    struct error ignored;
+    /* After a full disk, a line can follow half of another. In a string this quote would be escaped. */
+    for (char *later; (later = strstr(text + 1, AUDIT_LINE_START));)
+        text = later;
+    if (!strstr(text, reading->id_prefix) ||
+        json_parse(&arena, &(struct text){.bytes = text, .length = strlen(text)}, JSON_STANDARD, &line,
+                   &ignored) < 0)
+        return 0;
+    const char *id = json_member_string(line, "id");
+    if (!id || !text_after(id, reading->id_prefix) || !json_member_string(line, "event"))
+        return 0;
+    return reading->visit(reading, &arena, line, err);
+}
+
+struct source {
+    FILE *file;
+    char start[48]; /* which holds a time, and so tells when the file was truncated and has grown again */
+};
+
+/* Up to the last whole line. */
+static int read_new_lines(struct audit_reading *reading, struct source *source, struct error *err)
+{
+    FILE *file = source->file;
+    char start[sizeof source->start] = {0};
+    if (!file)
+        return 0;
+    if (pread(fileno(file), start, sizeof start, 0) >= 0 && memcmp(start, source->start, sizeof start) != 0) {
+        fflush(file); /* drops what is buffered */
+        rewind(file);
+        memcpy(source->start, start, sizeof start);
+    }
+    clearerr(file);
+    char *text = NULL;
+    size_t capacity = 0;
+    ssize_t length;
+    int result = 0;
+    while (result == 0 && (length = getline(&text, &capacity, file)) > 0) {
+        if (text[length - 1] != '\n') {
+            fseeko(file, -length, SEEK_CUR);
+            break;
+        }
+        result = *text ? visit_text(reading, text, err) : 0;
+    }
+    free(text);
+    return result == 0 && ferror(file) ? error_errno(err, "read %s", reading->path) : result;
+}
+
+static bool is_current(FILE *file, const char *path)
+{
+    struct stat held, named;
+    return stat(path, &named) < 0 ? errno == ENOENT
+                                  : file && fstat(fileno(file), &held) == 0 && file_is_same(&held, &named);
+}
+
+static void close_source(struct source *source)
+{
+    if (source->file)
+        fclose(source->file);
+}
+
+int audit_read(struct audit_reading *reading, struct error *err)
+{
+    auto_arena struct arena arena = {0};
+    /* Containers that ran when a file was renamed go on writing to it. */
+    __attribute__((cleanup(close_source))) struct source older = {0}, newer = {0};
+    older.file = fopen(arena_format(&arena, "%s.1", reading->path), "re");
+    for (;; usleep(FOLLOW_MICROSECONDS)) {
+        if (!is_current(newer.file, reading->path)) {
+            if (newer.file) {
+                close_source(&older);
+                older = newer;
+            }
+            newer = (struct source){.file = fopen(reading->path, "re")};
+            if (!newer.file)
+                return error_errno(err, "open the audit log %s", reading->path);
+        }
+        if (read_new_lines(reading, &older, err) < 0 || read_new_lines(reading, &newer, err) < 0)
+            return -1;
+        if (!reading->follow)
+            return 0;
+    }
+}
+
+struct search {
+    struct arena *arena;
+    const char *found, *other;
+    bool is_exact;
+};
+
+static int note_id(struct audit_reading *reading, struct arena *arena, const struct json *line,
+                   struct error *err)
+{
+    (void)arena, (void)err;
+    struct search *search = reading->context;
+    const char *id = json_member_string(line, "id");
+    search->is_exact = search->is_exact || text_is(id, reading->id_prefix);
+    if (!search->found)
+        search->found = arena_string(search->arena, id);
+    else if (!search->other && !text_is(id, search->found))
+        search->other = arena_string(search->arena, id);
+    return 0;
+}
+
+int audit_find_id(struct arena *arena, const char *path, const char *prefix, const char **id,
+                  struct error *err)
+{
+    struct search search = {.arena = arena};
+    if (*prefix && audit_read(&(struct audit_reading){path, prefix, false, note_id, &search}, err) < 0)
+        return -1;
+    if (!search.found) {
+        error_set(err,
+                  "container %.200s does not exist in the audit log %s; give an id or its start, not a name, "
+                  "and the --policy that the engine uses",
+                  prefix, path);
+        err->code = ENOENT;
+        return -1;
+    }
+    if (search.other && !search.is_exact)
+        return error_set(err, "both %.200s and %.200s start with \"%.200s\"; give more of the id",
+                         search.found, search.other, prefix);
+    *id = search.is_exact ? prefix : search.found;
+    return 0;
+}
+
+struct recollection {
+    struct arena *arena;
+    struct history *history;
+    struct LIST_OF(struct denial_kind) kinds;
+};
+
+struct denial_kind {
+    struct text fields; /* all but those that differ between repeats */
+    const char *last_time;
+    uint64_t count;
+};
+
+static void count_denial(struct recollection *recollection, struct arena *arena, const struct json *line)
+{
+    struct json *fields = json_new(arena, JSON_OBJECT);
+    for (const struct json *member = line->first; member; member = member->next)
+        if (!text_is_one_of(member->key, "time seq count"))
+            json_add(fields, member->key, memcpy(json_new(arena, JSON_NULL), member, sizeof *member));
+    const char *text = json_format(arena, fields, JSON_ONE_LINE).bytes,
+               *time = json_member_string(line, "time");
+
+    struct denial_kind *same = NULL;
+    list_each (kind, recollection->kinds)
+        same = text_is(kind->fields.bytes, text) ? kind : same;
+    if (!same && recollection->kinds.count == MAX_KINDS)
+        return;
+    if (!same) {
+        same = list_add(recollection->arena, &recollection->kinds);
+        same->fields = text_new(recollection->arena);
+        text_add(&same->fields, text);
+    }
+    same->last_time = arena_string(recollection->arena, time ? time : "");
+    same->count += event_number(line, "count", 1);
+}
+
+static int recollect(struct audit_reading *reading, struct arena *arena, const struct json *line,
+                     struct error *err)
+{
+    (void)err;
+    struct recollection *recollection = reading->context;
+    struct history *history = recollection->history;
+    const char *profile = json_member_string(line, "profile"), *root = json_member_string(line, "root");
+    if (!text_is(json_member_string(line, "id"), history->id))
+        return 0;
+    /* An id can be used again, and then its sequence starts again. */
+    if (event_number(line, "seq", 0) == 1) {
+        recollection->kinds.count = 0;
+        history->profile = profile ? arena_string(recollection->arena, profile) : NULL;
+        history->root = root ? arena_string(recollection->arena, root) : NULL;
+    }
+    if (event_is_denial(line))
+        count_denial(recollection, arena, line);
+    return 0;
+}
+
+int audit_history(struct arena *arena, const char *path, const char *id, struct history *history,
+                  struct error *err)
+{
+    struct recollection recollection = {.arena = arena, .history = history};
+    *history = (struct history){.id = id, .denials = json_new(arena, JSON_ARRAY)};
+    if (audit_read(&(struct audit_reading){path, id, false, recollect, &recollection}, err) < 0)
+        return -1;
+    list_each (kind, recollection.kinds) {
+        struct json *denial;
+        if (json_parse(arena, &kind->fields, JSON_STANDARD, &denial, err) < 0)
+            return -1;
+        json_add(denial, "time", json_string(arena, kind->last_time));
+        json_add(denial, "count", json_unsigned(arena, kind->count));
+        json_add(denial, "explanation", json_string(arena, event_describe(arena, denial)));
+        json_add(history->denials, NULL, denial);
+    }
+    return 0;
+}

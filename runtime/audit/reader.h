@@ -1,0 +1,30 @@
+/* Reading the audit log: the file that logrotate last put aside, PATH.1, and then the file itself. */
+#pragma once
+
+#include "libcontainer/base/list.h"
+#include "specs/json.h"
+
+struct audit_reading {
+    const char *path;
+    const char *id_prefix; /* "" for every container */
+    bool follow;           /* wait for more, for ever */
+    /* `line` has a string "id" and "event", and lasts for the call. Damaged lines are skipped. */
+    int (*visit)(struct audit_reading *reading, struct arena *arena, const struct json *line,
+                 struct error *err);
+    void *context;
+};
+
+must_check int audit_read(struct audit_reading *reading, struct error *err);
+/* The id that is `prefix`, or else the only one that starts with it. If there is none, the code is ENOENT. */
+must_check int audit_find_id(struct arena *arena, const char *path, const char *prefix, const char **id,
+                             struct error *err);
+
+/* The last container of an id. */
+struct history {
+    const char *id, *profile;
+    const char *root;     /* its state root; NULL if it was refused, or its start is rotated away */
+    struct json *denials; /* an array with one event for each kind, whose "count" is the sum */
+};
+
+must_check int audit_history(struct arena *arena, const char *path, const char *id, struct history *history,
+                             struct error *err);

@@ -1,0 +1,138 @@
+#include "runtime/guard/oversight.h"
+
+#include "libcontainer/base/fd.h"
+#include "runtime/audit/writer.h"
+#include "runtime/guard/agent_folder.h"
+#include "runtime/guard/guard.h"
+#include "runtime/guard/helper.h"
+#include "runtime/guard/judge.h"
+#include "runtime/supervisor/link.h"
+
+/* Fails only where policy requires the log. `warnings` may be NULL. */
+static int record(const struct container *container, const struct terms *terms, const char *event,
+                  const struct json *fields, struct strings *warnings, struct error *err)
+{
+    auto_audit struct audit audit = NO_AUDIT;
+    if (audit_open(container->runtime->arena, container->id, &terms->audit, container->folder, &audit, err) <
+        0)
+        return -1;
+    if (audit.problem && warnings)
+        strings_add(container->runtime->arena, warnings,
+                    arena_format(container->runtime->arena,
+                                 "this container is missing from the audit log: %s", audit.problem));
+    if (!audit_write_everywhere(&audit, event, fields) && terms->audit.required)
+        return error_set(err, "policy requires the audit log, which is full or not being read; "
+                              "repair that, or unset audit.required");
+    return 0;
+}
+
+int oversight_check(const struct container *container, const char *verb, const struct verdict *verdict,
+                    struct error *err)
+{
+    struct arena *arena = verdict->arena;
+    list_each (refusal, verdict->refusals) {
+        struct json *fields = json_new(arena, JSON_OBJECT);
+        json_add(fields, "verb", json_string(arena, verb));
+        json_add(fields, "profile", json_string(arena, verdict->terms.profile_name));
+        json_add(fields, "rule", json_string(arena, refusal->rule));
+        json_add(fields, "path", json_string(arena, refusal->path));
+        json_add(fields, "message", json_string(arena, refusal->message));
+        ignore_result(
+            record(container, &verdict->terms, "refuse", fields, NULL, err)); /* it fails either way */
+    }
+    return verdict_check(verdict, err);
+}
+
+/* The arguments come last, because a line that is too long is cut from the end. */
+static struct json *with_process(struct arena *arena, struct json *fields, const struct oci_process *process)
+{
+    json_add(fields, "uid", json_unsigned(arena, process->user.uid));
+    json_add(fields, "args", shape_encode(arena, &strings_shape, &process->args));
+    return fields;
+}
+
+int oversight_record_create(struct creation *creation, struct error *err)
+{
+    struct arena *arena = creation->runtime->arena;
+    const struct terms *terms = &creation->admission->verdict.terms;
+    struct json *fields = json_new(arena, JSON_OBJECT);
+    json_add(fields, "profile", json_string(arena, terms->profile_name));
+    json_add(fields, "root", json_string(arena, creation->runtime->root));
+    json_add(fields, "bundle", json_string(arena, creation->bundle));
+    return record(&creation->container, terms, "create",
+                  with_process(arena, fields, &creation->config.process), &creation->warnings, err);
+}
+
+int oversight_supervise(struct creation *creation, struct error *err)
+{
+    const struct oci_config *config = &creation->config;
+    const char *program = helper_find(creation->runtime->arena, SUPERVISOR_PROGRAM, err);
+    uint32_t uid;
+    if (!program)
+        return -1;
+    if (!oci_id_to_host(&config->linux.uid_mappings, config->process.user.uid, &uid))
+        uid = config->process.user.uid; /* init is about to fail on this */
+    return supervisor_spawn(program, &creation->container, creation->launch.pidfd, uid,
+                            &creation->admission->supervisor_report, err);
+}
+
+int oversight_watch(struct creation *creation, struct error *err)
+{
+    auto_close int report = creation->admission->supervisor_report;
+    if (supervisor_await_ready(report, err) < 0)
+        return -1;
+    return supervisor_tell(&creation->container, MESSAGE_LISTENER, creation->launch.baseline_listener, err);
+}
+
+/* Without a supervisor calls are still denied, so only a time limit or a required log stops the caller. */
+static int tell(const struct container *container, const struct terms *terms, enum message_type type, int fd,
+                struct error *err)
+{
+    if (supervisor_tell(container, type, fd, err) == 0 ||
+        (!terms->profile.limits.timeout && !terms->audit.required))
+        return 0;
+    return error_set(err, "%s, and policy needs it; delete the container and make a new one",
+                     arena_string(container->runtime->arena, err->message));
+}
+
+int oversight_before_start(const struct container *container, struct error *err)
+{
+    struct terms terms;
+    if (guard_load_terms(container, &terms, err) < 0 ||
+        agent_folder_show_deadline(container, &terms, err) < 0 ||
+        record(container, &terms, "start", NULL, NULL, err) < 0)
+        return -1;
+    return tell(container, &terms, MESSAGE_PROCEED, -1, err);
+}
+
+int oversight_watch_exec(const struct container *container, const struct launch *launch, struct error *err)
+{
+    struct terms terms;
+    if (guard_load_terms(container, &terms, err) < 0 ||
+        tell(container, &terms, MESSAGE_LISTENER, launch->baseline_listener, err) < 0)
+        return -1;
+    struct json *fields = with_process(launch->arena, json_new(launch->arena, JSON_OBJECT), launch->process);
+    return record(container, &terms, "exec", fields, NULL, err);
+}
+
+void oversight_after_end(const struct container *container)
+{
+    struct arena *arena = container->runtime->arena;
+    struct terms terms;
+    struct error ignored; /* nothing here may stop a delete */
+    bool had_supervisor = supervisor_await_end(container);
+    if (!audit_awaits_exit(container->folder) || guard_load_terms(container, &terms, &ignored) < 0)
+        return;
+    terms.audit.required = false;
+    auto_audit struct audit audit = NO_AUDIT;
+    if (audit_open(arena, container->id, &terms.audit, container->folder, &audit, &ignored) < 0)
+        return;
+    if (audit_claim_exit(&audit)) {
+        struct gauges gauges = gauges_open(&container->record.cgroup);
+        if (had_supervisor)
+            audit_write(&audit, "supervisor.lost", NULL);
+        audit_write(&audit, "exit", supervisor_usage(arena, &gauges));
+        gauges_close(&gauges);
+    }
+    audit_report_losses(&audit);
+}

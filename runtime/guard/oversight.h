@@ -1,0 +1,17 @@
+/* The guard's points that feed the audit log and the supervisor. lifecycle/guard.h says when each comes. */
+#pragma once
+
+#include "runtime/lifecycle/guard.h"
+#include "runtime/policy/verdict.h"
+
+/* As verdict_check, and logs each refusal. `verb` is "create", "exec" or "update". */
+must_check int oversight_check(const struct container *container, const char *verb,
+                               const struct verdict *verdict, struct error *err);
+must_check int oversight_record_create(struct creation *creation, struct error *err);
+
+must_check int oversight_supervise(struct creation *creation, struct error *err);
+must_check int oversight_watch(struct creation *creation, struct error *err);
+must_check int oversight_before_start(const struct container *container, struct error *err);
+must_check int oversight_watch_exec(const struct container *container, const struct launch *launch,
+                                    struct error *err);
+void oversight_after_end(const struct container *container);

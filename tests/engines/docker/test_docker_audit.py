@@ -1,0 +1,33 @@
+"""The supervisor under Docker."""
+from harness import command, lane, seccomp
+from harness.audit import parse, supervisors
+from harness.docker import IMAGE
+
+
+def agentrt(*args):
+    return command.run([lane.BUILD / "agentrt", *args])
+
+
+def test_denial_memory_and_time_show_after_rm(docker, tmp):
+    script = f"{seccomp.probe('keyctl')}; probe allocate 64; sleep 1000"
+    result = docker("run", "--rm", "--runtime=agentrt-brief", "--memory=32m", "--cidfile", tmp / "id", IMAGE,
+                    "sh", "-c", script)
+    assert (result.code, result.out) == (137, "EPERM\n")
+    assert not supervisors()
+    short_id = (tmp / "id").read_text()[:12]
+    kinds = [line["event"] for line in parse(agentrt("audit", "--json", short_id).ok())]
+    assert [kind for kind in kinds if kind != "deadline.near"] == [
+        "create", "start", "syscall.denied", "limit.memory", "deadline", "exit"]
+    for verb in ("audit", "explain"):
+        shown = agentrt(verb, short_id).ok()
+        assert all(part in shown for part in ("keyctl denied", "limit of 32MiB", "time limit of 3s")), shown
+
+
+def test_explain_finds_a_running_container_and_its_execs(docker):
+    container = docker.launch()
+    assert docker("exec", container, "sh", "-c", seccomp.probe("ptrace")).ok() == "EPERM"
+    shown = agentrt("explain", container[:6]).ok()
+    assert "Changes:" in shown and "ptrace denied to probe" in shown
+    assert supervisors(container)
+    docker("rm", "--force", container).ok()
+    assert not supervisors()
