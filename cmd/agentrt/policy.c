@@ -1,5 +1,8 @@
 #include "runtime/policy/policy.h"
 #include "cmd/agentrt/verbs.h"
+#include "libcontainer/base/log.h"
+#include "runtime/guard/recall.h"
+#include "runtime/guard/suggestion.h"
 
 static int check(const struct runtime *runtime, const char *file, struct error *err)
 {
@@ -28,10 +31,29 @@ static int show(const struct runtime *runtime, const char *name, struct error *e
     return 0;
 }
 
+static int suggest(const struct runtime *runtime, const char *id, struct error *err)
+{
+    struct policy policy;
+    struct history history;
+    struct suggestion suggestion;
+    if (!id)
+        return error_set(err, "policy suggest: give a container's id");
+    if (policy_load(runtime->arena, runtime->policy_path, runtime->is_rootless, &policy, err) < 0 ||
+        recall_history(runtime, id, &history, err) < 0 ||
+        suggestion_make(runtime->arena, &policy, &history, &suggestion, err) < 0)
+        return -1;
+    list_each (denial, suggestion.left_out)
+        log_warning("left out: %s", text_printable(runtime->arena, *denial));
+    if (suggestion.is_empty)
+        log_warning("there is nothing to add to the profile %s", history.profile);
+    print_json(runtime->arena, suggestion.policy_file, JSON_INDENTED);
+    return 0;
+}
+
 static const struct {
     const char *name;
     int (*run)(const struct runtime *runtime, const char *operand, struct error *err);
-} actions[] = {{"check", check}, {"show", show}};
+} actions[] = {{"check", check}, {"show", show}, {"suggest", suggest}};
 
 static int policy(struct invocation *invocation, struct error *err)
 {
@@ -45,6 +67,9 @@ static int policy(struct invocation *invocation, struct error *err)
                      policy_verb.operands);
 }
 
-const struct verb policy_verb = {
-    "policy",     "check [FILE] | show [PROFILE]", "Check a policy file, or print a profile in full", 1, 2,
-    .run = policy};
+const struct verb policy_verb = {"policy",
+                                 "check [FILE] | show [PROFILE] | suggest ID",
+                                 "Check a policy file, print a profile, or suggest one from denials",
+                                 1,
+                                 2,
+                                 .run = policy};

@@ -1,0 +1,138 @@
+#include "runtime/guard/suggestion.h"
+
+#include "runtime/audit/events.h"
+#include "runtime/network/rules.h"
+
+#define METADATA_NAMES                                                                                       \
+    "metadata metadata.goog metadata.google.internal instance-data instance-data.ec2.internal"
+
+struct draft {
+    struct arena *arena;
+    const struct profile *base;
+    struct profile wanted;
+};
+
+/* Each is false if no profile would help. */
+static bool lift_group(struct draft *draft, const struct json *denial)
+{
+    const char *rule = json_member_string(denial, "rule"),
+               *group = rule ? text_after(rule, "seccomp-") : NULL;
+    if (!text_is_one_of(group, "debug nested"))
+        return false;
+    if (!strings_contain(&draft->wanted.seccomp.allow_groups, group))
+        strings_add(draft->arena, &draft->wanted.seccomp.allow_groups, group);
+    return true;
+}
+
+/* The workload chose the name, so it must stand for that one host: no wildcard, range or group. */
+static bool allow_host(struct draft *draft, const struct json *denial)
+{
+    const char *host = json_member_string(denial, "host"), *entry = host;
+    uint64_t port = event_number(denial, "port", 0);
+    if (!host || strpbrk(host, "*/@") || text_is_one_of(host, METADATA_NAMES) ||
+        !text_is(json_member_string(denial, "rule"), RULE_NOT_LISTED))
+        return false;
+    struct address address;
+    bool is_address = address_parse(host, &address);
+    if (!is_address && strchr(host, ':'))
+        return false;
+    if (port && (is_address || (port != HTTP_PORT && port != HTTPS_PORT)))
+        entry = arena_format(draft->arena, strchr(host, ':') ? "[%s]:%u" : "%s:%u", host, (unsigned)port);
+
+    struct profile_network alone = {.allow = {&entry, 1, 0}};
+    struct network_rules rules;
+    struct error ignored;
+    struct destination destination = {is_address ? NULL : host, is_address ? &address : NULL, (uint16_t)port};
+    if (network_rules_read(draft->arena, &alone, &rules, &ignored) < 0 ||
+        !network_decide(&rules, destination).is_allowed)
+        return false;
+    if (!strings_contain(&draft->wanted.network.allow, entry))
+        strings_add(draft->arena, &draft->wanted.network.allow, entry);
+    return true;
+}
+
+/* How much was needed is not known, so it is doubled. A limit that the engine set is not the profile's. */
+static bool raise_limit(const struct json *denial, uint64_t usual, uint64_t *limit, uint64_t *ceiling)
+{
+    const uint64_t page = 65536; /* the largest, to which the kernel rounds memory */
+    uint64_t hit = event_number(denial, "limit", 0);
+    bool is_memory = text_is(json_member_string(denial, "event"), "limit.memory");
+    if (!hit || hit > usual || usual - hit >= (is_memory ? page : 1))
+        return false;
+    *limit = 2 * usual;
+    *ceiling = *ceiling && *ceiling < *limit ? *limit : *ceiling;
+    return true;
+}
+
+#define RAISE(member)                                                                                        \
+    static bool raise_##member(struct draft *draft, const struct json *denial)                               \
+    {                                                                                                        \
+        const struct profile *base = draft->base;                                                            \
+        return raise_limit(denial, base->limits.member ? base->limits.member : base->ceilings.member,        \
+                           &draft->wanted.limits.member, &draft->wanted.ceilings.member);                    \
+    }
+RAISE(memory)
+RAISE(pids)
+RAISE(timeout)
+
+static const struct {
+    const char *event;
+    bool (*answer)(struct draft *draft, const struct json *denial);
+} answers[] = {
+    {"syscall.denied", lift_group}, {"net.denied", allow_host},  {"limit.memory", raise_memory},
+    {"limit.pids", raise_pids},     {"deadline", raise_timeout},
+};
+
+/* Objects are inherited key by key, so `to` gets only the members of `wanted` that `base` does not have. */
+static void add_differences(struct arena *arena, struct json *to, struct json *wanted,
+                            const struct json *base)
+{
+    for (struct json *member = wanted->first, *next; member; member = next) {
+        const struct json *inherited = json_member(base, member->key);
+        next = member->next;
+        if (inherited && text_is(json_format(arena, member, JSON_ONE_LINE).bytes,
+                                 json_format(arena, inherited, JSON_ONE_LINE).bytes))
+            continue;
+        if (member->type == JSON_OBJECT)
+            add_differences(arena, json_add(to, member->key, json_new(arena, JSON_OBJECT)), member,
+                            inherited);
+        else
+            json_add(to, member->key, member);
+    }
+}
+
+int suggestion_make(struct arena *arena, const struct policy *policy, const struct history *history,
+                    struct suggestion *suggestion, struct error *err)
+{
+    struct profile base;
+    struct draft draft = {.arena = arena, .base = &base};
+    if (!history->profile)
+        return error_set(err, "the audit log no longer has the start of container %s; run it again",
+                         history->id);
+    if (policy_profile(arena, policy, history->profile, &base, err) < 0 ||
+        policy_profile(arena, policy, history->profile, &draft.wanted, err) < 0)
+        return error_context(err, "the profile of container %s", history->id);
+
+    *suggestion = (struct suggestion){.policy_file = json_new(arena, JSON_OBJECT)};
+    for (const struct json *denial = history->denials->first; denial; denial = denial->next) {
+        const char *event = json_member_string(denial, "event");
+        bool is_answered = text_is(event, "deadline.near"); /* only a warning */
+        array_each (row, answers)
+            is_answered = is_answered || (text_is(row->event, event) && row->answer(&draft, denial));
+        if (!is_answered)
+            strings_add(arena, &suggestion->left_out, event_describe(arena, denial));
+    }
+
+    const char *name = "suggested";
+    struct strings taken = policy_profile_names(arena, policy);
+    for (unsigned number = 2; strings_contain(&taken, name); number++)
+        name = arena_format(arena, "suggested-%u", number);
+    json_add(suggestion->policy_file, "version", json_unsigned(arena, POLICY_VERSION));
+    struct json *profiles = json_add(suggestion->policy_file, "profiles", json_new(arena, JSON_OBJECT));
+    struct json *profile = json_add(profiles, name, json_new(arena, JSON_OBJECT));
+    json_add(profile, "extends", json_string(arena, history->profile));
+    add_differences(arena, profile, shape_encode(arena, &profile_shape, &draft.wanted),
+                    shape_encode(arena, &profile_shape, &base));
+    suggestion->is_empty = profile->first == profile->last;
+    return 0;
+}

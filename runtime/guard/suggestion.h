@@ -1,0 +1,15 @@
+/* From what a container was denied to the smallest profile that allows it. Pure. */
+#pragma once
+
+#include "runtime/audit/reader.h"
+#include "runtime/policy/policy.h"
+
+struct suggestion {
+    struct json *policy_file; /* with one profile, which extends the container's */
+    bool is_empty;
+    struct strings left_out; /* the denials that it does not answer, as sentences */
+};
+
+must_check int suggestion_make(struct arena *arena, const struct policy *policy,
+                               const struct history *history, struct suggestion *suggestion,
+                               struct error *err);
