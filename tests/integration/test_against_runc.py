@@ -63,7 +63,7 @@ def restricted(bundle, _):
     bundle.process.update(
         user={"uid": 2000, "gid": 2000, "additionalGids": [30, 31], "umask": 0o27}, cwd="/tmp", noNewPrivileges=True,
         capabilities={**capability_sets(["CAP_KILL"]), "inheritable": ["CAP_KILL"], "ambient": ["CAP_KILL"]},
-        rlimits=[{"type": "RLIMIT_NOFILE", "soft": 200, "hard": 300}, {"type": "RLIMIT_CORE", "soft": 0, "hard": 0}],
+        rlimits=[{"type": "RLIMIT_NOFILE", "soft": 300, "hard": 300}, {"type": "RLIMIT_LOCKS", "soft": 5, "hard": 9}],
         env=["PATH=/bin", "EMPTY=", "TWICE=1", "TWICE=2", "SIGNS=a=b c"])
     bundle.linux["resources"].update(memory={"limit": 1 << 27}, pids={"limit": 50},
                                      cpu={"quota": 50000, "period": 100000, "shares": 512})
