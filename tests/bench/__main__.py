@@ -9,10 +9,12 @@ from pathlib import Path
 
 from harness import cgroups, lane
 
+from . import supervisor
 from .contenders import find_contenders
 from .measures import MEASURES
 
 WARM_UP_ROUNDS = 5
+NAMES = [*MEASURES, "supervisor"]
 
 
 def sample(measure, contenders, rounds):
@@ -46,24 +48,30 @@ def main():
     parser = argparse.ArgumentParser(prog="tests/bench/run")
     parser.add_argument("--rounds", type=int, default=100)
     parser.add_argument("--json", action="store_true")
-    parser.add_argument("measures", nargs="*", metavar="MEASURE", help=f"of {', '.join(MEASURES)}; default all")
+    parser.add_argument("measures", nargs="*", metavar="MEASURE", help=f"of {', '.join(NAMES)}; default all")
     options = parser.parse_args()
-    if options.rounds < 2 or not set(options.measures) <= set(MEASURES):
-        parser.error(f"needs two rounds or more, and measures from: {', '.join(MEASURES)}")
+    if options.rounds < 2 or not set(options.measures) <= set(NAMES):
+        parser.error(f"needs two rounds or more, and measures from: {', '.join(NAMES)}")
 
     contenders = find_contenders(Path(lane.SCRATCH))
     versions = {contender.name: contender.version for contender in contenders}
     host = (f"Linux {platform.release()}, {platform.machine()}, {os.cpu_count()} CPUs, "
             f"cgroup v{2 if cgroups.UNIFIED else 1}")
     results = {name: summarise(sample(MEASURES[name], contenders, options.rounds))
-               for name in options.measures or MEASURES}
+               for name in options.measures or MEASURES if name in MEASURES}
+    alone = supervisor.take(contenders[0], options.rounds) if "supervisor" in (options.measures or NAMES) else {}
 
     if options.json:
-        print(json.dumps({"host": host, "rounds": options.rounds, "versions": versions, "results": results}))
+        print(json.dumps({"host": host, "rounds": options.rounds, "versions": versions, "results": results,
+                          "supervisor": alone}))
         return
     print(f"{host}; {options.rounds} rounds")
     for name, summary in results.items():
         print_table(MEASURES[name], summary, versions)
+    if alone:
+        print("\nthe supervisor")
+    for label, value in alone.items():
+        print(f"  {label:36}{round(value, 2):>9}")
 
 
 main()

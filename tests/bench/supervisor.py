@@ -1,0 +1,54 @@
+"""What the supervisor costs. The other runtimes have none, so these figures stand alone."""
+import re
+import statistics
+import time
+from pathlib import Path
+
+from harness import procfs, seccomp
+from harness.audit import events, supervisors
+from harness.bundle import Bundle
+from harness.rootfs import add_probe
+
+IDLE_SECONDS = 5
+CALLS = 1000000
+OWN_STEPS = re.compile(r"([\d.]+) ms +(?:start supervisor|watch init|end supervisor)")
+
+
+def idle(runtime, bundle):
+    container = runtime.launch(bundle)
+    pid = supervisors(bundle.id)["supervisor"]
+    time.sleep(0.5)
+    before = int(procfs.status_of(pid)["voluntary_ctxt_switches"])
+    time.sleep(IDLE_SECONDS)
+    wake_ups = int(procfs.status_of(pid)["voluntary_ctxt_switches"]) - before
+    memory = procfs.parse_status(Path(f"/proc/{pid}/smaps_rollup").read_text())
+    container.delete("--force").ok()
+    private = sum(int(memory[key].split()[0]) for key in ("Private_Clean", "Private_Dirty"))
+    return {"private memory when idle (KiB)": private, f"wake-ups in {IDLE_SECONDS} s": wake_ups}
+
+
+def time_in_run(runtime, bundle, rounds):
+    """The steps in which the runtime starts it and waits for it, as --debug times them."""
+    samples = []
+    for _ in range(rounds):
+        steps = OWN_STEPS.findall(runtime("--debug", "run", "--bundle", bundle.path, bundle.id).err)
+        assert len(steps) == 3, steps
+        samples.append(sum(map(float, steps)))
+    return {"its steps in run, median (ms)": statistics.median(samples)}
+
+
+def flood(runtime, bundle):
+    bundle.command("probe", "repeat", CALLS, seccomp.number("keyctl")).save()
+    started = time.perf_counter()
+    runtime.spawn("run", "--bundle", bundle.path, bundle.id).communicate()
+    seconds = time.perf_counter() - started
+    lines = events(runtime, bundle.id, "syscall.denied")
+    return {f"{CALLS} denied calls (s)": seconds, "calls in the log": sum(line["count"] for line in lines),
+            "lines for them": len(lines)}
+
+
+def take(contender, rounds):
+    runtime, own = contender.runtime, contender.bundle
+    idler, flooder = (Bundle(own.path.parent, own.rootfs) for _ in range(2))
+    add_probe(flooder.rootfs)
+    return {**idle(runtime, idler), **time_in_run(runtime, own, rounds), **flood(runtime, flooder)}
