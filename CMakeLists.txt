@@ -40,7 +40,7 @@ elseif(NOT CMAKE_BUILD_TYPE STREQUAL Debug)
 endif()
 
 find_package(PkgConfig REQUIRED)
-foreach(library yajl libseccomp libcap libselinux libapparmor libsystemd libmnl libnftnl)
+foreach(library yajl libseccomp libcap libselinux libapparmor libsystemd libmnl libnftnl libcares)
   pkg_check_modules(${library} REQUIRED IMPORTED_TARGET ${library})
 endforeach()
 
@@ -88,6 +88,9 @@ target_compile_definitions(guard PRIVATE HELPERS_FROM_BINARY="${helpers_from_bin
 add_executable(agentrt cmd/agentrt/main.c)
 target_link_libraries(agentrt PRIVATE own_commands)
 
+add_executable(agentrt-egress cmd/egress/main.c)
+target_link_libraries(agentrt-egress PRIVATE supervisor PkgConfig::libcares)
+
 add_executable(agentrt-supervisor cmd/supervisor/main.c)
 target_link_libraries(agentrt-supervisor PRIVATE supervisor)
 
@@ -101,7 +104,7 @@ add_executable(bare-runtime cmd/bare-runtime/main.c)
 target_link_libraries(bare-runtime PRIVATE commands)
 
 # Every program that helper_find looks for. bare-runtime is never installed.
-set(HELPER_PROGRAMS agentrt-init agentrt-supervisor)
+set(HELPER_PROGRAMS agentrt-egress agentrt-init agentrt-supervisor)
 list(JOIN HELPER_PROGRAMS " " helper_names)
 target_compile_definitions(setup PRIVATE HELPER_PROGRAMS="${helper_names}")
 install(TARGETS agentrt)

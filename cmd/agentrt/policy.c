@@ -1,6 +1,10 @@
 #include "runtime/policy/policy.h"
+
+#include <errno.h>
+
 #include "cmd/agentrt/verbs.h"
 #include "libcontainer/base/log.h"
+#include "runtime/guard/network.h"
 #include "runtime/guard/recall.h"
 #include "runtime/guard/suggestion.h"
 
@@ -50,10 +54,29 @@ static int suggest(const struct runtime *runtime, const char *id, struct error *
     return 0;
 }
 
+static int reload(const struct runtime *runtime, const char *id, struct error *err)
+{
+    struct runtime owner = *runtime;
+    struct history history;
+    auto_container struct container container = NO_CONTAINER;
+    if (!id)
+        return error_set(err, "policy reload: give the id of a running container");
+    if (container_open(runtime, id, CONTAINER_LOCK, &container, err) < 0) {
+        /* An engine's container, or the start of an id. */
+        if (err->code != ENOENT || recall_history(runtime, id, &history, &(struct error){0}) < 0 ||
+            !history.root)
+            return -1;
+        owner.root = history.root;
+        if (container_open(&owner, history.id, CONTAINER_LOCK, &container, err) < 0)
+            return -1;
+    }
+    return network_reload(&container, err);
+}
+
 static const struct {
     const char *name;
     int (*run)(const struct runtime *runtime, const char *operand, struct error *err);
-} actions[] = {{"check", check}, {"show", show}, {"suggest", suggest}};
+} actions[] = {{"check", check}, {"show", show}, {"suggest", suggest}, {"reload", reload}};
 
 static int policy(struct invocation *invocation, struct error *err)
 {
@@ -68,8 +91,8 @@ static int policy(struct invocation *invocation, struct error *err)
 }
 
 const struct verb policy_verb = {"policy",
-                                 "check [FILE] | show [PROFILE] | suggest ID",
-                                 "Check a policy file, print a profile, or suggest one from denials",
+                                 "check [FILE] | show [PROFILE] | suggest ID | reload ID",
+                                 "Check a policy file; show, suggest or reload a profile",
                                  1,
                                  2,
                                  .run = policy};

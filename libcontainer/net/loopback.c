@@ -1,9 +1,11 @@
 #include "libcontainer/net/loopback.h"
 
+#include <errno.h>
 #include <net/if.h>
 #include <sys/ioctl.h>
 #include <sys/socket.h>
 
+#include "libcontainer/base/address.h"
 #include "libcontainer/base/fd.h"
 
 int loopback_up(struct error *err)
@@ -11,4 +13,23 @@ int loopback_up(struct error *err)
     struct ifreq request = {.ifr_name = "lo", .ifr_flags = IFF_UP | IFF_LOOPBACK};
     auto_close int fd = socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0);
     return fd < 0 || ioctl(fd, SIOCSIFFLAGS, &request) < 0 ? error_errno(err, "bring up lo") : 0;
+}
+
+int loopback_listen(int type, uint16_t port, int fds[2], struct error *err)
+{
+    const struct address addresses[] = {address_from_ipv4((uint8_t[]){127, 0, 0, 1}), {{[15] = 1}}};
+    const int on = 1;
+    for (size_t i = 0; i < array_length(addresses); i++) {
+        union socket_address address;
+        socklen_t length = address_to_socket(&addresses[i], port, &address);
+        int fd = fds[i] = socket(address.any.sa_family, type | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+        if (fd < 0 && errno == EAFNOSUPPORT && i > 0)
+            break;
+        /* For TCP alone: with UDP, that option would let another socket share the port. */
+        if (fd < 0 || setsockopt(fd, SOL_IP, IP_FREEBIND, &on, sizeof on) < 0 ||
+            (type == SOCK_STREAM && setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &on, sizeof on) < 0) ||
+            bind(fd, &address.any, length) < 0 || (type == SOCK_STREAM && listen(fd, SOMAXCONN) < 0))
+            return error_errno(err, "listen on port %u of %s", port, address_format(&addresses[i]).text);
+    }
+    return 0;
 }

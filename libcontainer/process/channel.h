@@ -7,6 +7,7 @@ enum message_type {
     MESSAGE_NONE, /* the other side has gone */
     /* From the runtime. */
     MESSAGE_PROCEED, /* value: the process's pid on the host */
+    MESSAGE_NETWORK, /* to the supervisor; value: what the descriptor is for */
     /* From the process. */
     MESSAGE_PID,      /* value: the pid of the process that a stage made */
     MESSAGE_MOUNTED,  /* hooks can run */

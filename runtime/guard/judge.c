@@ -1,5 +1,8 @@
 #include "runtime/guard/judge.h"
 
+#include <limits.h>
+#include <stdlib.h>
+
 #include "libcontainer/base/path.h"
 #include "runtime/guard/id_range.h"
 
@@ -27,10 +30,7 @@ static void check_enforceable(struct verdict *verdict)
     const struct profile *profile = &verdict->terms.profile;
     const char *key = !text_is(profile->isolation, "native") ? "isolation"
                       : profile->credentials.count           ? "credentials"
-                      : profile->network.allow.count && !text_is(profile->network.mode, "open")
-                          ? "network.allow"
-                      : text_is(profile->network.mode, "public") ? "network.mode"
-                                                                 : NULL;
+                                                             : NULL;
     if (key)
         verdict_refuse(verdict, "profile", key,
                        "the profile %s sets \"%s\", which this version cannot provide; remove the key",
@@ -49,6 +49,9 @@ int judge_config(const struct runtime *runtime, struct survey survey, struct oci
     choose_profile(verdict, &admission->policy, runtime->profile, &config->annotations);
     if (verdict->refusals.count)
         return 0;
+    char policy_path[PATH_MAX];
+    if (admission->policy.has_file && realpath(admission->policy.path, policy_path))
+        verdict->terms.policy_path = arena_string(runtime->arena, policy_path);
     check_enforceable(verdict);
 
     struct facts facts;

@@ -2,49 +2,227 @@
 
 #include <errno.h>
 #include <sched.h>
+#include <sys/file.h>
+#include <unistd.h>
 
 #include "libcontainer/base/fd.h"
+#include "libcontainer/base/file.h"
+#include "libcontainer/base/log.h"
+#include "libcontainer/base/step.h"
+#include "libcontainer/net/loopback.h"
 #include "libcontainer/net/visit.h"
+#include "libcontainer/process/pidfd.h"
+#include "runtime/guard/guard.h"
+#include "runtime/guard/helper.h"
 #include "runtime/guard/judge.h"
+#include "runtime/guard/oversight.h"
 #include "runtime/network/gate.h"
+#include "runtime/supervisor/egress/link.h"
+#include "runtime/supervisor/link.h"
 
-static int open_firewall(void *fd, struct error *err)
+struct attachment {
+    /* Given. */
+    const struct container *container;
+    const struct oci_config *config;
+    struct verdict *verdict;
+    int namespace, init;
+    bool is_shared, is_reload;
+
+    struct network_rules rules;
+    int turn;
+    int sources[NETWORK_SOURCES]; /* the first is also the socket that sets the rules */
+    bool has_packet_log;
+};
+
+STEP_TYPE(attach_step, attachment);
+
+static int read_rules(struct attachment *attachment, struct error *err)
 {
-    *(int *)fd = firewall_open(err);
-    return *(int *)fd < 0 ? -1 : 0;
+    const struct terms *terms = &attachment->verdict->terms;
+    /* Without one no name resolves, which the log then shows. */
+    attachment->sources[NETWORK_RESOLV_CONF] =
+        open(terms->resolv_conf ? terms->resolv_conf : "", O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
+    return network_rules_read(attachment->verdict->arena, &terms->profile.network, &attachment->rules, err);
+}
+
+/* The containers of a pod are created side by side. A lock on the namespace would be in the workload's reach.
+ */
+static int take_turn(struct attachment *attachment, struct error *err)
+{
+    const char *root = attachment->container->runtime->root;
+    if (!attachment->is_shared)
+        return 0;
+    attachment->turn = open(root, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    if (attachment->turn < 0 || TEMP_FAILURE_RETRY(flock(attachment->turn, LOCK_EX)) < 0)
+        return error_errno(err, "lock %s", root);
+    return 0;
+}
+
+static int open_sockets_inside(void *context, struct error *err)
+{
+    struct attachment *attachment = context;
+    int *sources = attachment->sources;
+    if ((sources[NETWORK_PACKET_LOG] = firewall_open(err)) < 0)
+        return -1;
+    /* In a pod another supervisor may have the port. With none, lookups fail all the same. */
+    struct error ignored;
+    if (attachment->rules.mode == NETWORK_CLOSED &&
+        loopback_listen(SOCK_DGRAM, CLOSED_DNS_PORT, &sources[NETWORK_QUERIES], &ignored) < 0) {
+        fd_close(&sources[NETWORK_QUERIES]);
+        fd_close(&sources[NETWORK_QUERIES6]);
+    }
+    return 0;
+}
+
+static int open_sockets(struct attachment *attachment, struct error *err)
+{
+    return net_visit(attachment->namespace, open_sockets_inside, attachment, err);
 }
 
 /* Containers that share a namespace cannot be told apart by their packets, so they share its rules. */
-static int check_same(struct verdict *verdict, const char *found, const char *wanted, struct error *err)
+static int check_same(const struct attachment *attachment, const char *found, const char *wanted,
+                      struct error *err)
 {
+    struct verdict *verdict = attachment->verdict;
     if (!text_is(found, wanted))
         verdict_refuse(
             verdict, "profile", "linux.namespaces",
             "the network namespace that it joins has other rules (%.80s) than the profile %s (%s); give every container of a pod the same \"network\"",
             found, verdict->terms.profile_name, wanted);
-    return verdict_check(verdict, err);
+    return oversight_check(attachment->container, "create", verdict, err);
+}
+
+static int install_gate(struct attachment *attachment, struct error *err)
+{
+    struct arena *arena = attachment->verdict->arena;
+    int firewall = attachment->sources[NETWORK_PACKET_LOG];
+    const char *found = NULL;
+    if (attachment->is_shared && firewall_find(arena, firewall, GATE_TABLE, &found, err) < 0)
+        return -1;
+
+    attachment->has_packet_log = firewall_subscribe(firewall, GATE_LOG_GROUP, err) == 0;
+    struct gate_options options = {.lets_root_resolve = attachment->verdict->terms.lets_root_resolve,
+                                   .logs = attachment->has_packet_log || err->code == EPERM};
+    if (!options.logs)
+        log_debug("refused packets will not be logged: %s", err->message);
+    struct firewall_table table = gate_table(arena, &attachment->rules, options);
+    if (found && !attachment->is_reload)
+        return check_same(attachment, found, table.comment, err);
+    if (firewall_install(firewall, &table, found != NULL, err) < 0)
+        return error_context(err, "the kernel needs nftables with inet, ct, nat, redir and reject");
+    return 0;
+}
+
+/* The packet log's socket is slow to close, so it is the supervisor that closes it last. */
+static int tell_supervisor(struct attachment *attachment, struct error *err)
+{
+    for (enum network_source source = NETWORK_SOURCES; source-- > 0;) {
+        int fd = attachment->sources[source];
+        /* If it has gone, denials go unlogged, and create is about to fail. */
+        if (fd >= 0 && (source != NETWORK_PACKET_LOG || attachment->has_packet_log))
+            ignore_result(supervisor_hand_network(attachment->container, source, fd, err));
+    }
+    return 0;
+}
+
+static int tell_egress(struct attachment *attachment, struct error *err)
+{
+    const struct container *container = attachment->container;
+    struct arena *arena = container->runtime->arena;
+    bool is_proxied = network_is_proxied(&attachment->rules);
+    if (!is_proxied && !attachment->is_reload)
+        return 0;
+
+    auto_audit struct audit audit = NO_AUDIT;
+    auto_close int terms = openat(container->folder, TERMS_FILE, O_RDONLY | O_CLOEXEC);
+    struct egress_request request = {
+        container,
+        attachment->namespace,
+        {attachment->init, terms, attachment->sources[NETWORK_RESOLV_CONF]},
+        /* From inside, so that the engine's own network policy and source addresses hold. */
+        .dial_from = attachment->namespace,
+        .workload_uid = oversight_workload_uid(attachment->config),
+    };
+    if (terms < 0)
+        return error_errno(err, "open " TERMS_FILE);
+    if ((is_proxied && !(request.program = helper_find(arena, EGRESS_PROGRAM, err))) ||
+        audit_open(arena, container->id, &attachment->verdict->terms.audit, container->folder, &audit, err) <
+            0)
+        return -1;
+    memcpy(&request.parts[PART_AUDIT], audit.fds, sizeof audit.fds);
+    return egress_announce(&request, err);
+}
+
+static int save_rules(struct attachment *attachment, struct error *err)
+{
+    return attachment->is_reload ? container_store(attachment->container, TERMS_FILE, &terms_shape,
+                                                   &attachment->verdict->terms, err)
+                                 : 0;
+}
+
+static const struct attach_step attach_steps[] = {
+    {"read rules", read_rules},
+    {"wait for the pod", take_turn},
+    {"open sockets", open_sockets},
+    /* Before the rest, so that a failure there leaves the network closed. */
+    {"install gate", install_gate},
+    {"save rules", save_rules},
+    {"tell supervisor", tell_supervisor},
+    {"start proxy", tell_egress},
+};
+
+static int attach(struct attachment attachment, struct error *err)
+{
+    attachment.turn = -1;
+    array_each (fd, attachment.sources)
+        *fd = -1;
+    int result = steps_run(attach_steps, &attachment, err);
+    fd_close(&attachment.turn);
+    array_each (fd, attachment.sources)
+        fd_close(fd);
+    return result;
 }
 
 int network_attach(struct creation *creation, struct error *err)
 {
-    struct arena *arena = creation->runtime->arena;
-    struct verdict *verdict = &creation->admission->verdict;
-    struct network_rules rules;
-    auto_close int firewall = -1;
-    if (network_rules_read(arena, &verdict->terms.profile.network, &rules, err) < 0 ||
-        net_visit(creation->launch.network_namespace, open_firewall, &firewall, err) < 0)
-        return -1;
-    struct firewall_table table = gate_table(arena, &rules, (struct gate_options){0});
+    const struct launch *launch = &creation->launch;
+    return attach((struct attachment){&creation->container, &creation->config, &creation->admission->verdict,
+                                      launch->network_namespace, launch->pidfd,
+                                      .is_shared = !(launch->namespaces.new_flags & CLONE_NEWNET)},
+                  err);
+}
 
-    /* Looks first, because the kernel takes long to undo a batch. Looks again if another was quicker. */
-    const char *found = NULL;
-    bool is_joined = !(creation->launch.namespaces.new_flags & CLONE_NEWNET);
-    if (is_joined && firewall_find(arena, firewall, GATE_TABLE, &found, err) < 0)
+static int read_new_network(const struct runtime *runtime, struct terms *terms, struct error *err)
+{
+    struct policy policy;
+    struct profile profile;
+    if (policy_load(runtime->arena, runtime->policy_path ? runtime->policy_path : terms->policy_path,
+                    runtime->is_rootless, &policy, err) < 0 ||
+        policy_profile(runtime->arena, &policy, terms->profile_name, &profile, err) < 0)
         return -1;
-    if (!found && firewall_install(firewall, &table, false, err) == 0)
-        return 0;
-    if (!found &&
-        (err->code != EEXIST || firewall_find(arena, firewall, GATE_TABLE, &found, err) < 0 || !found))
-        return error_context(err, "the kernel needs nftables with inet, ct, nat, redir and reject");
-    return check_same(verdict, found, table.comment, err);
+    /* An open container may hold raw sockets, and its connections are out of our hands. */
+    if (text_is(profile.network.mode, "open") != text_is(terms->profile.network.mode, "open"))
+        return error_set(err, "network.mode cannot change to or from \"open\" while it runs; start it again");
+    terms->profile.network = profile.network;
+    return 0;
+}
+
+int network_reload(const struct container *container, struct error *err)
+{
+    struct arena *arena = container->runtime->arena;
+    struct verdict verdict = {.arena = arena};
+    struct oci_config config;
+    auto_close int init = container_open_init(container);
+    auto_close int namespace =
+        open(arena_format(arena, "/proc/%d/ns/net", container->record.pid), O_RDONLY | O_CLOEXEC);
+    /* That was opened by pid, which is init's only while init lives. */
+    if (init < 0 || namespace < 0 || process_await_end(init, 0))
+        return error_set(err, "container not running");
+    if (guard_load_terms(container, &verdict.terms, err) < 0 ||
+        container_load_config(container, &config, err) < 0 ||
+        read_new_network(container->runtime, &verdict.terms, err) < 0)
+        return -1;
+    return attach((struct attachment){container, &config, &verdict, namespace, init, .is_shared = true,
+                                      .is_reload = true},
+                  err);
 }

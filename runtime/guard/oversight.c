@@ -63,16 +63,21 @@ int oversight_record_create(struct creation *creation, struct error *err)
                   with_process(arena, fields, &creation->config.process), &creation->warnings, err);
 }
 
+uint32_t oversight_workload_uid(const struct oci_config *config)
+{
+    uint32_t uid; /* if it has none, init is about to fail on that */
+    return oci_id_to_host(&config->linux.uid_mappings, config->process.user.uid, &uid)
+               ? uid
+               : config->process.user.uid;
+}
+
 int oversight_supervise(struct creation *creation, struct error *err)
 {
-    const struct oci_config *config = &creation->config;
     const char *program = helper_find(creation->runtime->arena, SUPERVISOR_PROGRAM, err);
-    uint32_t uid;
     if (!program)
         return -1;
-    if (!oci_id_to_host(&config->linux.uid_mappings, config->process.user.uid, &uid))
-        uid = config->process.user.uid; /* init is about to fail on this */
-    return supervisor_spawn(program, &creation->container, creation->launch.pidfd, uid,
+    return supervisor_spawn(program, &creation->container, creation->launch.pidfd,
+                            oversight_workload_uid(&creation->config),
                             &creation->admission->supervisor_report, err);
 }
 

@@ -15,3 +15,6 @@ must_check int oversight_before_start(const struct container *container, struct 
 must_check int oversight_watch_exec(const struct container *container, const struct launch *launch,
                                     struct error *err);
 void oversight_after_end(const struct container *container);
+
+/* On the host. Our helper processes keep clear of it. */
+uint32_t oversight_workload_uid(const struct oci_config *config);

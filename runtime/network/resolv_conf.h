@@ -3,7 +3,6 @@
 
 #include "libcontainer/base/address.h"
 
-#define RESOLV_CONF "/etc/resolv.conf"
 #define RESOLV_CONF_BYTES 4096
 
 struct resolv_conf {

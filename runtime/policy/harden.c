@@ -202,6 +202,7 @@ void harden(struct verdict *verdict, const struct facts *facts, struct oci_confi
     harden_root(verdict, config);
     harden_binds(verdict, facts, config, config->process.user.uid != asked_uid || verdict->needs_id_range);
     harden_scratch(verdict, facts, config);
+    harden_network(verdict, config);
     place_agent_folder(verdict, facts, config);
     harden_kernel_views(verdict, facts, config);
     drop_console_rule(verdict, &config->linux.resources.devices);

@@ -43,6 +43,7 @@ void harden_limits(struct verdict *verdict, const struct facts *facts, struct oc
 void harden_binds(struct verdict *verdict, const struct facts *facts, struct oci_config *config,
                   bool user_changed);
 void harden_scratch(struct verdict *verdict, const struct facts *facts, struct oci_config *config);
+void harden_network(struct verdict *verdict, struct oci_config *config);
 void harden_seccomp(struct verdict *verdict, struct oci_seccomp *profile);
 
 /* Shared with the survey, which must look at the same places. */

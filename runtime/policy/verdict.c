@@ -8,6 +8,9 @@ const struct shape terms_shape = OBJECT_SHAPE(T,
     FIELD(T, profile, "profile", &profile_shape, FIELD_REQUIRED),
     FIELD(T, audit, "audit", &policy_audit_shape, 0),
     FIELD(T, has_agent_folder, "hasAgentFolder", &bool_shape, 0),
+    FIELD(T, policy_path, "policyPath", &string_shape, 0),
+    FIELD(T, resolv_conf, "resolvConf", &string_shape, 0),
+    FIELD(T, lets_root_resolve, "letsRootResolve", &bool_shape, 0),
     FIELD(T, forbids_setuid_bits, "forbidsSetuidBits", &bool_shape, 0));
 /* clang-format on */
 

@@ -29,6 +29,9 @@ struct terms {
     struct policy_audit audit; /* with its path filled in */
     bool forbids_setuid_bits;  /* because a folder of root's is mapped to the workload */
     bool has_agent_folder;
+    const char *policy_path; /* for `policy reload`; NULL if there was no file */
+    const char *resolv_conf; /* the host's path of the one to trust; NULL in mode `open` */
+    bool lets_root_resolve;  /* as in struct gate_options */
 };
 
 #define TERMS_FILE "policy.json"

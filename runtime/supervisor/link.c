@@ -2,10 +2,7 @@
 
 #include <errno.h>
 #include <signal.h>
-#include <spawn.h>
-#include <stdio.h>
 #include <sys/socket.h>
-#include <sys/un.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -13,6 +10,7 @@
 #include "libcontainer/base/file.h"
 #include "libcontainer/base/path.h"
 #include "libcontainer/process/pidfd.h"
+#include "runtime/supervisor/helper_process.h"
 
 #define MAILBOX "supervisor.socket"
 #define IDENTITY_FILE "supervisor.json"
@@ -32,46 +30,16 @@ static const struct shape identity_shape = OBJECT_SHAPE(T,
     FIELD(T, start_time, "startTime", &uint64_shape, FIELD_REQUIRED));
 /* clang-format on */
 
-static int make_mailbox(const struct container *container, struct error *err)
-{
-    struct sockaddr_un address = {.sun_family = AF_UNIX};
-    snprintf(address.sun_path, sizeof address.sun_path, "/proc/self/fd/%d/" MAILBOX, container->folder);
-    auto_close int mailbox = socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0);
-    if (mailbox < 0 || bind(mailbox, (struct sockaddr *)&address, sizeof address) < 0)
-        return error_errno(err, "create " MAILBOX);
-    return fd_take(&mailbox);
-}
-
 static int connect_mailbox(const struct container *container, struct error *err)
 {
     return fd_connect(path_from(container->runtime->arena, container->path, MAILBOX), SOCK_DGRAM, err);
-}
-
-/* With no environment, terminal or descriptor of the caller's. Returns an errno value. */
-static int spawn(const char *const *argv, int mailbox, int report, int init, pid_t *pid)
-{
-    posix_spawn_file_actions_t files;
-    posix_spawnattr_t attributes;
-    posix_spawnattr_init(&attributes);
-    posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSID);
-    posix_spawn_file_actions_init(&files);
-    int code = ENOMEM;
-    if (posix_spawn_file_actions_adddup2(&files, mailbox, SUPERVISOR_MAILBOX) == 0 &&
-        posix_spawn_file_actions_adddup2(&files, report, SUPERVISOR_REPORT) == 0 &&
-        posix_spawn_file_actions_addopen(&files, STDERR_FILENO, "/dev/null", O_WRONLY, 0) == 0 &&
-        posix_spawn_file_actions_adddup2(&files, init, SUPERVISOR_INIT) == 0 &&
-        posix_spawn_file_actions_addclosefrom_np(&files, SUPERVISOR_INIT + 1) == 0)
-        code = posix_spawn(pid, argv[0], &files, &attributes, (char *const *)argv, (char *[]){NULL});
-    posix_spawn_file_actions_destroy(&files);
-    posix_spawnattr_destroy(&attributes);
-    return code;
 }
 
 int supervisor_spawn(const char *program, const struct container *container, int init, uint32_t workload_uid,
                      int *report, struct error *err)
 {
     int ends[2];
-    auto_close int mailbox = make_mailbox(container, err);
+    auto_close int mailbox = helper_bind(container->folder, MAILBOX, SOCK_DGRAM, err);
     if (mailbox < 0)
         return -1;
     if (pipe2(ends, O_CLOEXEC) < 0)
@@ -80,10 +48,12 @@ int supervisor_spawn(const char *program, const struct container *container, int
 
     const char *argv[] = {program, container->runtime->root, container->id,
                           arena_format(container->runtime->arena, "%u", workload_uid), NULL};
-    struct identity identity = {.version = RECORD_VERSION};
-    int code = spawn(argv, mailbox, its_end, init, &identity.pid);
-    if (code != 0)
-        return error_code(err, code, "run %s", program);
+    const int fds[] = {
+        [SUPERVISOR_MAILBOX] = mailbox, [SUPERVISOR_REPORT] = its_end, -1, [SUPERVISOR_INIT] = init};
+    struct identity identity = {.version = RECORD_VERSION,
+                                .pid = helper_spawn(argv, fds, array_length(fds), err)};
+    if (identity.pid < 0)
+        return -1;
     *report = fd_take(&own_end);
     /* If it has ended already, its report says why. If we die first, it ends with init. */
     if (!process_start_time(identity.pid, &identity.start_time))
@@ -102,15 +72,25 @@ int supervisor_await_ready(int report, struct error *err)
                      message.type == MESSAGE_FAILED ? message.text.message : "it was killed");
 }
 
-int supervisor_tell(const struct container *container, enum message_type type, int fd, struct error *err)
+static int post(const struct container *container, struct message message, int fd, struct error *err)
 {
     const struct timeval patience = {.tv_sec = PATIENCE_SECONDS};
-    struct message message = {.type = type};
     auto_close int mailbox = connect_mailbox(container, err);
     if (mailbox < 0 || setsockopt(mailbox, SOL_SOCKET, SO_SNDTIMEO, &patience, sizeof patience) < 0 ||
         fd_send(mailbox, &message, sizeof message, fd) < 0)
         return error_set(err, "the supervisor of container %s is gone or does not answer", container->id);
     return 0;
+}
+
+int supervisor_tell(const struct container *container, enum message_type type, int fd, struct error *err)
+{
+    return post(container, (struct message){.type = type}, fd, err);
+}
+
+int supervisor_hand_network(const struct container *container, enum network_source source, int fd,
+                            struct error *err)
+{
+    return post(container, (struct message){.type = MESSAGE_NETWORK, .value = (int)source}, fd, err);
 }
 
 bool supervisor_await_end(const struct container *container)

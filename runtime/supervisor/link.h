@@ -17,6 +17,15 @@ enum supervisor_descriptor {
     SUPERVISOR_INIT = 3,    /* a pidfd */
 };
 
+/* Where it learns what the network's gate refuses. */
+enum network_source {
+    NETWORK_PACKET_LOG,
+    NETWORK_QUERIES, /* DNS, while the network is closed */
+    NETWORK_QUERIES6,
+    NETWORK_RESOLV_CONF,
+    NETWORK_SOURCES,
+};
+
 /* Needs the saved terms and the cgroup. Does not wait: `report` is for supervisor_await_ready. */
 must_check int supervisor_spawn(const char *program, const struct container *container, int init,
                                 uint32_t workload_uid, int *report, struct error *err);
@@ -24,6 +33,8 @@ must_check int supervisor_await_ready(int report, struct error *err);
 /* MESSAGE_LISTENER with a seccomp listener or -1, or MESSAGE_PROCEED, which starts the clock. */
 must_check int supervisor_tell(const struct container *container, enum message_type type, int fd,
                                struct error *err);
+must_check int supervisor_hand_network(const struct container *container, enum network_source source, int fd,
+                                       struct error *err);
 /* Once init has ended. One that does not follow in time is killed. False if it was never started. */
 bool supervisor_await_end(const struct container *container);
 

@@ -1,7 +1,6 @@
 #include "runtime/supervisor/supervisor.h"
 
 #include <limits.h>
-#include <signal.h>
 #include <stdio.h>
 #include <sys/param.h>
 #include <unistd.h>
@@ -13,6 +12,7 @@
 #include "libcontainer/base/number.h"
 #include "libcontainer/base/step.h"
 #include "runtime/policy/verdict.h"
+#include "runtime/supervisor/helper_process.h"
 
 STEP_TYPE(supervisor_step, supervisor);
 
@@ -24,13 +24,7 @@ uint64_t supervisor_now(void)
 static int leave_caller(struct supervisor *supervisor, struct error *err)
 {
     (void)supervisor;
-    /* A failed write is counted instead. */
-    sigset_t blocked;
-    sigemptyset(&blocked);
-    sigaddset(&blocked, SIGPIPE);
-    sigaddset(&blocked, SIGXFSZ);
-    sigprocmask(SIG_SETMASK, &blocked, NULL);
-    return chdir("/") < 0 ? error_errno(err, "chdir") : 0;
+    return helper_leave_caller(err);
 }
 
 static int read_terms(struct supervisor *supervisor, struct error *err)
@@ -75,6 +69,8 @@ static void read_mail(struct supervisor *supervisor)
         return;
     if (message.type == MESSAGE_LISTENER && fd >= 0)
         denials_adopt(supervisor, fd_take(&fd));
+    if (message.type == MESSAGE_NETWORK && (unsigned)message.value < NETWORK_SOURCES)
+        network_adopt(supervisor, (enum network_source)message.value, fd_take(&fd));
     if (message.type == MESSAGE_PROCEED && !supervisor->started)
         deadline_start(supervisor);
 }
@@ -95,6 +91,7 @@ static void attend(struct supervisor *supervisor)
         if (supervisor->watched.items[WATCH_MAILBOX].revents)
             read_mail(supervisor);
         denials_attend(supervisor);
+        network_attend(supervisor);
         uint64_t next_look = limits_attend(supervisor), next_deadline = deadline_attend(supervisor);
         wait = wait_until(wait_until(tally_tick(&supervisor->tally), next_look), next_deadline);
     }
@@ -104,6 +101,7 @@ static void record_exit(struct supervisor *supervisor)
 {
     struct arena *arena = supervisor->runtime.arena;
     limits_count(supervisor);
+    network_finish(supervisor);
     tally_flush(&supervisor->tally);
     struct json *fields = supervisor_usage(arena, &supervisor->gauges);
     if (supervisor->started)
@@ -125,6 +123,7 @@ int supervisor_main(int argc, char **argv)
     struct supervisor supervisor = {.runtime = {.arena = &arena, .root = argv[1]},
                                     .container.id = argv[2],
                                     .workload_uid = (uint32_t)uid,
+                                    .resolv_conf = -1,
                                     .caller_name = -1};
     struct message report = {0};
     report.type = steps_run(start_steps, &supervisor, &report.text) < 0 ? MESSAGE_FAILED : MESSAGE_READY;

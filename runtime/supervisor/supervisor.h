@@ -18,7 +18,8 @@ enum {
     WATCH_TIMER,
     WATCH_MEMORY,
     WATCH_PIDS,
-    WATCH_LISTENERS, /* and on: one for init, and one for each exec */
+    WATCH_NETWORK,                                         /* and on, by enum network_source */
+    WATCH_LISTENERS = WATCH_NETWORK + NETWORK_RESOLV_CONF, /* and on: one for init, and one for each exec */
 };
 
 struct supervisor {
@@ -33,6 +34,9 @@ struct supervisor {
     /* denials.c */
     int proc, caller_name;
     uint32_t caller;
+
+    /* network.c */
+    int resolv_conf;
 
     /* limits.c */
     struct gauges gauges;
@@ -54,6 +58,11 @@ must_check int supervisor_confine(struct supervisor *supervisor, struct error *e
 void denials_adopt(struct supervisor *supervisor, int listener);
 /* Answers one call on each listener that has one, and drops those whose processes have all ended. */
 void denials_attend(struct supervisor *supervisor);
+
+void network_adopt(struct supervisor *supervisor, enum network_source source, int fd);
+void network_attend(struct supervisor *supervisor);
+/* Records what the kernel has reported and we have not yet read. */
+void network_finish(struct supervisor *supervisor);
 
 void limits_watch(struct supervisor *supervisor);
 /* Records the hits since the last time. */

@@ -17,12 +17,6 @@ NAMES = {
 ECHO_PORT, GREETING_PORT, PROXY_PORT = 7, 22, 3128
 
 
-def dns_query(name, kind=1):
-    labels = name.encode().split(b".") if isinstance(name, str) else name
-    return (struct.pack("!6H", 7, 0x100, 1, 0, 0, 0) + b"".join(bytes([len(label)]) + label for label in labels)
-            + struct.pack("!BHH", 0, kind, 1))
-
-
 def _copy(source, target):
     with contextlib.suppress(OSError):
         while data := source.recv(1 << 16):

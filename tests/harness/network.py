@@ -7,6 +7,7 @@ import ctypes
 import itertools
 import os
 import socket
+import struct
 import subprocess
 from pathlib import Path
 
@@ -24,6 +25,12 @@ _serial = itertools.count(1)
 def ip(script, namespace=None):
     subprocess.run(["ip", *(["-n", namespace] if namespace else []), "-batch", "-"], input=script, text=True,
                    check=True)
+
+
+def dns_query(name, kind=1):
+    labels = name.encode().split(b".") if isinstance(name, str) else name
+    return (struct.pack("!6H", 7, 0x100, 1, 0, 0, 0) + b"".join(bytes([len(label)]) + label for label in labels)
+            + struct.pack("!BHH", 0, kind, 1))
 
 
 def _setns(path):
@@ -53,9 +60,9 @@ class Namespace:
             Path("/proc/sys/net/ipv6/conf/default/accept_dad").write_text("0")
         ip("link set lo up", name)
 
-    def socket(self, address, kind=socket.SOCK_STREAM):
+    def socket(self, address, kind=socket.SOCK_STREAM, protocol=0):
         with entered(self.path):
-            return socket.socket(socket.AF_INET6 if ":" in address else socket.AF_INET, kind)
+            return socket.socket(socket.AF_INET6 if ":" in address else socket.AF_INET, kind, protocol)
 
     def remove(self):
         ip(f"netns delete {self.name}")
@@ -105,6 +112,33 @@ class Pod(Namespace):
                link set eth0 up
                route add default via {gateway}
                route add default via {gateway6}""", self.name)
+
+    def resolve(self, name, kind=1):
+        """As a workload in it would. The address, "" for none of that kind, or None for no such name."""
+        with self.socket(RESOLVER, socket.SOCK_DGRAM) as asker:
+            asker.sendto(dns_query(name, kind), (RESOLVER, 53))
+            answer = asker.recv(512)
+        return None if answer[3] & 15 else socket.inet_ntoa(answer[-4:]) if answer[7] else ""
+
+    def connect(self, host, port):
+        address = host if ":" in host or host[0].isdigit() else self.resolve(host)
+        connection = self.socket(address)
+        try:
+            connection.connect((address, port))
+        except OSError:
+            connection.close()
+            raise
+        return connection
+
+    def exchange(self, host, port, data=b""):
+        """All that comes back before the connection ends, in whatever way."""
+        received = b""
+        with contextlib.suppress(OSError), self.connect(host, port) as connection:
+            connection.sendall(data)
+            connection.shutdown(socket.SHUT_WR)
+            while part := connection.recv(1 << 16):
+                received += part
+        return received
 
     def remove(self):
         ip(f"link delete {self.name}")

@@ -4,6 +4,7 @@ import pytest
 
 from harness.hosts import Hosts
 from harness.network import Pod
+from harness.wait import settles
 
 
 @pytest.fixture(scope="package")
@@ -39,6 +40,18 @@ def set_network(agentrt, tmp):
 
 
 @pytest.fixture
+def logged(tmp):
+    """Waits for a line of the audit log with these fields, and returns it."""
+    def find(event, **fields):
+        def matching():
+            lines = map(json.loads, (tmp / "audit.jsonl").read_text().splitlines())
+            return [line for line in lines if {"event": event, **fields}.items() <= line.items()]
+        assert settles(matching), (tmp / "audit.jsonl").read_text()
+        return matching()[0]
+    return find
+
+
+@pytest.fixture
 def make_member(make_bundle, pod, hosts, set_network):
     """Makes a bundle in the pod's namespace, with the world's resolver."""
     return lambda: make_bundle().namespace("network", pod.path).bind(hosts.resolv_conf, "/etc/resolv.conf", "ro")
@@ -47,3 +60,12 @@ def make_member(make_bundle, pod, hosts, set_network):
 @pytest.fixture
 def member(make_member):
     return make_member()
+
+
+@pytest.fixture
+def allow(agentrt, make_member, set_network):
+    """Starts a container with these rules in the pod. The test's own sockets there then play its workload."""
+    def start(*entries, **network):
+        set_network(*entries, **network)
+        return agentrt.launch(make_member())
+    return start

@@ -120,3 +120,12 @@ def test_raw_sockets_need_mode_open(agentrt, make_bundle, set_network):
     assert agentrt.sh(make_bundle(), raw) == "EPERM"
     set_network(profile=as_asked, mode="open")
     assert agentrt.sh(make_bundle(), f"{raw}; {packet}").split() == ["ok", "EAFNOSUPPORT"]
+
+
+def test_a_closed_network_logs_what_it_denies(agentrt, member, logged):
+    out = agentrt.sh(member, f"nslookup web.example.com; {greet(WEB)}; {greet(WEB6)}")
+    assert "NXDOMAIN" in out, "an answer, for which no resolver library waits"
+    logged("net.denied", id=member.id, host="web.example.com", rule="network")
+    for address in (WEB, WEB6):
+        logged("net.denied", host=address, port=GREETING_PORT, rule="network")
+    assert "web.example.com" in agentrt("audit", member.id).ok()

@@ -1,0 +1,356 @@
+/*
+ * A connection from the workload, from accept to close. Its stages are a table, and each stage asks the
+ * sockets how things stand, so that any event, a stale one too, only means "try again".
+ */
+#include <errno.h>
+#include <netinet/tcp.h>
+#include <sys/epoll.h>
+
+#include "libcontainer/base/fd.h"
+#include "runtime/network/address_class.h"
+#include "runtime/network/gate.h"
+#include "runtime/supervisor/egress/egress.h"
+#include "runtime/supervisor/egress/flow.h"
+#include "runtime/supervisor/egress/upstream.h"
+
+#define ORIGINAL_DESTINATION 80 /* SO_ORIGINAL_DST, for both families; its headers clash with libc's */
+#define EVENTS (EPOLLIN | EPOLLOUT | EPOLLRDHUP | EPOLLET)
+#define CONNECTIONS_EACH_SECOND 5000
+/* The kernel sizes the buffers of this many. Those of the rest are fixed. */
+#define ROOMY_CONNECTIONS 16
+#define BUFFER_BYTES 65536
+/* The kernel gives up after about 7 and 31 seconds. */
+#define RETRIES_BEFORE_NEXT 2
+#define RETRIES_OF_LAST 4
+
+enum stage {
+    STAGE_FREE,
+    STAGE_RESOLVE,
+    STAGE_CHECK,
+    STAGE_FIND_PROXY,
+    STAGE_DIAL,
+    STAGE_TUNNEL,
+    STAGE_RELAY,
+};
+
+static struct connection {
+    enum stage stage;
+    int client, server;
+    struct host_name name; /* empty if the workload gave an address */
+    uint16_t port;
+    const char *rule; /* that allows it */
+
+    const struct known_name *awaited;
+    struct address targets[MAX_ADDRESSES]; /* of the destination, or then of the upstream proxy */
+    size_t target_count, target;
+    uint16_t target_port;
+    struct address address; /* of the destination; with `is_tunnelled`, only if it has no name */
+    bool is_tunnelled;
+
+    struct inspection inspection;
+    struct flow sent, received;
+} connections[MAX_CONNECTIONS];
+
+static size_t places; /* that were ever used */
+
+static struct destination destination_of(const struct connection *connection)
+{
+    const char *name = *connection->name.text ? connection->name.text : NULL;
+    bool has_address = !name || (connection->stage >= STAGE_DIAL && !connection->is_tunnelled);
+    return (struct destination){name, has_address ? &connection->address : NULL, connection->port};
+}
+
+static void set_option(int fd, int level, int name, int value)
+{
+    setsockopt(fd, level, name, &value, sizeof value); /* all of them only tune */
+}
+
+/* So that neither side takes a broken stream for a whole one. */
+static void reset(int *fd)
+{
+    setsockopt(*fd, SOL_SOCKET, SO_LINGER, &(struct linger){.l_onoff = 1}, sizeof(struct linger));
+    fd_close(fd);
+}
+
+static void record_denial(struct egress *egress, struct destination destination, const char *rule)
+{
+    auto_arena struct arena arena = {0};
+    journal_denied(egress, destination_fields(&arena, destination, rule));
+}
+
+/* These two are false, as a stage that is not to be followed by another. */
+static bool end(struct egress *egress, struct connection *connection)
+{
+    if (connection->rule)
+        journal_allowed(egress, destination_of(connection), connection->rule, connection->sent.moved,
+                        connection->received.moved);
+    bool is_whole = connection->sent.has_ended && connection->received.has_ended;
+    (is_whole ? fd_close : reset)(&connection->client);
+    (is_whole ? fd_close : reset)(&connection->server);
+    flow_drop(&connection->sent);
+    flow_drop(&connection->received);
+    connection->stage = STAGE_FREE;
+    connection->awaited = NULL;
+    return false;
+}
+
+static bool deny(struct egress *egress, struct connection *connection, struct destination destination,
+                 const char *rule)
+{
+    record_denial(egress, destination, rule);
+    if (!connection->sent.moved && !connection->received.moved)
+        connection->rule = NULL;
+    return end(egress, connection);
+}
+
+static bool watch(struct egress *egress, struct connection *connection, int fd)
+{
+    size_t index = (size_t)(connection - connections);
+    set_option(fd, IPPROTO_TCP, TCP_NODELAY, 1);
+    if (index >= ROOMY_CONNECTIONS) {
+        set_option(fd, SOL_SOCKET, SO_RCVBUF, BUFFER_BYTES);
+        set_option(fd, SOL_SOCKET, SO_SNDBUF, BUFFER_BYTES);
+    }
+    return egress_watch(egress, fd, EVENTS, SOURCE_CONNECTION, index) == 0;
+}
+
+static void take_targets(struct connection *connection, const struct known_name *known)
+{
+    memcpy(connection->targets, known->addresses, sizeof connection->targets);
+    connection->target_count = known->address_count;
+    connection->awaited = NULL;
+}
+
+/* Moves on to `next`, now or in connections_resume. */
+static bool look_up(struct egress *egress, struct connection *connection, const char *name, enum stage next)
+{
+    struct known_name *known = names_remember(name);
+    if (!known)
+        return end(egress, connection);
+    connection->stage = next;
+    connection->awaited = known;
+    if (!resolver_ensure(egress, known))
+        return false;
+    take_targets(connection, known);
+    return true;
+}
+
+static bool resolve(struct egress *egress, struct connection *connection)
+{
+    struct destination destination = destination_of(connection);
+    struct decision decision = network_decide(&egress->rules, destination);
+    if (!decision.is_allowed)
+        return deny(egress, connection, destination, decision.rule);
+    connection->rule = decision.rule;
+    if (destination.name && egress->rules.mode != NETWORK_PUBLIC)
+        inspection_start(&connection->inspection, destination.name, destination.port);
+    if (destination.name)
+        return look_up(egress, connection, destination.name, STAGE_CHECK);
+    connection->targets[connection->target_count++] = connection->address;
+    connection->stage = STAGE_CHECK;
+    return true;
+}
+
+/* The addresses that are checked here are the ones dialled: there is no second lookup to rebind. */
+static bool check(struct egress *egress, struct connection *connection)
+{
+    struct destination destination = destination_of(connection);
+    size_t found = connection->target_count;
+    bool is_inside = false;
+    connection->target_count = 0;
+    for (size_t i = 0; i < found; i++) {
+        struct address address = connection->targets[i];
+        destination.address = &address;
+        struct decision decision = network_decide(&egress->rules, destination);
+        if (decision.is_allowed) {
+            connection->targets[connection->target_count++] = address;
+            is_inside =
+                is_inside || address_classify(&address, &egress->rules.host_addresses) != ADDRESS_PUBLIC;
+        } else if (egress->rules.upstream_proxy || (i + 1 == found && !connection->target_count)) {
+            /* An upstream proxy looks the name up again, and might choose this one. */
+            return deny(egress, connection, destination, decision.rule);
+        }
+    }
+    connection->is_tunnelled = egress->rules.upstream_proxy && !is_inside;
+    connection->target_port = connection->port;
+    if (!connection->is_tunnelled && !found)
+        return end(egress, connection);
+    connection->stage = connection->is_tunnelled ? STAGE_FIND_PROXY : STAGE_DIAL;
+    return true;
+}
+
+static bool find_proxy(struct egress *egress, struct connection *connection)
+{
+    const struct allow_entry *proxy = egress->rules.upstream_proxy;
+    connection->target_port = proxy->ports[0].first;
+    if (proxy->kind == ENTRY_NAME)
+        return look_up(egress, connection, proxy->name.text, STAGE_DIAL);
+    connection->targets[0] = proxy->range.first;
+    connection->target_count = 1;
+    connection->stage = STAGE_DIAL;
+    return true;
+}
+
+static bool dial(struct egress *egress, struct connection *connection)
+{
+    for (; connection->target < connection->target_count; connection->target++) {
+        const struct address *target = &connection->targets[connection->target];
+        if (!connection->is_tunnelled)
+            connection->address = *target;
+        if (connection->server < 0) {
+            bool is_last = connection->target + 1 == connection->target_count;
+            connection->server = dialler_socket(egress, address_family(target), SOCK_STREAM);
+            set_option(connection->server, IPPROTO_TCP, TCP_SYNCNT,
+                       is_last ? RETRIES_OF_LAST : RETRIES_BEFORE_NEXT);
+            if (!watch(egress, connection, connection->server))
+                fd_close(&connection->server);
+        }
+        /* Asked again, connect tells how the attempt went. */
+        union socket_address address;
+        socklen_t length = address_to_socket(target, connection->target_port, &address);
+        if (connect(connection->server, &address.any, length) == 0) {
+            connection->stage = connection->is_tunnelled ? STAGE_TUNNEL : STAGE_RELAY;
+            return !connection->is_tunnelled ||
+                   upstream_ask(connection->server, destination_of(connection)) || end(egress, connection);
+        }
+        if (errno == EINPROGRESS || errno == EALREADY)
+            return false;
+        fd_close(&connection->server);
+    }
+    return end(egress, connection);
+}
+
+static bool tunnel(struct egress *egress, struct connection *connection)
+{
+    int answer = upstream_hear(connection->server);
+    if (answer > 0)
+        connection->stage = STAGE_RELAY;
+    return answer < 0 ? end(egress, connection) : answer > 0;
+}
+
+static bool relay(struct egress *egress, struct connection *connection)
+{
+    struct inspection *inspection = &connection->inspection;
+    enum flow_status out = flow_move(&connection->sent, connection->client, connection->server, inspection);
+    if (inspection->rule) {
+        bool is_other = text_is(inspection->rule, RULE_HOST_MISMATCH);
+        struct destination wanted = {is_other ? inspection->other_name.text : inspection->name, NULL,
+                                     connection->port};
+        return deny(egress, connection, wanted, inspection->rule);
+    }
+    if (inspection->http.wants_websocket && !connection->received.moved) {
+        char start[16];
+        ssize_t length = recv(connection->server, start, sizeof start, MSG_PEEK);
+        if (length < 0 && errno == EAGAIN && out == FLOW_WAITS)
+            return false;
+        inspection_see_answer(inspection, start, length > 0 ? (size_t)length : 0);
+    }
+    enum flow_status in = flow_move(&connection->received, connection->server, connection->client, NULL);
+    if (out == FLOW_BROKEN || in == FLOW_BROKEN ||
+        (connection->sent.has_ended && connection->received.has_ended))
+        return end(egress, connection);
+    /* Watching anew reports again what is ready, which puts it at the back of the queue. */
+    if ((out == FLOW_YIELDS && !watch(egress, connection, connection->client)) ||
+        (in == FLOW_YIELDS && !watch(egress, connection, connection->server)))
+        return end(egress, connection);
+    return false;
+}
+
+/* Each is true if the connection has moved to a stage that can start now. */
+static bool (*const stages[])(struct egress *egress, struct connection *connection) = {
+    [STAGE_RESOLVE] = resolve, [STAGE_CHECK] = check,   [STAGE_FIND_PROXY] = find_proxy,
+    [STAGE_DIAL] = dial,       [STAGE_TUNNEL] = tunnel, [STAGE_RELAY] = relay,
+};
+
+void connections_attend(struct egress *egress, size_t index)
+{
+    struct connection *connection = &connections[index];
+    while (connection->stage != STAGE_FREE && !connection->awaited &&
+           stages[connection->stage](egress, connection))
+        continue;
+}
+
+void connections_resume(struct egress *egress, const struct known_name *known)
+{
+    for (size_t i = 0; i < places; i++) {
+        if (connections[i].awaited == known) {
+            take_targets(&connections[i], known);
+            connections_attend(egress, i);
+        }
+    }
+}
+
+static struct connection *find_place(void)
+{
+    static uint64_t second, accepted;
+    uint64_t now = egress_now() / 1000;
+    accepted = now == second ? accepted + 1 : 1;
+    second = now;
+    for (size_t i = 0; i < MAX_CONNECTIONS && accepted <= CONNECTIONS_EACH_SECOND; i++) {
+        if (connections[i].stage == STAGE_FREE) {
+            places += i == places;
+            return &connections[i];
+        }
+    }
+    return NULL;
+}
+
+void connections_accept(struct egress *egress, size_t listener)
+{
+    union socket_address original;
+    socklen_t length = sizeof original;
+    struct address address;
+    struct destination destination = {.address = &address};
+    __attribute__((cleanup(reset))) int client =
+        accept4((int)listener, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
+    if (getsockopt(client, listener == EGRESS_LISTENER ? SOL_IP : SOL_IPV6, ORIGINAL_DESTINATION, &original,
+                   &length) < 0 ||
+        !address_from_socket(&original.any, &address, &destination.port))
+        return;
+
+    const struct known_name *known = names_by_stand_in(&address);
+    if (known)
+        destination = (struct destination){known->name.text, NULL, destination.port};
+    /* Port 0 would match every entry, and our own port would have us dial ourselves. */
+    if (destination.port == 0 || destination.port == PROXY_PORT ||
+        (!known && address_range_holds(&gate_stand_ins, &address))) {
+        record_denial(egress, destination, RULE_PROTOCOL);
+        return;
+    }
+    struct connection *connection = find_place();
+    if (!connection || !watch(egress, connection, client)) {
+        record_denial(egress, destination, RULE_LIMIT);
+        return;
+    }
+    *connection = (struct connection){STAGE_RESOLVE, fd_take(&client), -1, .port = destination.port,
+                                      .address = address};
+    if (known)
+        connection->name = known->name;
+    connections_attend(egress, (size_t)(connection - connections));
+}
+
+void connections_review(struct egress *egress)
+{
+    for (struct connection *connection = connections; connection < connections + places; connection++) {
+        if (connection->stage == STAGE_FREE)
+            continue;
+        struct decision decision = network_decide(&egress->rules, destination_of(connection));
+        /* The addresses that it has yet to try were checked by the old rules. */
+        if (connection->stage == STAGE_DIAL && !connection->is_tunnelled)
+            connection->target_count = connection->target + 1;
+        /* One that mode `public` let pass unread cannot be vouched for by an allowlist. */
+        bool is_unread =
+            *connection->name.text && !connection->inspection.name && egress->rules.mode != NETWORK_PUBLIC;
+        if (decision.is_allowed && !is_unread)
+            connection->rule = decision.rule;
+        else
+            deny(egress, connection, destination_of(connection), is_unread ? RULE_NOT_LISTED : decision.rule);
+    }
+}
+
+void connections_end_all(struct egress *egress)
+{
+    for (size_t i = 0; i < places; i++)
+        if (connections[i].stage != STAGE_FREE)
+            end(egress, &connections[i]);
+}

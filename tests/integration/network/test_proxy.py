@@ -1,0 +1,163 @@
+"""agentrt-egress: modes, pods, reloading, limits and its own confinement."""
+import contextlib
+import os
+import resource
+import signal
+import socket
+import threading
+from pathlib import Path
+
+import pytest
+
+from harness import procfs
+from harness.hosts import ECHO_PORT, GREETING_PORT, PROXY_PORT
+from harness.network import OTHER, OTHER6, PRIVATE, RESOLVER, WEB
+from harness.wait import wait_for
+
+GREETING = b"greetings\n"
+MAX_CONNECTIONS = 1024
+
+
+def processes(name):
+    return [pid for pid in procfs.live_pids() if Path(f"/proc/{pid}/comm").read_text().strip() == name]
+
+
+def echoes(connection):
+    with contextlib.suppress(OSError):
+        connection.sendall(b"x")
+        return connection.recv(1) == b"x"
+    return False
+
+
+def test_an_internal_name_needs_its_address_listed(allow, pod):
+    allow("inside.example.com:*", f"{PRIVATE}:22")
+    assert pod.exchange("inside.example.com", GREETING_PORT) == GREETING
+    assert pod.exchange("inside.example.com", ECHO_PORT, b"x") == b""
+
+
+def test_public_mode(allow, pod, logged):
+    allow(mode="public")
+    for host in ("other.example.net", OTHER, OTHER6):
+        assert pod.exchange(host, GREETING_PORT) == GREETING
+    for host in ("inside.example.com", PRIVATE):
+        assert pod.exchange(host, GREETING_PORT) == b""
+        logged("net.denied", host=host, rule="internal-address")
+
+
+@pytest.mark.parametrize("rules", [{"mode": "public"}, {"allow": ["db:22", "web.example.com:22"]}])
+def test_search_list(agentrt, make_bundle, set_network, pod, tmp, rules):
+    set_network(f"{PRIVATE}:22", *rules.get("allow", []), mode=rules.get("mode", "allowlist"))
+    (tmp / "resolv.conf").write_text(f"nameserver {RESOLVER}\nsearch corp.example\noptions ndots:5\n")
+    bundle = make_bundle().namespace("network", pod.path).bind(tmp / "resolv.conf", "/etc/resolv.conf")
+    assert agentrt.sh(bundle, "nc db 22; nc web.example.com 22").split() == ["greetings"] * 2
+
+
+def test_upstream_proxy(allow, pod, hosts):
+    allow("web.example.com:22", "gone.example.com:22", "inside.example.com:22",
+          upstreamProxy=f"http://other.example.net:{PROXY_PORT}")
+    assert pod.exchange("web.example.com", GREETING_PORT) == GREETING
+    assert pod.exchange("gone.example.com", GREETING_PORT) == pod.exchange("inside.example.com", GREETING_PORT) == b""
+    assert pod.exchange(OTHER, PROXY_PORT) == b""
+    assert hosts.tunnels == ["web.example.com:22", "gone.example.com:22"]
+
+
+def test_a_request_sent_byte_by_byte(allow, pod):
+    allow("web.example.com")
+    with pod.connect("web.example.com", 80) as connection:
+        connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        for byte in b"GET /hello HTTP/1.1\r\nHost: web.example.com\r\nConnection: close\r\n\r\n":
+            connection.send(bytes([byte]))
+        assert connection.makefile("rb").read().endswith(b"hello\n")
+
+
+def test_streams_arrive_whole_beside_readers_that_stall(allow, pod):
+    allow(f"{WEB}:{ECHO_PORT}")
+    data = os.urandom(8 << 20)
+    with contextlib.ExitStack() as stack:
+        for stalled_count in (0, 10):
+            for _ in range(stalled_count):
+                stalled = stack.enter_context(pod.connect(WEB, ECHO_PORT))
+                stalled.settimeout(0.1)
+                with contextlib.suppress(TimeoutError):
+                    stalled.sendall(data * 4)
+            connection = stack.enter_context(pod.connect(WEB, ECHO_PORT))
+            threading.Thread(target=connection.sendall, args=(data,)).start()
+            assert connection.makefile("rb").read(len(data)) == data
+
+
+def test_connections_are_capped(allow, pod, logged):
+    resource.setrlimit(resource.RLIMIT_NOFILE, (resource.getrlimit(resource.RLIMIT_NOFILE)[1],) * 2)
+    allow(f"{WEB}:{ECHO_PORT}")
+    with contextlib.ExitStack() as stack:
+        held = [stack.enter_context(pod.connect(WEB, ECHO_PORT)) for _ in range(MAX_CONNECTIONS)]
+        assert pod.exchange(WEB, ECHO_PORT, b"x") == b""
+        logged("net.denied", rule="network-limit")
+        assert all(map(echoes, held))
+    wait_for(lambda: pod.exchange(WEB, ECHO_PORT, b"x"), "a free place")
+
+
+def test_it_is_confined(allow):
+    allow("web.example.com")
+    for name, capabilities in (("agentrt-egress", 0), ("agentrt-dialler", 1 << 12)):
+        (pid,) = processes(name)
+        status = dict(line.split(":\t", 1) for line in Path(f"/proc/{pid}/status").read_text().splitlines())
+        assert (int(status["CapPrm"], 16), status["Seccomp"], status["NoNewPrivs"]) == (capabilities, "2", "1")
+        assert "0" not in status["Uid"].split()
+
+
+def test_a_closed_network_needs_no_proxy(allow):
+    allow()
+    assert processes("agentrt-egress") == []
+
+
+def test_its_death_closes_the_network_until_a_reload(allow, agentrt, pod, hosts):
+    container = allow(f"{WEB}:22")
+    os.kill(*processes("agentrt-egress"), signal.SIGKILL)
+    wait_for(lambda: not processes("agentrt-egress") + processes("agentrt-dialler"), "its end")
+    with pytest.raises(ConnectionRefusedError):
+        pod.connect(WEB, GREETING_PORT)
+    assert hosts.connections == []
+    agentrt("policy", "reload", container.id).ok()
+    assert pod.exchange(WEB, GREETING_PORT) == GREETING
+
+
+def test_containers_of_a_pod_come_and_go(allow, pod, logged):
+    entry = f"web.example.com:{ECHO_PORT}"
+    first, second = allow(entry), allow(entry)
+    with pod.connect("web.example.com", ECHO_PORT) as connection:
+        first.delete("--force").ok()
+        third = allow(entry)
+        second.delete("--force").ok()
+        assert echoes(connection) and len(processes("agentrt-egress")) == 1
+        assert pod.resolve("other.example.net") is None
+        logged("net.denied", id=third.id, host="other.example.net")
+        third.delete("--force").ok()
+        logged("net.allowed", id=third.id, sent=1)
+    wait_for(lambda: not processes("agentrt-egress"), "the proxy to end")
+    allow(entry)
+    assert pod.exchange("web.example.com", ECHO_PORT, b"x") == b"x"
+
+
+def test_reload(allow, agentrt, set_network, pod):
+    container = allow()
+
+    def reload(*entries, **network):
+        set_network(*entries, **network)
+        agentrt.flags = []  # it remembers the file
+        return agentrt("policy", "reload", container.id)
+
+    reload("web.example.com:7", "other.example.net:7").ok()
+    with pod.connect("web.example.com", ECHO_PORT) as kept, pod.connect("other.example.net", ECHO_PORT) as cut:
+        assert echoes(kept) and echoes(cut)
+        reload("web.example.com:7").ok()
+        assert echoes(kept) and not echoes(cut)
+        reload("*").error("anyone can own")
+        reload(mode="open").error("start it again")
+        assert echoes(kept)
+        reload().ok()
+        assert not echoes(kept) and pod.resolve("web.example.com") is None
+
+
+def test_a_long_list(allow, pod):
+    allow(*(f"192.0.2.{n % 256}:{n + 1}" for n in range(400)), *(f"h{n}.example.com" for n in range(2000)), f"{WEB}:22")
+    assert pod.exchange(WEB, GREETING_PORT) == GREETING
