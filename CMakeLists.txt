@@ -75,8 +75,8 @@ add_layer(policy FOLDERS runtime/policy USES container)
 # It has no pkg-config file.
 find_library(HTTP_PARSER http_parser REQUIRED)
 add_layer(network FOLDERS runtime/network USES container ${HTTP_PARSER})
-add_layer(supervisor FOLDERS runtime/supervisor USES audit policy lifecycle)
-add_layer(guard FOLDERS runtime/guard USES network supervisor)
+add_layer(supervisor FOLDERS runtime/supervisor USES audit network policy lifecycle)
+add_layer(guard FOLDERS runtime/guard USES supervisor)
 add_layer(setup FOLDERS runtime/setup USES guard)
 add_layer(own_commands FOLDERS cmd/agentrt USES commands guard setup)
 

@@ -10,6 +10,7 @@ import pytest
 pytest.register_assert_rewrite("harness")
 
 from harness import lane, rootfs  # noqa: E402
+from harness.hosts import Hosts  # noqa: E402
 
 
 def pytest_addoption(parser):
@@ -90,3 +91,17 @@ def shared(tmp):
     path.mkdir()
     path.chmod(0o777)
     return path
+
+
+@pytest.fixture(scope="module")
+def running_hosts(session_tmp):
+    running = Hosts(Path(tempfile.mkdtemp(dir=session_tmp)))
+    yield running
+    running.close()
+
+
+@pytest.fixture
+def hosts(running_hosts):
+    """Test hosts beyond the lane, which routes to them."""
+    running_hosts.reset()
+    return running_hosts

@@ -35,7 +35,7 @@ static const struct meaning meanings[] = {
     {"net.denied", "host-mismatch", "connection to {host}<:{port}> denied",
      "the server name or Host header must be the name that was looked up"},
     {"net.denied", "network-protocol", "connection to {host}<:{port}> denied",
-     "the request could not be checked; use plain TLS or HTTP on this port"},
+     "the request could not be checked; use TCP, and on web ports TLS or HTTP/1"},
     {"net.denied", "network-limit", "connection to {host}<:{port}> denied",
      "open fewer connections, or more slowly"},
     {"net.denied", "metadata-address", "connection to {host}<:{port}> denied",

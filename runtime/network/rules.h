@@ -29,7 +29,7 @@ struct destination {
 /* The `rule` of a net.denied event. */
 #define RULE_NOT_LISTED "network"
 #define RULE_INTERNAL "internal-address"
-#define RULE_METADATA "metadata"
+#define RULE_METADATA "metadata-address"
 #define RULE_HOST_MISMATCH "host-mismatch"
 #define RULE_PROTOCOL "network-protocol"
 #define RULE_LIMIT "network-limit"

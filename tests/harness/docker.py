@@ -5,6 +5,7 @@ import subprocess
 from . import command, lane
 from .containerd import WITHOUT_KUBERNETES
 from .engine import IMAGE, Daemons, installed, pack_rootfs
+from .hosts import ALLOWING_POLICY
 from .policy import write_policy
 
 
@@ -48,7 +49,10 @@ class Docker:
         if settings is None:
             path = str(lane.BUILD / "agentrt")
             brief = write_policy(self.folder, {"profiles": {"default": {"limits": {"timeout": "3s"}}}})
-            settings = {"runtimes": {"agentrt": {"path": path},
+            (self.folder / "network").mkdir()
+            allowing = write_policy(self.folder / "network", ALLOWING_POLICY)
+            settings = {"runtimes": {"agentrt-allowing": {"path": path, "runtimeArgs": ["--policy", str(allowing)]},
+                                     "agentrt": {"path": path},
                                      "agentrt-dev": {"path": path, "runtimeArgs": ["--profile", "dev"]},
                                      "agentrt-brief": {"path": path, "runtimeArgs": ["--policy", str(brief)]}}}
         settings = {"hosts": [self.client[2]], "containerd": str(socket), "cgroup-parent": lane.CGROUP,

@@ -16,6 +16,12 @@ NAMES = {
 }
 ECHO_PORT, GREETING_PORT, PROXY_PORT = 7, 22, 3128
 
+# For the engines' lanes: a policy, a script to run under it, and what that prints with it and without.
+ALLOWING_POLICY = {"profiles": {"default": {"network": {"allow": ["web.example.com", "peer:8080", "172.30.0.0/24:8080"]}}}}
+TRY_HOSTS = f"""for host in web.example.com other.example.net {network.WEB}; do
+    wget -qO- http://$host/hello 2>/dev/null || echo denied; done"""
+ALLOWED, CLOSED = "hello\ndenied\ndenied", "denied\ndenied\ndenied"
+
 
 def _copy(source, target):
     with contextlib.suppress(OSError):
@@ -29,6 +35,7 @@ class Hosts:
 
     def __init__(self, folder):
         self.world = network.World()
+        folder.chmod(0o755)
         self.files = folder / "www"
         self.files.mkdir()
         (self.files / "hello").write_text("hello\n")
@@ -51,6 +58,7 @@ class Hosts:
 
     def reset(self):
         self.names = dict(NAMES)
+        self.ttl = 0
         self.lookups, self.connections, self.requests, self.datagrams, self.tunnels = [], [], [], [], []
 
     def close(self):
@@ -58,7 +66,7 @@ class Hosts:
             with contextlib.suppress(OSError):
                 listener.shutdown(socket.SHUT_RDWR)
             listener.close()
-        self.world.remove()
+        self.world.close()
 
     def _bind(self, address, port, kind):
         self._sockets.append(listener := self.world.socket(address, kind))
@@ -104,7 +112,7 @@ class Hosts:
                   for address in self.names.get(name, []) if kind == (28 if ":" in address else 1)]
         return (query[:2] + struct.pack("!5H", 0x8180 if name in self.names else 0x8183, 1, len(packed), 0, 0)
                 + query[12:at + 5]
-                + b"".join(struct.pack("!3HIH", 0xc00c, kind, 1, 0, len(data)) + data for data in packed))
+                + b"".join(struct.pack("!3HIH", 0xc00c, kind, 1, self.ttl, len(data)) + data for data in packed))
 
     def _http(self, peer):
         requests = self.requests

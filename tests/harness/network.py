@@ -51,10 +51,11 @@ def entered(path):
 
 
 class Namespace:
-    def __init__(self, name):
+    def __init__(self, name, pid=None):
+        """A new one, or that of a process."""
         self.name = name
         self.path = f"/run/netns/{name}"
-        ip(f"netns add {name}")
+        ip(f"netns attach {name} {pid}" if pid else f"netns add {name}")
         # Addresses are usable at once.
         with entered(self.path):
             Path("/proc/sys/net/ipv6/conf/default/accept_dad").write_text("0")
@@ -64,7 +65,7 @@ class Namespace:
         with entered(self.path):
             return socket.socket(socket.AF_INET6 if ":" in address else socket.AF_INET, kind, protocol)
 
-    def remove(self):
+    def close(self):
         ip(f"netns delete {self.name}")
 
 
@@ -88,9 +89,9 @@ class World(Namespace):
             f"{WEB}/24", f"{OTHER}/24", f"{RESOLVER}/24", PRIVATE, LINK_LOCAL, f"{WEB6}/64", f"{OTHER6}/64"))
             + f"link set eth0 up\nroute add default via {HOST}\nroute add default via {HOST6}", self.name)
 
-    def remove(self):
+    def close(self):
         ip("link delete world")
-        super().remove()
+        super().close()
         for setting, value in self._settings.items():
             setting.write_text(value)
 
@@ -98,9 +99,9 @@ class World(Namespace):
 class Pod(Namespace):
     """A namespace with a way to the world, as an engine prepares one."""
 
-    def __init__(self):
+    def __init__(self, pid=None):
         number = next(_serial) % 60
-        super().__init__(f"pod{number}")
+        super().__init__(f"pod{number}", pid)
         gateway, self.address = (f"198.51.100.{4 * number + offset}" for offset in (1, 2))
         gateway6, self.address6 = (f"2001:db8:2:{number}::{offset}" for offset in (1, 2))
         ip(f"""link add {self.name} type veth peer name eth0 netns {self.name}
@@ -140,6 +141,6 @@ class Pod(Namespace):
                 received += part
         return received
 
-    def remove(self):
+    def close(self):
         ip(f"link delete {self.name}")
-        super().remove()
+        super().close()

@@ -1,4 +1,5 @@
 """An ordinary user runs containers. The account and its subordinate ids exist only in the lane's mounts."""
+import contextlib
 import json
 import os
 import shutil
@@ -7,6 +8,9 @@ import subprocess
 import pytest
 
 from harness import cgroups, lane, procfs
+from harness.hosts import ALLOWED, ALLOWING_POLICY, TRY_HOSTS
+from harness.network import Pod
+from harness.policy import write_policy
 from harness.seccomp import probe
 from harness.terminal import spawn_on_terminal
 
@@ -227,3 +231,11 @@ def test_network_has_its_gate(request, agentrt, kind):
     container = agentrt.launch(request.getfixturevalue(kind))
     assert b"table inet agentrt" in subprocess.check_output(["nsenter", "-t", str(container.pid), "-n", "nft",
                                                              "list", "tables"])
+
+
+@pytest.mark.parametrize("kind", ["own", "ranged"])
+def test_allowlist(request, agentrt, hosts, tmp, kind):
+    agentrt.flags = ["--policy", write_policy(tmp, ALLOWING_POLICY)]
+    container = agentrt.launch(request.getfixturevalue(kind).bind(hosts.resolv_conf, "/etc/resolv.conf"))
+    with contextlib.closing(Pod(container.pid)):
+        assert container.sh(TRY_HOSTS) == ALLOWED

@@ -11,7 +11,7 @@ int egress_confine(struct egress *egress, struct error *err)
     static const struct argument_rule by_argument[] = {
         {true, "mmap", 2, PROT_EXEC, 0},
         {true, "fcntl", 1, LOW_HALF, F_SETPIPE_SZ},
-        {true, "fcntl", 1, LOW_HALF, F_GETFD},
+        {true, "fcntl", 1, LOW_HALF, F_SETFD},
     };
     const char *calls =
         "epoll_wait epoll_pwait epoll_ctl poll ppoll accept4 connect shutdown getsockopt setsockopt "

@@ -2,39 +2,25 @@ import json
 
 import pytest
 
-from harness.hosts import Hosts
 from harness.network import Pod
+from harness.policy import write_policy
 from harness.wait import settles
-
-
-@pytest.fixture(scope="package")
-def running_hosts(session_tmp):
-    hosts = Hosts(session_tmp)
-    yield hosts
-    hosts.close()
-
-
-@pytest.fixture
-def hosts(running_hosts):
-    running_hosts.reset()
-    return running_hosts
 
 
 @pytest.fixture
 def pod(hosts):
     namespace = Pod()
     yield namespace
-    namespace.remove()
+    namespace.close()
 
 
 @pytest.fixture
 def set_network(agentrt, tmp):
     """Writes the policy file, with these keys as the default profile's `network`."""
     def write(*allow, profile=None, **network):
-        (tmp / "policy.json").write_text(json.dumps({
-            "version": 1, "audit": {"path": str(tmp / "audit.jsonl")},
-            "profiles": {"default": {"network": {"allow": allow, **network}, **(profile or {})}}}))
-        agentrt.flags = ["--policy", tmp / "policy.json"]
+        default = {"network": {"allow": allow, **network}, **(profile or {})}
+        agentrt.flags = ["--policy", write_policy(tmp, {"audit": {"path": str(tmp / "audit.jsonl")},
+                                                        "profiles": {"default": default}})]
     write()
     return write
 

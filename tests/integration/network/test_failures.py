@@ -47,13 +47,15 @@ def test_2_an_engines_resolver_on_loopback_is_out_of_reach(allow, pod, entries):
             client.sendto(b"secret", resolver.getsockname())
 
 
-def test_2_neither_image_nor_workload_chooses_the_resolver(agentrt, make_bundle, set_network, pod, hosts):
+def test_2_neither_image_nor_workload_chooses_the_resolver(agentrt, make_bundle, set_network, pod, hosts, tmp):
     set_network("web.example.com:22")
     from_image = make_bundle().namespace("network", pod.path)
     from_image.add_file("/etc/resolv.conf", f"nameserver {RESOLVER}\n")
     assert "greetings" not in agentrt.run(from_image.shell("nc web.example.com 22")).out
     assert hosts.lookups == []
-    writable = make_bundle().bind(hosts.resolv_conf, "/etc/resolv.conf", "rw")
+    (tmp / "resolv.conf").touch()
+    (tmp / "resolv.conf").chmod(0o666)
+    writable = make_bundle().bind(tmp / "resolv.conf", "/etc/resolv.conf", "rw")
     assert "Read-only" in agentrt.run(writable.shell("echo >>/etc/resolv.conf")).err
 
 

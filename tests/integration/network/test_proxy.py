@@ -19,7 +19,11 @@ MAX_CONNECTIONS = 1024
 
 
 def processes(name):
-    return [pid for pid in procfs.live_pids() if Path(f"/proc/{pid}/comm").read_text().strip() == name]
+    found = []
+    for pid in procfs.live_pids():
+        with contextlib.suppress(OSError):
+            found += [pid] * (Path(f"/proc/{pid}/comm").read_text().strip() == name)
+    return found
 
 
 def echoes(connection):

@@ -1,0 +1,57 @@
+import socket
+
+import pytest
+
+from harness import command, lane
+from harness.hosts import ALLOWED, CLOSED, TRY_HOSTS
+from harness.network import RESOLVER
+from harness.wait import wait_for
+
+ALLOWING = "--runtime=agentrt-allowing"
+SERVE = "echo served >/tmp/index.html; exec httpd -f -p 8080 -h /tmp"
+
+
+@pytest.fixture(scope="module")
+def own_network(daemon):
+    daemon("network", "create", "--subnet=172.30.0.0/24", "own").ok()
+    yield
+    daemon("network", "rm", "own").ok()
+
+
+@pytest.mark.parametrize("network", ["bridge", "own"])
+def test_allowed_and_denied(hosts, own_network, docker, network):
+    flags = [f"--network={network}", f"--dns={RESOLVER}"]
+    assert docker.sh(TRY_HOSTS, *flags) == CLOSED
+    assert hosts.lookups == hosts.connections == []
+    assert docker.sh(TRY_HOSTS, ALLOWING, *flags) == ALLOWED
+    assert set(hosts.lookups) == {"web.example.com"}
+
+
+def test_a_service_by_its_name(own_network, docker):
+    peer = docker.launch(SERVE, "--network=own", "--name=peer")
+    wait_for(lambda: docker("exec", peer, "wget", "-qO-", "http://127.0.0.1:8080/").code == 0, "the server")
+    script = "wget -qO- http://peer:8080/ 2>/dev/null || echo denied"
+    assert docker.sh(script, "--network=own") == "denied"
+    assert docker.sh(script, "--network=own", ALLOWING) == "served"
+
+
+def test_a_published_port_is_answered(docker):
+    docker.launch(SERVE, "--publish=127.0.0.1:18080:8080")
+
+    def fetch():
+        with socket.create_connection(("127.0.0.1", 18080)) as client:
+            try:
+                client.sendall(b"GET / HTTP/1.0\r\n\r\n")
+                return b"served" in client.makefile("rb").read()
+            except OSError:
+                return False
+    wait_for(fetch, "an answer")
+
+
+def test_audit_then_reload(hosts, docker):
+    container = docker.launch("exec sleep 1000", f"--dns={RESOLVER}")
+    assert docker("exec", container, "sh", "-c", TRY_HOSTS).ok() == CLOSED
+    agentrt = lane.BUILD / "agentrt"
+    assert "web.example.com" in command.run([agentrt, "audit", container[:12]]).ok()
+    command.run([agentrt, "--policy", docker.folder / "network/policy.json", "policy", "reload", container[:12]]).ok()
+    assert docker("exec", container, "sh", "-c", TRY_HOSTS).ok() == ALLOWED
