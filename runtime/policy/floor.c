@@ -26,12 +26,6 @@ void floor_judge_process(struct verdict *verdict, const struct oci_process *proc
             verdict, "privileged", "process.scheduler",
             "process.scheduler asks for %s, which runs ahead of the host's processes and outside the CPU limit; use SCHED_OTHER",
             process->scheduler->policy);
-    if (process->scheduler &&
-        text_is_one_of(process->scheduler->policy, "SCHED_FIFO SCHED_RR SCHED_DEADLINE"))
-        verdict_refuse(
-            verdict, "privileged", "process.scheduler",
-            "process.scheduler asks for %s, which no CPU limit holds and which can starve the host; use SCHED_OTHER",
-            process->scheduler->policy);
     const struct oci_capabilities *asked = process->capabilities;
     if (!asked)
         return;

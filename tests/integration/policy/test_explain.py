@@ -125,3 +125,21 @@ def test_submodule_is_protected_in_a_large_workspace(agentrt, bundle, shared):
     (shared / ".git/modules/vendor/library/hooks").mkdir(parents=True)
     config = agentrt.explain(bundle.bind(shared, "/workspace"))["config"]
     assert "/workspace/.git/modules/vendor/library/hooks" in config["linux"]["readonlyPaths"]
+
+
+def test_folder_with_our_program_is_for_reading(agentrt, config_only):
+    assert agentrt.refusals(config_only.bind(agentrt.program.parent, "/x", "ro")) == set()
+    assert agentrt.refusals(config_only.bind(agentrt.program.parent, "/y")) == {"host-path"}
+
+
+@pytest.mark.parametrize("source, rules", [
+    ("/srv/project/.docker/nginx", set()), ("/srv/project/.docker/config.json", {"host-path"}),
+    ("/home/someone/.docker/buildx", {"host-path"})])
+def test_a_projects_own_docker_folder(agentrt, config_only, source, rules):
+    assert agentrt.refusals(config_only.bind(source, "/x")) == rules
+
+
+def test_the_hosts_console_is_not_allowed(agentrt, config_only):
+    config_only.linux["resources"]["devices"].append({"allow": True, "type": "c", "major": 5, "minor": 1})
+    rules = agentrt.explain(config_only)["config"]["linux"]["resources"]["devices"]
+    assert [rule["allow"] for rule in rules] == [False]

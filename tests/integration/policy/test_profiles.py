@@ -77,8 +77,12 @@ def test_dev_containers_have_ids_of_their_own(dev, make_bundle):
 
 @pytest.mark.parametrize("on_overlay", [False, True])
 def test_dev_root_is_writable_and_thrown_away(dev, bundle, tmp, host_mount, on_overlay):
-    image = bundle.rootfs
     bundle.add_file("/opt/tool/private", "old", 0o600)
+    if subprocess.check_output(["stat", "--file-system", "--format=%T", tmp], text=True) == "tmpfs\n":
+        # Before Linux 6.3 a tmpfs cannot be idmapped.
+        subprocess.check_call(["mkfs.ext4", "-q", "-d", bundle.path, tmp / "disk", "32M"])
+        host_mount("-o", "loop", tmp / "disk", bundle.path)
+    image, tmp = bundle.rootfs, bundle.path
     if on_overlay:
         for name in ("upper", "work", "merged"):
             (tmp / name).mkdir()

@@ -135,3 +135,8 @@ def test_repository_bound_without_its_working_tree(agentrt, bundle, workspace):
     bundle.bind(repository, "/repository")
     script = "cd /repository; for file in $(find * -type f); do touch $file 2>&- && echo $file; done; true"
     assert agentrt.sh(bundle, script) == "HEAD"
+
+
+def test_always_is_not_combined_with_nested_namespaces(agentrt, bundle, workspace, tmp):
+    os.chown(workspace, 0, 0)
+    use_profile(agentrt, tmp, extends="browser", mounts={"mapOwner": "always"}).run(bundle).refused("profile")
