@@ -78,7 +78,8 @@ add_layer(network FOLDERS runtime/network USES container ${HTTP_PARSER})
 add_layer(supervisor FOLDERS runtime/supervisor USES audit network policy lifecycle)
 add_layer(guard FOLDERS runtime/guard USES supervisor)
 add_layer(setup FOLDERS runtime/setup USES guard)
-add_layer(own_commands FOLDERS cmd/agentrt USES commands guard setup)
+add_layer(sandbox FOLDERS runtime/sandbox USES guard)
+add_layer(own_commands FOLDERS cmd/agentrt USES commands guard sandbox setup)
 
 # Helper programs are found relative to the binary, so an installation can be moved.
 set(HELPER_DIR ${CMAKE_INSTALL_LIBEXECDIR}/agentrt)

@@ -1,5 +1,5 @@
 #!/bin/sh
-# Runs inside the quick start's container. Every line is tried for real; a surprise fails the tour.
+# Runs inside the quick start's sandbox. Every line is tried for real; a surprise fails the tour.
 # shellcheck disable=SC2016
 status=0
 
@@ -24,7 +24,7 @@ field() { sed -n "s/^$1:[[:space:]]*//p" /proc/self/status; }
 # limit V2_FILE V1_FILE
 limit() { cat "/sys/fs/cgroup/$1" 2>/dev/null || cat "/sys/fs/cgroup/$2"; }
 
-printf '\nWhat it got instead\n'
+printf '\nWhat it gets\n'
 row "user" "$(id)"
 row "capabilities" "$(field CapBnd)"
 row "no_new_privs, seccomp filters" "$(field NoNewPrivs), $(field Seccomp_filters)"
@@ -37,11 +37,12 @@ works "write and run a script in /tmp" 'printf "#!/bin/sh\necho hello" >/tmp/s &
 works "pipelines and child processes" 'seq 100 | awk "{ sum += \$1 } END { print sum }"'
 
 printf '\nBlocked\n'
-blocked "change the image" 'touch /bin/tool'
+blocked "change the host's programs" 'touch /usr/bin/tool'
+blocked "read the host's secrets" 'cat /etc/shadow'
 blocked "give a file to root" 'chown 0 /tmp/s'
 blocked "make a user namespace" 'unshare -U true'
-blocked "mount a file system" 'mount -t tmpfs none /tmp'
 blocked "make a device node" 'mknod /tmp/null c 1 3'
 blocked "start 300 processes" 'for i in $(seq 300); do sleep 9 >/dev/null 2>&1 & done'
 
+printf '\nWhat agentrt says about it\n'
 exit "$status"

@@ -49,7 +49,7 @@ static int audit(struct invocation *invocation, struct error *err)
     if (operands.count && audit_find_id(runtime->arena, path, prefix, &listing.id, err) < 0 &&
         !(listing.follow && err->code == ENOENT))
         return -1;
-    return audit_read(&(struct audit_reading){path, prefix, listing.follow, print_line, &listing}, err);
+    return audit_read(&(struct audit_reading){path, prefix, listing.follow, print_line, &listing, NULL}, err);
 }
 
 const struct verb audit_verb = {"audit", "[ID]", "Show what containers did and were denied",

@@ -13,6 +13,14 @@
 #include "libcontainer/process/command.h"
 #include "libcontainer/process/program.h"
 
+static int redirect_output(struct launch *launch, struct error *err)
+{
+    const int *output = launch->extras.output;
+    if (output && (dup2(output[0], STDOUT_FILENO) < 0 || dup2(output[1], STDERR_FILENO) < 0))
+        return error_errno(err, "dup2");
+    return 0;
+}
+
 static int close_descriptors(struct launch *launch, struct error *err)
 {
     const int keep[] = {launch->channel, launch->start_fifo, launch->report_fifo};
@@ -102,6 +110,7 @@ static int load_seccomp(struct launch *launch, struct error *err)
 
 /* The order is the security argument. */
 static const struct child_step confine_steps[] = {
+    {"redirect output", redirect_output},
     /* Really closed: one that is only close-on-exec could serve as the working directory (CVE-2024-21626). */
     {"close descriptors", close_descriptors},
     {"reset signals", reset_signals},

@@ -155,7 +155,8 @@ static int give_stdio(struct launch *launch, struct error *err)
     uint32_t owner;
     if (launch->process->terminal || !oci_id_to_host(&maps.uids, launch->process->user.uid, &owner))
         return 0;
-    for (int fd = 0; fd <= STDERR_FILENO; fd++) {
+    for (int stream = 0; stream <= STDERR_FILENO; stream++) {
+        int fd = stream && launch->extras.output ? launch->extras.output[stream - 1] : stream;
         struct statfs system;
         /* An ordinary user may not give files away, and the pipes still work as descriptors. */
         if (fstatfs(fd, &system) == 0 && system.f_type == PIPEFS_MAGIC)

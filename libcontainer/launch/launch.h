@@ -19,6 +19,8 @@ struct launch_extras {
     bool use_landlock;
     /* A program in the container that is run instead, with the real one's path and arguments. */
     const char *wrapper;
+    /* If not NULL, two descriptors that take the place of our stdout and stderr. */
+    const int *output;
     /*
      * Build the container as the host's root, and enter its new user namespace only then. The
      * workload gets no power over its other namespaces, and those can be a pod's.

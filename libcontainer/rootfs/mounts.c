@@ -7,6 +7,7 @@
 #include "libcontainer/base/file.h"
 #include "libcontainer/rootfs/binds.h"
 #include "libcontainer/rootfs/filesystem.h"
+#include "libcontainer/rootfs/overlay.h"
 #include "libcontainer/rootfs/resolve.h"
 
 /* What lxcfs and its like replace. Nothing that we or the kernel write to is among them. */
@@ -99,6 +100,11 @@ static int mount_one(struct rootfs *rootfs, struct planned_mount *planned, struc
         planned->source ? bind_attach(planned, target, err) : filesystem_attach(rootfs, planned, target, err);
     if (mount < 0)
         return -1;
+    if (planned->source && text_is(planned->source->path, rootfs->extras.untouched_source)) {
+        auto_close int lower = fd_take(&mount);
+        if ((mount = overlay_keep_changes(lower, target, err)) < 0)
+            return -1;
+    }
     if (planned->source && real < 0)
         planned->linked_mount_id = mount_id(mount);
 

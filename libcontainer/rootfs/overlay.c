@@ -113,3 +113,22 @@ int overlay_attach(const struct descriptors *layers, int tmpfs, int target, cons
         return error_errno(err, "attach an overlay");
     return fd_take(&overlay);
 }
+
+int overlay_keep_changes(int lower, int folder, struct error *err)
+{
+    auto_arena struct arena arena = {0};
+    /* userxattr rules out redirects and copies of metadata alone, for root as for anyone. */
+    struct strings data =
+        strings_split(&arena, "upperdir=" OVERLAY_UPPER " workdir=" OVERLAY_WORK " index=off userxattr", ' ');
+    strings_add(&arena, &data, arena_format(&arena, "lowerdir=/proc/self/fd/%d", lower));
+    if (fchdir(folder) < 0)
+        return error_errno(err, "enter the folder for changes");
+    auto_close int overlay = mount_new("overlay", "overlay", &data, 0, err);
+    struct statfs system;
+    if (overlay < 0)
+        return error_context(err,
+                             "keep changes in an overlay, which needs a file system such as ext4 or xfs");
+    if (fstatfs(overlay, &system) < 0 || system.f_flags & MS_RDONLY)
+        return error_set(err, "the kernel cannot write to the folder for changes; choose another");
+    return mount_attach(overlay, lower) < 0 ? error_errno(err, "attach an overlay") : fd_take(&overlay);
+}

@@ -3,6 +3,9 @@
 
 #include "libcontainer/rootfs/rootfs.h"
 
+#define OVERLAY_UPPER "upper"
+#define OVERLAY_WORK "work"
+
 /* Detached binds that together show the folder, with its owners mapped through a user namespace. */
 must_check int overlay_clone_layers(struct arena *arena, int folder, int user_namespace,
                                     struct descriptors *layers, struct error *err);
@@ -13,3 +16,9 @@ must_check int overlay_clone_layers(struct arena *arena, int folder, int user_na
  */
 must_check int overlay_attach(const struct descriptors *layers, int tmpfs, int target, const char *label,
                               struct error *err);
+
+/*
+ * Covers the attached mount `lower` with an overlay whose changes stay in `folder`, which holds OVERLAY_UPPER
+ * and OVERLAY_WORK. The upper layer gets only whole files, whiteouts and opaque folders. Returns the overlay.
+ */
+must_check int overlay_keep_changes(int lower, int folder, struct error *err);

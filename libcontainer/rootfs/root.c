@@ -12,7 +12,7 @@
 
 static int attach_disposable(struct rootfs *rootfs, int folder, struct error *err)
 {
-    const char *options = arena_format(rootfs->arena, "uid=0 gid=0 mode=755 size=%llu",
+    const char *options = arena_format(rootfs->arena, "mode=755 size=%llu",
                                        (unsigned long long)rootfs->extras.disposable_root_size);
     auto_close int tmpfs = filesystem_new_tmpfs(rootfs, options, 0, err);
     if (tmpfs < 0)

@@ -15,6 +15,8 @@ struct rootfs_extras {
     uint64_t disposable_root_size;
     /* Made mount points, so that they cannot be renamed or replaced. Parents come first. */
     struct strings pinned_paths;
+    /* The bind of this source is never written to: its changes go to the folder that it covers. */
+    const char *untouched_source;
     bool no_pivot;
 };
 

@@ -76,6 +76,16 @@ static void close_source(struct source *source)
         fclose(source->file);
 }
 
+/* False if the log was rotated meanwhile. */
+static bool skip_known_part(struct source *source, const struct stat *known)
+{
+    struct stat now;
+    return known && fstat(fileno(source->file), &now) == 0 && file_is_same(&now, known) &&
+           now.st_size >= known->st_size &&
+           pread(fileno(source->file), source->start, sizeof source->start, 0) >= 0 &&
+           fseeko(source->file, known->st_size, SEEK_SET) == 0;
+}
+
 int audit_read(struct audit_reading *reading, struct error *err)
 {
     auto_arena struct arena arena = {0};
@@ -91,6 +101,10 @@ int audit_read(struct audit_reading *reading, struct error *err)
             newer = (struct source){.file = fopen(reading->path, "re")};
             if (!newer.file)
                 return error_errno(err, "open the audit log %s", reading->path);
+            if (skip_known_part(&newer, reading->since)) {
+                close_source(&older);
+                older.file = NULL;
+            }
         }
         if (read_new_lines(reading, &older, err) < 0 || read_new_lines(reading, &newer, err) < 0)
             return -1;
@@ -123,7 +137,7 @@ int audit_find_id(struct arena *arena, const char *path, const char *prefix, con
                   struct error *err)
 {
     struct search search = {.arena = arena};
-    if (*prefix && audit_read(&(struct audit_reading){path, prefix, false, note_id, &search}, err) < 0)
+    if (*prefix && audit_read(&(struct audit_reading){path, prefix, false, note_id, &search, NULL}, err) < 0)
         return -1;
     if (!search.found) {
         error_set(err,
@@ -195,12 +209,12 @@ static int recollect(struct audit_reading *reading, struct arena *arena, const s
     return 0;
 }
 
-int audit_history(struct arena *arena, const char *path, const char *id, struct history *history,
-                  struct error *err)
+int audit_history(struct arena *arena, const char *path, const struct stat *since, const char *id,
+                  struct history *history, struct error *err)
 {
     struct recollection recollection = {.arena = arena, .history = history};
     *history = (struct history){.id = id, .denials = json_new(arena, JSON_ARRAY)};
-    if (audit_read(&(struct audit_reading){path, id, false, recollect, &recollection}, err) < 0)
+    if (audit_read(&(struct audit_reading){path, id, false, recollect, &recollection, since}, err) < 0)
         return -1;
     list_each (kind, recollection.kinds) {
         struct json *denial;

@@ -1,6 +1,8 @@
 /* Reading the audit log: the file that logrotate last put aside, PATH.1, and then the file itself. */
 #pragma once
 
+#include <sys/stat.h>
+
 #include "libcontainer/base/list.h"
 #include "specs/json.h"
 
@@ -12,6 +14,7 @@ struct audit_reading {
     int (*visit)(struct audit_reading *reading, struct arena *arena, const struct json *line,
                  struct error *err);
     void *context;
+    const struct stat *since; /* if not NULL, the log as it was before the lines of interest */
 };
 
 must_check int audit_read(struct audit_reading *reading, struct error *err);
@@ -26,5 +29,5 @@ struct history {
     struct json *denials; /* an array with one event for each kind, whose "count" is the sum */
 };
 
-must_check int audit_history(struct arena *arena, const char *path, const char *id, struct history *history,
-                             struct error *err);
+must_check int audit_history(struct arena *arena, const char *path, const struct stat *since, const char *id,
+                             struct history *history, struct error *err);

@@ -52,6 +52,10 @@ int judge_config(const struct runtime *runtime, struct survey survey, struct oci
     char policy_path[PATH_MAX];
     if (admission->policy.has_file && realpath(admission->policy.path, policy_path))
         verdict->terms.policy_path = arena_string(runtime->arena, policy_path);
+    /* As pid 1, a command would ignore every signal that it has no handler for. */
+    verdict->terms.profile.init |= runtime->has_no_engine;
+    list_each (entry, runtime->also_allowed)
+        strings_add(runtime->arena, &verdict->terms.profile.network.allow, *entry);
     check_enforceable(verdict);
 
     struct facts facts;

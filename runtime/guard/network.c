@@ -139,8 +139,9 @@ static int tell_egress(struct attachment *attachment, struct error *err)
         container,
         attachment->namespace,
         {attachment->init, terms, attachment->sources[NETWORK_RESOLV_CONF]},
-        /* From inside, so that the engine's own network policy and source addresses hold. */
-        .dial_from = attachment->namespace,
+        /* From inside, so that the engine's network policy and source addresses hold. Without one, it has no
+           way out. */
+        .dial_from = container->runtime->has_no_engine ? -1 : attachment->namespace,
         .workload_uid = oversight_workload_uid(attachment->config),
     };
     if (terms < 0)

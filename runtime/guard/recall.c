@@ -23,7 +23,7 @@ int recall_history(const struct runtime *runtime, const char *prefix, struct his
     const char *path = recall_log_path(runtime, prefix, err), *id;
     if (!path || audit_find_id(runtime->arena, path, prefix, &id, err) < 0)
         return -1;
-    return audit_history(runtime->arena, path, id, history, err);
+    return audit_history(runtime->arena, path, NULL, id, history, err);
 }
 
 static bool was_refused(const struct json *denial)
@@ -60,7 +60,7 @@ int recall_explanation(const struct runtime *runtime, const char *prefix, struct
     auto_container struct container container = NO_CONTAINER;
     bool is_ours = container_open(runtime, prefix, CONTAINER_READ, &container, &missing) == 0;
     const char *path = recall_log_path(runtime, prefix, err);
-    bool has_history = is_ours ? path && audit_history(arena, path, prefix, &history, err) == 0
+    bool has_history = is_ours ? path && audit_history(arena, path, NULL, prefix, &history, err) == 0
                                : recall_history(runtime, prefix, &history, err) == 0;
     if (!is_ours && !has_history)
         return -1;

@@ -22,7 +22,8 @@ static int read_bundle(struct creation *creation, struct error *err)
     if (!realpath(creation->bundle, resolved))
         return error_errno(err, "--bundle: %s", creation->bundle);
     creation->bundle = arena_string(arena, resolved);
-    if (oci_config_load(arena, creation->bundle, &creation->config, err) < 0)
+    if (creation->has_config ? oci_config_validate(arena, creation->bundle, &creation->config, err) < 0
+                             : oci_config_load(arena, creation->bundle, &creation->config, err) < 0)
         return -1;
     creation->launch.keep_keyring = creation->no_new_keyring;
     creation->launch.rootfs.extras.no_pivot = creation->no_pivot;

@@ -9,6 +9,7 @@ struct creation {
     const char *id, *bundle;
     struct handover handover;
     bool no_pivot, no_new_keyring;
+    bool has_config; /* in `config`, so that the bundle is not read */
 
     struct oci_config config;
     struct sources sources;

@@ -1,7 +1,7 @@
 /* What every verb is told by the global flags. */
 #pragma once
 
-#include "libcontainer/base/arena.h"
+#include "libcontainer/base/list.h"
 
 struct runtime {
     struct arena *arena;
@@ -10,4 +10,7 @@ struct runtime {
     bool use_systemd;
     const struct guard *guard; /* NULL in bare-runtime, and only there */
     const char *policy_path, *profile;
+    /* For `sandbox`, where we are the engine. */
+    bool has_no_engine;
+    struct strings also_allowed; /* beside the profile's network.allow */
 };

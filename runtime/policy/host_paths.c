@@ -117,6 +117,14 @@ bool host_source_is_engine_file(const struct source_facts *source)
     return true;
 }
 
+bool host_path_is_installed(const char *path)
+{
+    array_each (harmless, harmless_to_read)
+        if (text_is(path, *harmless))
+            return true;
+    return text_is(path, "/usr");
+}
+
 struct strings host_control_sockets(struct arena *arena)
 {
     return strings_split(arena, CONTROL_SOCKETS, ' ');

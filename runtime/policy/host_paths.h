@@ -7,6 +7,9 @@
 bool host_path_is_engine_file(const char *path);
 bool host_source_is_engine_file(const struct source_facts *source);
 
+/* Whether it is /usr itself, or an entry of /etc that may be read. */
+bool host_path_is_installed(const char *path);
+
 /* Where engines and system managers usually listen. */
 struct strings host_control_sockets(struct arena *arena);
 bool host_name_is_control_socket(const char *name);

@@ -1,5 +1,6 @@
 #include "runtime/policy/survey_folders.h"
 
+#include <ctype.h>
 #include <errno.h>
 #include <limits.h>
 #include <linux/openat2.h>
@@ -122,6 +123,32 @@ static bool is_git_control_file(const struct entry *entry, bool is_repository)
     return in_repository && text_is_one_of(name, "hooks config config.worktree commondir");
 }
 
+bool survey_is_sensitive(const char *path, bool is_folder, const struct strings *protect)
+{
+    auto_arena struct arena arena = {0};
+    char *lowered = arena_format(&arena, "/%s", path); /* a file system may ignore case */
+    list_each (entry, *protect) {
+        const char *place = path_clean(&arena, *entry);
+        if (path_below(lowered, place) || (!is_folder && path_below(place, lowered)))
+            return true;
+    }
+    for (char *letter = lowered; *letter; letter++)
+        *letter = (char)tolower((unsigned char)*letter);
+
+    /* At any depth, since any folder can be opened as a project. */
+    struct strings names = strings_split(&arena, SENSITIVE_AT_TOP, ' ');
+    const char *slashed = arena_format(&arena, "%s/", lowered);
+    list_each (name, names)
+        if (strstr(slashed, arena_format(&arena, "/%s/", *name)))
+            return true;
+    if (!is_folder && text_ends_with(lowered, "/" SUBMODULES))
+        return true;
+    for (const char *part = lowered; !text_is(part, "/"); part = path_parent(&arena, part))
+        if (is_git_control_file(&(struct entry){part, part != lowered || is_folder ? DT_DIR : DT_REG}, false))
+            return true;
+    return false;
+}
+
 /* If links lead elsewhere in the bind, the host runs what is there. */
 static void add_sensitive(struct arena *arena, int folder, const char *path, struct source_facts *facts)
 {
@@ -179,7 +206,9 @@ void survey_bound_folder(const struct survey *survey, int folder, struct source_
 {
     struct arena *arena = survey->arena;
     struct entries entries = {0};
-    list_tree(arena, folder, BIND_ENTRY_BUDGET, "node_modules objects refs logs __pycache__", &entries);
+    /* These cannot be bound writable, and only root fills them. Listening sockets are found all the same. */
+    if (!host_path_is_installed(facts->names.items[0]))
+        list_tree(arena, folder, BIND_ENTRY_BUDGET, "node_modules objects refs logs __pycache__", &entries);
     list_each (entry, entries)
         if (entry->type == DT_SOCK)
             strings_add(arena, &facts->sockets, entry->path);

@@ -18,6 +18,7 @@ NAMES = [*MEASURES, "supervisor"]
 
 
 def sample(measure, contenders, rounds):
+    contenders = [contender for contender in contenders if contender.name in ("agentrt", *measure.peers)]
     samples = {contender.name: [] for contender in contenders}
     for _ in range(WARM_UP_ROUNDS + rounds):
         # Shuffled, because the kernel's deferred clean-up after one run falls on the next.

@@ -1,5 +1,6 @@
 """The runtimes under comparison, each with a bundle that gives the same container."""
 import os
+import shutil
 import sys
 from pathlib import Path
 
@@ -44,4 +45,6 @@ def find_contenders(folder):
         # agentrt hardens the config while it is timed; the peers are handed the result.
         peer.use(ours.runtime.explain(ours.bundle)["config"])
         contenders.append(peer)
+    if program := shutil.which("bwrap"):
+        contenders.append(Contender("bubblewrap", program, folder, template))
     return contenders

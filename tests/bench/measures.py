@@ -12,18 +12,22 @@ class Measure:
     title: str
     unit: str
     take: Callable
+    peers: tuple
 
 
-def measure(name, title, unit):
+def measure(name, title, unit, peers=("runc", "crun")):
     def register(take):
-        MEASURES[name] = Measure(title, unit, take)
+        MEASURES[name] = Measure(title, unit, take, peers)
         return take
     return register
 
 
 def milliseconds(contender, *args):
-    """The wall time of one runtime command, which must succeed."""
-    argv = contender.runtime.argv(*args)
+    return milliseconds_of(contender.runtime.argv(*args))
+
+
+def milliseconds_of(argv):
+    """The wall time of one command, which must succeed."""
     quiet = [(os.POSIX_SPAWN_OPEN, fd, os.devnull, os.O_RDWR, 0) for fd in (0, 1)]
     environment = dict(os.environ)
     started = time.perf_counter()
@@ -45,3 +49,13 @@ def lifecycle(contender):
     return (milliseconds(contender, "create", "--bundle", bundle.path, bundle.id)
             + milliseconds(contender, "start", bundle.id)
             + milliseconds(contender, "delete", "--force", bundle.id))
+
+
+@measure("sandbox", "true in a sandbox over the host's programs", "ms", peers=("bubblewrap",))
+def sandbox(contender):
+    if contender.name == "agentrt":
+        return milliseconds(contender, "sandbox", "--", "true")
+    view = [word for path in ("/usr", "/bin", "/lib", "/lib64", "/etc/alternatives", "/etc/ld.so.cache",
+                              "/etc/ssl/certs") for word in ("--ro-bind-try", path, path)]
+    return milliseconds_of([str(contender.runtime.program), "--unshare-all", "--die-with-parent", "--new-session",
+                            *view, "--proc", "/proc", "--dev", "/dev", "--tmpfs", "/tmp", "true"])

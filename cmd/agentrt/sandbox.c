@@ -1,0 +1,157 @@
+#include "runtime/sandbox/sandbox.h"
+
+#include <errno.h>
+#include <limits.h>
+#include <stdlib.h>
+
+#include "cmd/agentrt/sandbox_review.h"
+#include "cmd/agentrt/verbs.h"
+#include "libcontainer/base/log.h"
+#include "libcontainer/base/path.h"
+#include "specs/allow_entry.h"
+#include "specs/quantity.h"
+
+#define USUAL_MAX_OUTPUT (1 << 20)
+
+static int parse_quantity(const char *flag, const char *text,
+                          int (*parse)(const char *, uint64_t *, struct error *), uint64_t *value,
+                          struct error *err)
+{
+    return text && parse(text, value, err) < 0 ? error_context(err, "--%s", flag) : 0;
+}
+
+/* With `may_be_new`, only the folder above has to exist. */
+static int resolve_folder(struct arena *arena, const char *flag, const char **path, bool may_be_new,
+                          struct error *err)
+{
+    char resolved[PATH_MAX];
+    if (!*path)
+        return 0;
+    if (realpath(arena_format(arena, "%s/", *path), resolved)) {
+        *path = arena_string(arena, resolved);
+        return 0;
+    }
+    char *name = arena_string(arena, *path);
+    for (size_t length = strlen(name); length > 1 && name[length - 1] == '/';)
+        name[--length] = '\0';
+    if (!may_be_new || errno != ENOENT || !realpath(path_parent(arena, name), resolved))
+        return error_errno(err, "--%s: %s", flag, *path);
+    *path = path_clean(arena, path_from(arena, resolved, path_last(name)));
+    return 0;
+}
+
+static int check_request(struct arena *arena, struct sandbox_request *request, struct error *err)
+{
+    struct allow_entry entry;
+    list_each (text, request->allow)
+        if (allow_entry_parse(*text, &entry, err) < 0)
+            return error_context(err, "--allow");
+    if (request->review && !request->workspace)
+        return error_set(err, "--review keeps the changes to a workspace; add --workspace DIR");
+    if (request->keeps_output && !request->max_output)
+        request->max_output = USUAL_MAX_OUTPUT;
+    if (resolve_folder(arena, "rootfs", &request->rootfs, false, err) < 0 ||
+        resolve_folder(arena, "workspace", &request->workspace, false, err) < 0)
+        return -1;
+    return resolve_folder(arena, "review", &request->review, true, err);
+}
+
+static int read_request(struct invocation *invocation, struct sandbox_request *request, struct error *err)
+{
+    const char *timeout = NULL, *memory = NULL, *cpus = NULL, *max_output = NULL;
+    const struct option_spec options[] = {
+        {"rootfs", 0, OPTION_CHOICE, &request->rootfs, "DIR",
+         "an unpacked image (the host's system folders)"},
+        {"workspace", 0, OPTION_CHOICE, &request->workspace, "DIR", "a folder to work in, at /workspace"},
+        {"review", 0, OPTION_CHOICE, &request->review, "DIR", "keep the workspace's changes here instead"},
+        {"allow", 0, OPTION_LIST, &request->allow, "HOST[:PORT]", "let it connect there"},
+        {"env", 0, OPTION_LIST, &request->env, "NAME=VALUE", "set a variable"},
+        {"timeout", 0, OPTION_CHOICE, &timeout, "TIME", "stop it after this long, as in 30s"},
+        {"memory", 0, OPTION_CHOICE, &memory, "SIZE", "the memory limit, as in 512MiB"},
+        {"cpus", 0, OPTION_CHOICE, &cpus, "NUMBER", "the CPU limit, as in 0.5"},
+        {"max-output", 0, OPTION_CHOICE, &max_output, "SIZE", "cut each stream here (1MiB with --json)"},
+        {"redact", 0, OPTION_FLAG, &request->redact, NULL, "mask keys and tokens in the output"},
+        {"json", 0, OPTION_FLAG, &request->keeps_output, NULL, "print the outcome as one JSON object"},
+        {0},
+    };
+    if (verb_parse(invocation, options, &request->args, err) < 0 ||
+        parse_quantity("timeout", timeout, quantity_parse_duration, &request->timeout, err) < 0 ||
+        parse_quantity("memory", memory, quantity_parse_size, &request->memory, err) < 0 ||
+        parse_quantity("cpus", cpus, quantity_parse_cpus, &request->cpus, err) < 0 ||
+        parse_quantity("max-output", max_output, quantity_parse_size, &request->max_output, err) < 0)
+        return -1;
+    return check_request(invocation->runtime.arena, request, err);
+}
+
+static struct json *number_or_null(struct arena *arena, bool is_set, uint64_t value)
+{
+    return is_set ? json_unsigned(arena, value) : json_new(arena, JSON_NULL);
+}
+
+static void print_outcome(struct arena *arena, const struct sandbox_outcome *outcome, struct json *changes)
+{
+    const struct optional_uint *cpu = &outcome->cpu_milliseconds, *memory = &outcome->peak_memory;
+    struct json *json = json_new(arena, JSON_OBJECT);
+    json_add(json, "exitCode", json_signed(arena, outcome->exit_code));
+    json_add(json, "signal", number_or_null(arena, outcome->signal, (uint64_t)outcome->signal));
+    json_add(json, "timedOut", json_boolean(arena, outcome->timed_out));
+    json_add(json, "oomKilled", json_boolean(arena, outcome->oom_killed));
+    json_add(json, "stdout", json_string(arena, as_valid_text(arena, &outcome->output.streams[0].kept)));
+    json_add(json, "stderr", json_string(arena, as_valid_text(arena, &outcome->output.streams[1].kept)));
+    json_add(json, "truncated", json_boolean(arena, outcome->output.is_truncated));
+    json_add(json, "wallMs", json_unsigned(arena, outcome->wall_milliseconds));
+    json_add(json, "cpuMs", number_or_null(arena, cpu->is_set, cpu->value));
+    json_add(json, "peakMemoryBytes", number_or_null(arena, memory->is_set, memory->value));
+    json_add(json, "denials", outcome->denials);
+    json_add(json, "changes", changes);
+    print_valid_json(arena, json);
+}
+
+static void tell_outcome(struct arena *arena, const struct sandbox_request *request,
+                         const struct sandbox_outcome *outcome, const struct review *review)
+{
+    for (const struct json *denial = outcome->denials->first; denial; denial = denial->next)
+        fprintf(stderr, "agentrt: %s\n", text_printable(arena, json_member_string(denial, "explanation")));
+    if (outcome->output.is_truncated)
+        log_warning("the output was cut at %s; raise --max-output for more",
+                    quantity_format_size(arena, request->max_output));
+    if (review->changes.count)
+        fprintf(stderr, "agentrt: changes kept: %zu; see them with: agentrt sandbox diff %s\n",
+                review->changes.count, text_printable(arena, review->path));
+}
+
+static int sandbox(struct invocation *invocation, struct error *err)
+{
+    struct arena *arena = invocation->runtime.arena;
+    struct strings *words = &invocation->words;
+    if (words->count && text_is_one_of(words->items[0], "diff apply")) {
+        invocation->verb = text_is(words->items[0], "diff") ? &sandbox_diff_verb : &sandbox_apply_verb;
+        *words = (struct strings){words->items + 1, words->count - 1, 0};
+        return invocation->verb->run(invocation, err);
+    }
+
+    struct sandbox_request request = {0};
+    struct sandbox_outcome outcome;
+    struct review review = {.arena = arena};
+    if (read_request(invocation, &request, err) < 0 ||
+        sandbox_run(&invocation->runtime, &request, &outcome, err) < 0)
+        return -1;
+    /* At once, because this also notes the state of the files that the changes were made to. */
+    bool is_listed = !request.review || review_open(arena, request.review, &review, err) == 0;
+    if (!is_listed)
+        log_warning("the changes cannot be listed: %s", err->message);
+    if (request.keeps_output)
+        print_outcome(arena, &outcome, is_listed ? changes_as_json(&review) : json_new(arena, JSON_NULL));
+    else
+        tell_outcome(arena, &request, &outcome, &review);
+    return outcome.exit_code;
+}
+
+const struct verb sandbox_verb = {"sandbox",
+                                  "-- COMMAND... | diff DIR | apply DIR",
+                                  "Run one command confined, with no engine and no bundle",
+                                  1,
+                                  SIZE_MAX,
+                                  VERB_ENTERS_CONTAINER | VERB_TAKES_COMMAND,
+                                  SANDBOX_FAILED,
+                                  sandbox};

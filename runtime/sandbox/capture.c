@@ -1,0 +1,89 @@
+#include "runtime/sandbox/capture.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <poll.h>
+#include <signal.h>
+#include <sys/signalfd.h>
+#include <unistd.h>
+
+#include "libcontainer/base/fd.h"
+#include "libcontainer/process/pidfd.h"
+
+int capture_open(struct arena *arena, struct capture *capture, struct error *err)
+{
+    for (size_t i = 0; i < array_length(capture->streams); i++) {
+        int ends[2];
+        if (pipe2(ends, O_CLOEXEC) < 0 || fcntl(ends[0], F_SETFL, O_NONBLOCK) < 0)
+            return error_errno(err, "make a pipe");
+        capture->streams[i] = (struct captured_stream){.pipe = ends[0], .kept = text_new(arena)};
+        capture->inlets[i] = ends[1];
+    }
+    return 0;
+}
+
+static void deliver(struct capture *capture, struct captured_stream *stream, const char *bytes, size_t length)
+{
+    if (capture->limit && length > capture->limit - stream->length) {
+        length = (size_t)(capture->limit - stream->length);
+        capture->is_truncated = true;
+    }
+    stream->length += length;
+    if (capture->keeps)
+        text_add_bytes(&stream->kept, bytes, length);
+    else if (fd_write_all(stream == capture->streams ? STDOUT_FILENO : STDERR_FILENO, bytes, length) < 0)
+        fd_close(&stream->pipe); /* so that the command learns that its reader is gone */
+}
+
+/* Masks first: a secret that the limit cuts short would no longer be recognised. */
+static void filter(struct capture *capture, struct captured_stream *stream, const char *bytes, size_t length)
+{
+    auto_arena struct arena arena = {0};
+    struct text masked = text_new(&arena);
+    if (!stream->redactor || (length && capture->limit && stream->length == capture->limit)) {
+        deliver(capture, stream, bytes, length);
+        return;
+    }
+    redactor_feed(stream->redactor, bytes, length, &masked);
+    deliver(capture, stream, masked.bytes, masked.length);
+}
+
+/* False once there is nothing more to read for now. */
+static bool read_stream(struct capture *capture, struct captured_stream *stream)
+{
+    char bytes[65536];
+    ssize_t length = read(stream->pipe, bytes, sizeof bytes);
+    if (length > 0)
+        filter(capture, stream, bytes, (size_t)length);
+    else if (length == 0 || errno != EAGAIN)
+        fd_close(&stream->pipe);
+    return length > 0;
+}
+
+void capture_attend(struct capture *capture, int pidfd, int signals)
+{
+    array_each (inlet, capture->inlets)
+        fd_close(inlet);
+    for (;;) {
+        struct pollfd events[] = {{capture->streams[0].pipe, POLLIN, 0},
+                                  {capture->streams[1].pipe, POLLIN, 0},
+                                  {signals, POLLIN, 0},
+                                  {pidfd, POLLIN, 0}};
+        if (TEMP_FAILURE_RETRY(poll(events, array_length(events), -1)) < 0 || events[3].revents)
+            break;
+        for (size_t i = 0; i < array_length(capture->streams); i++)
+            if (events[i].revents)
+                read_stream(capture, &capture->streams[i]);
+        struct signalfd_siginfo caught;
+        while (events[2].revents && read(signals, &caught, sizeof caught) == sizeof caught)
+            if (caught.ssi_signo != SIGCHLD && caught.ssi_signo != SIGPIPE) /* those two are about us */
+                ignore_result(process_signal(pidfd, (int)caught.ssi_signo));
+    }
+    /* Every writer has ended with init. */
+    array_each (stream, capture->streams) {
+        while (read_stream(capture, stream))
+            continue;
+        filter(capture, stream, "", 0);
+        fd_close(&stream->pipe);
+    }
+}

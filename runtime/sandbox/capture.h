@@ -1,0 +1,26 @@
+/* A command's stdout and stderr through pipes of ours: masked, bounded, and then kept or passed on. */
+#pragma once
+
+#include "libcontainer/base/error.h"
+#include "runtime/sandbox/redact.h"
+
+struct captured_stream {
+    int pipe;
+    struct redactor *redactor; /* or NULL */
+    uint64_t length;
+    struct text kept;
+};
+
+struct capture {
+    /* Given. */
+    uint64_t limit; /* of each stream; 0 for none */
+    bool keeps;
+
+    struct captured_stream streams[2];
+    int inlets[2]; /* for the command */
+    bool is_truncated;
+};
+
+must_check int capture_open(struct arena *arena, struct capture *capture, struct error *err);
+/* Reads until the process has ended, passing signals on to it. Closes the pipes. */
+void capture_attend(struct capture *capture, int pidfd, int signals);

@@ -1,0 +1,103 @@
+#include <errno.h>
+#include <limits.h>
+#include <stdio.h>
+#include <sys/sendfile.h>
+#include <unistd.h>
+
+#include "libcontainer/base/fd.h"
+#include "libcontainer/base/file.h"
+#include "libcontainer/base/path.h"
+#include "runtime/sandbox/review.h"
+
+/* One name, so that the next run finds what an interrupted one left. */
+#define DRAFT ".agentrt-apply"
+
+static int draft_file(const struct review *review, const struct file_change *change, int parent)
+{
+    auto_close int from = review_open_below(review->layer, change->path, O_RDONLY);
+    auto_close int to = from < 0 ? -1 : openat(parent, DRAFT, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+    ssize_t copied = to < 0 ? -1 : 1;
+    while (copied > 0)
+        copied = sendfile(to, from, NULL, INT_MAX);
+    return copied < 0 ? -1 : fchmod(to, review_safe_mode(change->after.st_mode));
+}
+
+static int draft(const struct review *review, const struct file_change *change, int parent)
+{
+    if (S_ISREG(change->after.st_mode))
+        return draft_file(review, change, parent);
+    if (S_ISDIR(change->after.st_mode))
+        return mkdirat(parent, DRAFT, review_safe_mode(change->after.st_mode));
+    const char *target = review_read_link(review->arena, review->layer, change->path);
+    return target ? symlinkat(target, parent, DRAFT) : -1;
+}
+
+/* What root puts there belongs to whoever had the file, or else the folder. */
+static int give_away(const struct file_change *change, int parent)
+{
+    struct stat owner = change->before;
+    if (geteuid() != 0)
+        return 0;
+    if (change->kind == CHANGE_ADDED && fstat(parent, &owner) < 0)
+        return -1;
+    auto_close int made = review_open_below(parent, DRAFT, O_PATH);
+    struct stat status;
+    if (made < 0 || fstat(made, &status) < 0)
+        return -1;
+    /* The folder's owner could have put a hard link to another's file in its place. */
+    errno = EMLINK;
+    return !S_ISDIR(status.st_mode) && status.st_nlink != 1
+               ? -1
+               : fchownat(made, "", owner.st_uid, owner.st_gid, AT_EMPTY_PATH);
+}
+
+static int apply_change(const struct review *review, const struct file_change *change, bool has_skipped)
+{
+    const char *name = path_last(change->path);
+    auto_close int parent =
+        review_open_below(review->workspace, path_parent(review->arena, change->path), O_PATH | O_DIRECTORY);
+    if (parent < 0)
+        return -1;
+    if (change->kind == CHANGE_DELETED && !S_ISDIR(change->before.st_mode))
+        return unlinkat(parent, name, 0);
+    if (change->kind == CHANGE_DELETED)
+        return unlinkat(parent, name, AT_REMOVEDIR) == 0 || (errno == ENOTEMPTY && has_skipped) ? 0 : -1;
+    if (change->kind == CHANGE_MODIFIED && S_ISDIR(change->after.st_mode)) {
+        auto_close int folder = review_open_below(parent, name, O_RDONLY | O_DIRECTORY);
+        return folder < 0 ? -1 : fchmod(folder, review_safe_mode(change->after.st_mode));
+    }
+    if (unlinkat(parent, DRAFT, 0) < 0 && errno == EISDIR)
+        unlinkat(parent, DRAFT, AT_REMOVEDIR);
+    if (draft(review, change, parent) < 0 || give_away(change, parent) < 0)
+        return -1;
+    return renameat(parent, DRAFT, parent, name);
+}
+
+bool review_skips(const struct file_change *change, bool with_protected)
+{
+    return (change->is_protected && !with_protected) || review_is_special(change) ||
+           (change->kind != CHANGE_DELETED && strstr(change->path, DRAFT));
+}
+
+int review_apply(const struct review *review, bool with_protected, struct error *err)
+{
+    list_each (change, review->changes)
+        if (change->is_conflict && !review_skips(change, with_protected) &&
+            !text_is(path_last(change->path), DRAFT))
+            return error_set(
+                err,
+                "%.200s has changed on the host too, so nothing was applied; merge it by hand into "
+                "both %s and %s/upper, and apply again",
+                change->path, review->record.workspace, review->path);
+    bool has_skipped = false;
+    umask(0);
+    list_each (change, review->changes) {
+        if (review_skips(change, with_protected))
+            has_skipped = true;
+        else if (apply_change(review, change, has_skipped) < 0 &&
+                 !(errno == ENOENT && change->kind == CHANGE_DELETED))
+            return error_errno(err, "apply %.200s", change->path);
+    }
+    /* The caller may now remove the only other copy. */
+    return syncfs(review->workspace) < 0 ? error_errno(err, "write %s to disk", review->record.workspace) : 0;
+}

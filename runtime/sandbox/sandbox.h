@@ -1,0 +1,49 @@
+/*
+ * One command in a container of its own, with no engine and no bundle. The config is made here, and then
+ * meets the same guard and lifecycle as any other. docs/sandbox.md is the manual.
+ */
+#pragma once
+
+#include "runtime/lifecycle/runtime.h"
+#include "runtime/sandbox/capture.h"
+#include "specs/oci.h"
+
+#define WORKSPACE_INSIDE "/workspace"
+
+enum sandbox_exit {
+    SANDBOX_TIMED_OUT = 124,
+    SANDBOX_FAILED = 125,
+    SANDBOX_CANNOT_EXECUTE = 126,
+    SANDBOX_NOT_FOUND = 127,
+};
+
+/* Paths are absolute. NULL and 0 leave the choice to the profile. */
+struct sandbox_request {
+    struct strings args, env, allow;
+    const char *rootfs, *workspace, *review;
+    uint64_t timeout, memory, cpus; /* milliseconds, bytes, thousandths */
+    uint64_t max_output;            /* bytes of each stream */
+    bool redact;
+    bool keeps_output; /* in the outcome, instead of passing it on */
+};
+
+struct sandbox_outcome {
+    int exit_code, signal;
+    bool timed_out, oom_killed;
+    struct capture output;
+    uint64_t wall_milliseconds;
+    struct optional_uint cpu_milliseconds, peak_memory; /* unknown without a cgroup */
+    struct json *denials;                               /* as in struct history */
+};
+
+/*
+ * Returns in a new process, which the calling one waits for and ends as. A command that fails, or cannot be
+ * found, is an outcome and no error.
+ */
+must_check int sandbox_run(const struct runtime *runtime, const struct sandbox_request *request,
+                           struct sandbox_outcome *outcome, struct error *err);
+
+static inline bool sandbox_filters_output(const struct sandbox_request *request)
+{
+    return request->keeps_output || request->redact || request->max_output;
+}

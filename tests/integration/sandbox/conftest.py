@@ -1,0 +1,70 @@
+"""`sandbox` as root and as an ordinary user, who exists only as a number."""
+import json
+import os
+import shutil
+
+import pytest
+
+from harness import lane
+
+USER = 54321
+
+
+class Sandbox:
+    def __init__(self, runtime):
+        self.runtime = runtime
+
+    def __call__(self, *args, **options):
+        return self.runtime("sandbox", *args, **options)
+
+    def sh(self, script, *flags, **options):
+        return self(*flags, "--", "sh", "-c", script, **options)
+
+    def json(self, script, *flags):
+        result = self.sh(script, "--json", *flags)
+        assert result.out, result
+        outcome = json.loads(result.out)
+        assert outcome["exitCode"] == result.code
+        return outcome
+
+
+@pytest.fixture(scope="session")
+def public_programs(session_tmp):
+    """A copy, since the checkout may be closed to other users."""
+    folder = session_tmp / "sandbox-programs"
+    folder.mkdir()
+    for program in lane.BUILD.glob("agentrt*"):
+        if program.is_file():
+            shutil.copy(program, folder)
+    return folder
+
+
+def owned_folder(path):
+    path.mkdir()
+    os.chown(path, USER, USER)
+    return path
+
+
+@pytest.fixture
+def home(tmp):
+    return owned_folder(tmp / "home")
+
+
+@pytest.fixture
+def workspace(home):
+    return owned_folder(home / "project")
+
+
+@pytest.fixture
+def root_sandbox(agentrt):
+    return Sandbox(agentrt)
+
+
+@pytest.fixture(params=["root", "user"])
+def sandbox(request, home, public_programs, make_runtime):
+    runtime = make_runtime(public_programs / "agentrt")
+    if request.param == "user":
+        runtime.root = home / "state"
+        runtime.launcher = ["setpriv", f"--reuid={USER}", f"--regid={USER}", "--clear-groups",
+                            "env", f"HOME={home}", f"XDG_RUNTIME_DIR={home}"]
+    return Sandbox(runtime)

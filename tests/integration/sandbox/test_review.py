@@ -1,0 +1,150 @@
+"""--review, sandbox diff and sandbox apply."""
+import json
+import os
+import shutil
+import stat
+import subprocess
+
+import pytest
+
+from harness import command
+
+BEFORE = """
+mkdir -p moved/deep gone/deep remade to-file .git/hooks; seq 40 >text
+for f in moved/deep/a gone/deep/b remade/old remade/same to-file/c to-folder deleted renamed mode touched; do
+    echo $f >$f
+done
+ln -s text link; ln gone/deep/b gone/twin
+"""
+WORK = r"""set -e
+sed -i 's/^3$/three/; /^30$/d' text; printf end >>text
+mv moved arrived; mv renamed new-name; rm -r gone deleted remade to-file to-folder
+mkdir remade to-folder empty; echo remade/same >remade/same; echo file >to-file; echo inner >to-folder/inner
+chmod 755 mode; touch touched; ln -sfn /etc/passwd link; ln new-name hard
+for name in 'a b' '-rf' '.wh.text' "$(printf 'line\nbreak')" "$(printf '\377\033[2J')"; do echo odd >"./$name"; done
+printf '\0\1\2' >binary; echo closed >closed; chmod 0 closed
+"""
+
+
+def snapshot(top):
+    def content(path):
+        return os.readlink(path) if path.is_symlink() else path.read_bytes() if path.is_file() else None
+    return {path.relative_to(top): (path.lstat().st_mode, path.lstat().st_uid, content(path))
+            for path in top.rglob("*")}
+
+
+@pytest.fixture
+def kept(home):
+    return home / "kept,a:b"
+
+
+@pytest.fixture
+def review(sandbox, workspace, kept):
+    def run(script, before=""):
+        sandbox.sh(before, "--workspace", workspace).ok()
+        untouched = snapshot(workspace)
+        outcome = sandbox.json(script, "--workspace", workspace, "--review", kept)
+        assert outcome["exitCode"] == 0, outcome["stderr"]
+        assert snapshot(workspace) == untouched
+        return {change["path"]: change for change in outcome["changes"]}
+    return run
+
+
+def test_apply_gives_what_working_in_place_gives(sandbox, review, workspace, kept, home):
+    changes = review(WORK, before=BEFORE)
+    assert "touched" not in changes and "remade/same" not in changes
+    assert changes["remade/old"]["change"] == "deleted"
+    twin = home / "twin"
+    command.run(["cp", "-a", workspace, twin]).ok()
+    sandbox.sh(WORK, "--workspace", twin).ok()
+    assert "\x1b" not in sandbox("diff", kept).ok()
+    sandbox("apply", kept).ok()
+    assert snapshot(workspace) == snapshot(twin)
+    assert sandbox("diff", kept).ok() == ""
+
+
+def test_the_patch_is_one_that_git_applies(sandbox, review, workspace, kept, home):
+    review("sed -i 's/^3$/three/; /^30$/d' text; printf end >>text; rm old; echo new >new", "seq 40 >text; seq 2 >old")
+    patch = sandbox("diff", kept).out
+    assert "@@ -1,6 +1,6 @@\n 1\n 2\n-3\n+three\n" in patch
+    shutil.copytree(workspace, home / "twin")
+    command.run(["git", "apply"], input=patch, cwd=home / "twin").ok()
+    sandbox("apply", kept).ok()
+    command.run(["diff", "-r", workspace, home / "twin"]).ok()
+
+
+def test_a_large_tree_survives_an_interrupted_apply(root_sandbox, home, workspace, kept, host_mount):
+    host_mount("-t", "tmpfs", "tmpfs", home)  # a disk takes long to delete so many files
+    workspace.mkdir()
+    os.chown(workspace, 1234, 1234)
+    script = "for d in $(seq 100); do mkdir $d; for f in $(seq 100); do echo $d-$f >$d/$f; done; done"
+    root_sandbox.sh(script, "--workspace", workspace, "--review", kept).ok()
+    with subprocess.Popen(root_sandbox.runtime.argv("sandbox", "apply", kept)) as process:
+        while not (workspace / "2").exists() and process.poll() is None:
+            pass
+        process.kill()
+    root_sandbox("apply", kept).ok()
+    files = {str(path.relative_to(workspace)): path.read_text() for path in workspace.glob("*/*")}
+    assert files == {f"{d}/{f}": f"{d}-{f}\n" for d in range(1, 101) for f in range(1, 101)}
+
+
+def test_protected_files_setuid_bits_and_special_files(sandbox, review, workspace, kept):
+    changes = review("mkdir -p sub/.git/hooks; touch .envrc sub/.git/hooks/x tool; chmod 6755 tool; mkfifo fifo")
+    assert {path for path in changes if changes[path]["protected"]} == {".envrc", "sub/.git/hooks", "sub/.git/hooks/x"}
+    assert ".envrc  [protected" in sandbox("diff", kept).ok()
+    assert "skipped  .envrc" in sandbox("apply", kept).ok()
+    assert sorted(os.listdir(workspace)) == ["sub", "tool"]
+    assert stat.S_IMODE((workspace / "tool").stat().st_mode) == 0o755
+    sandbox("apply", "--protected", kept).ok()
+    assert (workspace / ".envrc").exists() and not (workspace / "fifo").exists()
+
+
+@pytest.mark.parametrize("meanwhile", ["echo host >edited", "rm edited", "echo host >added", "echo host >gone/new"])
+def test_stops_at_what_the_host_changed(root_sandbox, workspace, kept, meanwhile):
+    root_sandbox.sh("mkdir gone; touch edited", "--workspace", workspace).ok()
+    root_sandbox.sh("echo box | tee a added edited; rm -r gone", "--workspace", workspace, "--review", kept).ok()
+    command.run(["sh", "-c", meanwhile], cwd=workspace).ok()
+    before = snapshot(workspace)
+    root_sandbox("apply", kept).error(meanwhile.split()[-1].lstrip(">") + " has changed on the host")
+    assert snapshot(workspace) == before
+
+
+def test_sees_what_the_host_changed_during_the_run(root_sandbox, workspace, kept):
+    root_sandbox.sh("touch file", "--workspace", workspace).ok()
+    process = root_sandbox.runtime.spawn("sandbox", "--workspace", workspace, "--review", kept, "--",
+                                         "sh", "-c", "echo box | tee file; cat")
+    assert process.stdout.readline() == "box\n"
+    root_sandbox("apply", kept).error("in use")
+    (workspace / "file").write_text("host")
+    process.communicate()
+    assert json.loads(root_sandbox("diff", "--json", kept).ok())[0]["conflict"]
+
+
+def test_follows_no_link_out_of_the_workspace(sandbox, review, workspace, kept, outside):
+    review("rm out; mkdir out; echo box | tee out/canary later/canary", before=f"ln -s {outside.path} out; mkdir later")
+    (workspace / "later").rmdir()
+    (workspace / "later").symlink_to(outside.path)
+    sandbox("apply", kept).error("later has changed on the host")
+    (workspace / "later").unlink()
+    sandbox("apply", kept).ok()
+    assert not (workspace / "out").is_symlink() and (workspace / "out/canary").read_text() == "box\n"
+
+
+def test_under_dev(root_sandbox, workspace, kept):
+    root_sandbox.runtime.flags = ["--profile", "dev"]
+    root_sandbox.sh("echo one >file", "--workspace", workspace).ok()
+    root_sandbox.sh("echo two >>file", "--workspace", workspace, "--review", kept).ok()
+    assert " one\n+two" in root_sandbox("diff", kept).ok()
+
+
+def test_folders_that_cannot_be_trusted(root_sandbox, workspace, kept):
+    root_sandbox("--workspace", workspace, "--review", workspace / "in", "--", "true").error("inside")
+    root_sandbox("--workspace", workspace, "--review", kept, "--", "true").ok()
+    root_sandbox("--workspace", workspace, "--review", kept, "--", "true").error("not empty")
+    record = kept / "review.json"
+    original = json.loads(record.read_text())
+    for change, phrase in ({"version": 2}, "format version 2"), ({"workspace": str(kept)}, "moved or replaced"):
+        record.write_text(json.dumps(original | change))
+        root_sandbox("apply", kept).error(phrase)
+    os.chown(kept, 1234, 1234)
+    root_sandbox("apply", kept).error("another user's")
