@@ -6,10 +6,10 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from jobs import JOBS
 
 from harness import lane
 from harness.bundle import Bundle, capture
+from harness.jobs import JOBS
 from harness.leaks import LeakCheck
 from harness.runtime import Runtime
 
