@@ -37,6 +37,17 @@ static void check_enforceable(struct verdict *verdict)
                        verdict->terms.profile_name, key);
 }
 
+static void stand_in_for_engine(const struct runtime *runtime, struct profile *profile)
+{
+    /* As pid 1, a command would ignore every signal that it has no handler for. */
+    profile->init = true;
+    /* No one adds an interface, so the proxy is the only way out. */
+    if (text_is(profile->network.mode, "open"))
+        profile->network.mode = "public";
+    list_each (entry, runtime->also_allowed)
+        strings_add(runtime->arena, &profile->network.allow, *entry);
+}
+
 int judge_config(const struct runtime *runtime, struct survey survey, struct oci_config *config,
                  struct admission *admission, struct error *err)
 {
@@ -52,10 +63,8 @@ int judge_config(const struct runtime *runtime, struct survey survey, struct oci
     char policy_path[PATH_MAX];
     if (admission->policy.has_file && realpath(admission->policy.path, policy_path))
         verdict->terms.policy_path = arena_string(runtime->arena, policy_path);
-    /* As pid 1, a command would ignore every signal that it has no handler for. */
-    verdict->terms.profile.init |= runtime->has_no_engine;
-    list_each (entry, runtime->also_allowed)
-        strings_add(runtime->arena, &verdict->terms.profile.network.allow, *entry);
+    if (runtime->has_no_engine)
+        stand_in_for_engine(runtime, &verdict->terms.profile);
     check_enforceable(verdict);
 
     struct facts facts;
