@@ -97,3 +97,10 @@ def test_policy_moves_the_swap_limit_with_the_memory_limit(agentrt, limited):
     agentrt.create(limited)
     agentrt("update", "--memory", "256m", limited.id).ok()
     assert memory_and_swap(limited.cgroup) == (256 * MIB, 256 * MIB)
+
+
+def test_an_update_that_the_kernel_refuses_is_undone(runtime, limited):
+    runtime.create(limited)
+    # On v1 the new period beside the old quota would be 20 CPUs.
+    runtime("update", "--pids-limit", 7, "--cpu-period", 1000, "--cpu-quota", 1, limited.id).error("cpu.quota")
+    assert (cgroups.cpu_limit(limited.cgroup), cgroups.read(limited.cgroup, "pids.max")) == (0.25, "50")
