@@ -71,7 +71,8 @@ static void fold_unified(struct verdict *verdict, struct oci_resources *resource
             valid = (valid ||
                      (words.count == 2 && (resources->cpu.period.is_set = number_parse(
                                                words.items[1], UINT32_MAX, &resources->cpu.period.value)))) &&
-                    read_unified(words.items[0], &resources->cpu.quota);
+                    read_unified(words.items[0], &resources->cpu.quota) &&
+                    resources->cpu.quota.value != 0; /* which would be written as "max" */
         else if (!text_is(entry->key, "memory.swap.max") ||
                  !(profile->limits.memory || profile->ceilings.memory))
             continue;

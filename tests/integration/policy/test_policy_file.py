@@ -188,7 +188,7 @@ def test_annotation_only_shortens_the_time_limit(agentrt, config_only, wish, lim
 @pytest.mark.parametrize("resources", [
     {"memory": {"limit": 385 << 20}}, {"pids": {"limit": 65}}, {"cpu": {"quota": 6000, "period": 10000}},
     {"unified": {"memory.max": str(1 << 30)}}, {"unified": {"cpu.max": "200000 100000"}},
-    {"unified": {"memory.max": "1G"}},
+    {"unified": {"memory.max": "1G"}}, {"unified": {"cpu.max": "0 100000"}},
 ])
 def test_limit_above_the_ceiling(agentrt, config_only, resources):
     agentrt.flags = ["--profile", "strict"]
