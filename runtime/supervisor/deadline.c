@@ -44,6 +44,10 @@ static void fail_closed(const struct supervisor *supervisor)
 static _Noreturn void be_timer(struct supervisor *supervisor, int line)
 {
     struct error ignored;
+    /* A service manager that asks both to end would otherwise leave nobody to keep the limit. */
+    sigset_t all;
+    sigfillset(&all);
+    sigprocmask(SIG_SETMASK, &all, NULL);
     close(SUPERVISOR_MAILBOX);
     close(SUPERVISOR_REPORT);
     prctl(PR_SET_NAME, "agentrt-timer");

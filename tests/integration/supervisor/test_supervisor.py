@@ -172,6 +172,20 @@ def test_time_limit_does_not_lapse(agentrt, bundle, configure, victim, paused):
     assert "a process that kept its time limit" in agentrt("audit", bundle.id).ok()
 
 
+def test_time_limit_does_not_lapse_when_both_are_asked_to_end(agentrt, bundle, configure):
+    configure(limits={"timeout": "1h"})
+    container = agentrt.launch(bundle)
+    pids = supervisors(bundle.id).values()
+    for pid in pids:
+        wait_for(lambda: procfs.status_of(pid)["Seccomp"] == "2", "its filter")
+        os.kill(pid, signal.SIGSTOP)
+        wait_for(lambda: procfs.status_of(pid)["State"][0] == "T", "it to stop")
+    for pid in pids:
+        os.kill(pid, signal.SIGTERM)
+        os.kill(pid, signal.SIGCONT)
+    container.wait_until_stopped()
+
+
 def test_no_exec_once_both_are_gone(agentrt, bundle, configure):
     configure(limits={"timeout": "1h"})
     container = agentrt.launch(bundle)
