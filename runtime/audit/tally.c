@@ -34,14 +34,18 @@ static void log_counts(struct tally *tally)
     tally->due = 0;
 }
 
-/* False if the kind is new and there are `room` kinds already. */
+/* False if the kind is new and its event has `room` kinds already. */
 static bool count(struct tally *tally, const char *event, const struct json *fields, uint64_t times,
                   size_t room)
 {
     auto_arena struct arena arena = {0};
     struct text text = json_format(&arena, fields, JSON_ONE_LINE);
+    size_t taken = 0; /* by this event alone, or a flood of lookups would hide which calls were denied */
     list_each (kind, tally->kinds) {
-        if (text_is(kind->fields.bytes, text.bytes) && text_is(kind->event, event)) {
+        if (!text_is(kind->event, event))
+            continue;
+        taken++;
+        if (text_is(kind->fields.bytes, text.bytes)) {
             kind->held_back += times;
             if (!tally->due) {
                 uint64_t now = clock_now(), interval = FIRST_INTERVAL + now - tally->began;
@@ -50,7 +54,7 @@ static bool count(struct tally *tally, const char *event, const struct json *fie
             return true;
         }
     }
-    if (tally->kinds.count >= room)
+    if (taken >= room)
         return false;
     struct tally_kind *kind = list_add(&tally->arena, &tally->kinds);
     *kind = (struct tally_kind){event, text_new(&tally->arena), times};

@@ -96,6 +96,17 @@ TEST(audit_tally_is_bounded_and_adds_up)
     assert_true(lines < 1000);
 }
 
+TEST(audit_tally_of_one_event_hides_no_other)
+{
+    struct scratch_log *log = log_begin(arena, err);
+    struct tally tally = {.audit = &log->audit};
+    for (int i = 0; i < 300; i++)
+        tally_add(&tally, "net.denied", one_field(arena, "host", arena_format(arena, "h%d.example", i)));
+    tally_add(&tally, "syscall.denied", one_field(arena, "syscall", "bpf"));
+    arena_free(&tally.arena);
+    assert_true(text_is(json_member_string(log_end(arena, log, "log", err)->last, "syscall"), "bpf"));
+}
+
 TEST(audit_keeps_only_recent_denials_for_the_agent)
 {
     struct scratch_log *log = log_begin(arena, err);
