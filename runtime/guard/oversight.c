@@ -30,6 +30,13 @@ int oversight_check(const struct container *container, const char *verb, const s
                     struct error *err)
 {
     struct arena *arena = verdict->arena;
+    /* Opened once: without a state folder, nothing else carries the sequence from one line to the next. */
+    struct policy_audit settings = verdict->terms.audit;
+    settings.required = false; /* the verb fails either way */
+    auto_audit struct audit audit = NO_AUDIT;
+    if (!verdict->refusals.count ||
+        audit_open(arena, container->id, &settings, container->folder, &audit, err) < 0)
+        return verdict_check(verdict, err);
     list_each (refusal, verdict->refusals) {
         struct json *fields = json_new(arena, JSON_OBJECT);
         json_add(fields, "verb", json_string(arena, verb));
@@ -37,8 +44,7 @@ int oversight_check(const struct container *container, const char *verb, const s
         json_add(fields, "rule", json_string(arena, refusal->rule));
         json_add(fields, "path", json_string(arena, refusal->path));
         json_add(fields, "message", json_string(arena, refusal->message));
-        ignore_result(
-            record(container, &verdict->terms, "refuse", fields, NULL, err)); /* it fails either way */
+        audit_write(&audit, "refuse", fields);
     }
     return verdict_check(verdict, err);
 }

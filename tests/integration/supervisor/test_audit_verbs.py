@@ -58,6 +58,12 @@ def test_refusals_are_recorded(agentrt, operator, make_bundle):
         ("exec", "privileged")]
 
 
+def test_every_refusal_of_a_create_is_explained(agentrt, operator, bundle):
+    agentrt.run(bundle.without_namespace("pid").without_namespace("ipc")).refused("host-namespace")
+    assert [line["seq"] for line in events(agentrt, bundle.id)] == [1, 2]
+    assert operator("explain", bundle.id).out.count("refused by policy") == 2
+
+
 def test_the_suggestion_allows_the_run_and_keeps_the_floor(agentrt, bundle, configure, tmp):
     configure(limits={"memory": "32MiB"})
     script = f"{seccomp.probe('unshare', 0)}; {seccomp.probe('keyctl')}; probe allocate 40; true"
