@@ -68,6 +68,14 @@ size_t text_utf8_length(const char *bytes, size_t available)
     return point < smallest[length] || point > 0x10ffff || surrogate ? 0 : length;
 }
 
+/* U+2028 to U+202E and U+2066 to U+2069 end a line, or turn the rest of it around. */
+static bool is_layout_control(const char *character, size_t length)
+{
+    const unsigned char *bytes = (const unsigned char *)character;
+    unsigned code = length == 3 ? (bytes[0] & 0xfU) << 12 | (bytes[1] & 0x3fU) << 6 | (bytes[2] & 0x3fU) : 0;
+    return (code >= 0x2028 && code <= 0x202e) || (code >= 0x2066 && code <= 0x2069);
+}
+
 const char *text_printable(struct arena *arena, const char *string)
 {
     struct text shown = text_new(arena);
@@ -75,7 +83,8 @@ const char *text_printable(struct arena *arena, const char *string)
         unsigned char first = (unsigned char)string[0];
         size_t length = text_utf8_length(string, left);
         bool is_c1_control = length == 2 && first == 0xc2 && (unsigned char)string[1] < 0xa0;
-        if (length == 0 || first < 0x20 || first == 0x7f || is_c1_control) {
+        if (length == 0 || first < 0x20 || first == 0x7f || is_c1_control ||
+            is_layout_control(string, length)) {
             text_add_format(&shown, "\\x%02x", first);
             length = 1;
         } else {

@@ -66,6 +66,8 @@ TEST(printable_text_cannot_steer_a_terminal)
 {
     assert_string_equal(text_printable(arena, "\x1b[2J\n\xc2\x9b\xff\xc3\xa9"),
                         "\\x1b[2J\\x0a\\xc2\\x9b\\xff\xc3\xa9");
+    assert_string_equal(text_printable(arena, "\xe2\x80\xa8\xe2\x80\xae\xe2\x80\xac€"),
+                        "\\xe2\\x80\\xa8\\xe2\\x80\\xae\\xe2\\x80\\xac€");
 }
 
 TEST(timestamps_agree_with_the_c_library)
