@@ -50,6 +50,34 @@ static struct json *edit_runtimes(const struct registration *registration, const
     return runtimes;
 }
 
+/* In one string, and without a leading --policy if the operator has named a file this time. */
+static const char *arguments_of(const struct registration *registration, const struct json *runtime)
+{
+    const struct json *arguments = json_member(runtime, "runtimeArgs");
+    const struct json *word = arguments ? arguments->first : NULL;
+    if (registration->policy_path && word && word->next && text_is(word->text, "--policy"))
+        word = word->next->next;
+    struct strings words = {0};
+    for (; word; word = word->next)
+        strings_add(registration->arena, &words, word->text ? word->text : "?");
+    return strings_join(registration->arena, &words, " ");
+}
+
+/* To drop a --policy or a --profile would change, unseen, what containers may do. */
+static int check_arguments_stay(const struct registration *registration, const struct json *old,
+                                const struct json *runtimes, struct error *err)
+{
+    list_each (handler, registration->handlers) {
+        const char *had = arguments_of(registration, json_member(old, handler->name));
+        if (*had && !text_is(had, arguments_of(registration, json_member(runtimes, handler->name))))
+            return error_set(err,
+                             "the runtime %.80s would lose its arguments \"%.300s\"; give the same --policy "
+                             "before `install`, or rename or remove that entry",
+                             handler->name, had);
+    }
+    return 0;
+}
+
 static int edit(struct registration *registration, struct error *err)
 {
     struct arena *arena = registration->arena;
@@ -63,6 +91,8 @@ static int edit(struct registration *registration, struct error *err)
         return error_set(err, "expected an object, with an object as \"runtimes\"");
 
     struct json *runtimes = edit_runtimes(registration, old_runtimes);
+    if (check_arguments_stay(registration, old_runtimes, runtimes, err) < 0)
+        return -1;
     const char *usual = json_member_string(old, "default-runtime");
     if (usual && json_member(old_runtimes, usual) && !json_member(runtimes, usual))
         return error_set(err, "Docker would not start without its default-runtime, %.80s; change that first",
