@@ -31,3 +31,10 @@ def test_docker_keeps_an_earlier_policy(setup, config, tmp):
 def test_docker_keeps_the_operators_arguments(setup, config):
     config.write_text(json.dumps({"runtimes": {"agentrt": {"path": "/x", "runtimeArgs": ["--profile", "strict"]}}}))
     setup("install", "docker").error("would lose", "--profile strict")
+
+
+def test_the_line_after_a_block_that_was_commented_out_stays(setup, config):
+    setup("install", "podman").ok()
+    config.write_text("".join(f"# {line}\n" for line in config.read_text().splitlines()) + "[engine]\n")
+    setup("uninstall", "podman").ok()
+    assert config.read_text() == "[engine]\n"
