@@ -27,6 +27,32 @@ static bool uses_systemd(struct arena *arena, const char *settings)
     return text_is(toml_find(arena, settings, key), "true");
 }
 
+/* Whether the file had that runtime, and has it no longer. */
+static bool has_lost(const struct registration *registration, const char *name)
+{
+    struct arena *arena = registration->arena;
+    const char *key = arena_format(arena, "*.containerd.runtimes.%s.runtime_type", name);
+    return toml_find(arena, registration->before.bytes, key) &&
+           !toml_find(arena, registration->after.bytes, key);
+}
+
+static bool lists_runtimes(const struct registration *registration)
+{
+    return toml_find(registration->arena, registration->after.bytes, "*.containerd.runtimes.*");
+}
+
+static int check_default_stays(const struct registration *registration, struct error *err)
+{
+    const char *named = toml_find(registration->arena, registration->after.bytes, "*.default_runtime_name");
+    const char *usual = named ? named : "runc";
+    if (has_lost(registration, usual) && (!text_is(usual, "runc") || lists_runtimes(registration)))
+        return error_set(err,
+                         "containerd would not start without its default_runtime_name, %.80s; change that "
+                         "first, or move that runtime's table out of agentrt's block",
+                         usual);
+    return 0;
+}
+
 static const char *describe(const struct registration *registration, bool is_version_2, bool use_systemd)
 {
     struct arena *arena = registration->arena;
@@ -35,7 +61,7 @@ static const char *describe(const struct registration *registration, bool is_ver
         arena_format(arena, "plugins.\"%s\".containerd.runtimes",
                      is_version_2 ? "io.containerd.grpc.v1.cri" : "io.containerd.cri.v1.runtime");
     /* Before containerd 2, a file that lists any runtime loses the built-in one. */
-    if (is_version_2 && !toml_find(arena, registration->after.bytes, "*.containerd.runtimes.*"))
+    if (is_version_2 && (!lists_runtimes(registration) || has_lost(registration, "runc")))
         text_add_format(&block, "[%s.runc]\n" RUNC_SHIM, table);
     list_each (handler, registration->handlers) {
         const char *name = toml_quote(arena, handler->name);
@@ -54,7 +80,7 @@ static int edit(struct registration *registration, struct error *err)
     if (toml_remove_block(registration->before.bytes, file, err) < 0)
         return -1;
     if (registration->handlers.count == 0)
-        return 0;
+        return check_default_stays(registration, err);
     if (file->length == 0)
         text_add(file, "version = 2\n"); /* which every release reads */
     else if (dump(arena, registration->config_path, &settings, err) < 0)
@@ -66,22 +92,14 @@ static int edit(struct registration *registration, struct error *err)
                          version ? version : "none");
     bool use_systemd = uses_systemd(arena, settings.bytes) || uses_systemd(arena, file->bytes);
     toml_add_block(file, describe(registration, text_is(version, "2"), use_systemd));
-    return 0;
+    return check_default_stays(registration, err);
 }
 
 static int check(const struct registration *registration, const char *draft, struct error *err)
 {
     struct text settings;
-    if (registration->handlers.count == 0) {
-        const char *usual =
-            toml_find(registration->arena, registration->after.bytes, "*.default_runtime_name");
-        if (usual && text_after(usual, "agentrt"))
-            return error_set(err,
-                             "%s: containerd would not start without its default_runtime_name, %.80s; "
-                             "change that first",
-                             registration->config_path, usual);
+    if (registration->handlers.count == 0)
         return 0;
-    }
     if (dump(registration->arena, draft, &settings, err) < 0)
         return error_context(err, "%s with agentrt's block", registration->config_path);
     if (!toml_find(registration->arena, settings.bytes, "*.runtimes.agentrt.runtime_type"))

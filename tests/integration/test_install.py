@@ -1,5 +1,6 @@
 """What install and uninstall must not lose. No engine is needed; the package lane has the rest."""
 import json
+import os
 
 import pytest
 
@@ -7,6 +8,7 @@ from harness import command, lane
 from harness.policy import write_policy
 
 pytestmark = pytest.mark.unprivileged
+CRI = 'plugins."io.containerd.grpc.v1.cri".containerd'
 
 
 @pytest.fixture
@@ -38,3 +40,26 @@ def test_the_line_after_a_block_that_was_commented_out_stays(setup, config):
     config.write_text("".join(f"# {line}\n" for line in config.read_text().splitlines()) + "[engine]\n")
     setup("uninstall", "podman").ok()
     assert config.read_text() == "[engine]\n"
+
+
+@pytest.fixture
+def mock_containerd(tmp, monkeypatch):
+    (tmp / "containerd").write_text('#!/bin/sh\ncat "$2"\n')
+    (tmp / "containerd").chmod(0o755)
+    monkeypatch.setenv("PATH", f"{tmp}:{os.environ['PATH']}")
+
+
+def test_containerd_keeps_runc_beside_a_runtime_that_came_later(setup, config, mock_containerd):
+    setup("install", "containerd").ok()
+    config.write_text(config.read_text() + f'[{CRI}.runtimes.other]\nruntime_type = "other"\n')
+    setup("install", "containerd").ok()
+    assert f"[{CRI}.runtimes.runc]" in config.read_text()
+    setup("uninstall", "containerd").error("default_runtime_name, runc")
+
+
+def test_containerd_keeps_a_default_whose_profile_is_gone(setup, config, mock_containerd):
+    config.write_text(f'version = 2\n[{CRI}]\ndefault_runtime_name = "agentrt-dev"\n')
+    setup("install", "containerd").ok()
+    setup("uninstall", "containerd").error("default_runtime_name, agentrt-dev")
+    config.write_text(config.read_text().replace("agentrt-dev", "agentrt-gone"))
+    setup("install", "containerd").error("default_runtime_name, agentrt-gone")
