@@ -1,5 +1,6 @@
 /* install and uninstall. */
 #include <limits.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "cmd/agentrt/verbs.h"
@@ -76,6 +77,7 @@ static int change_registration(struct invocation *invocation, struct error *err)
         printf("%s", registration.after.bytes);
         return 0;
     }
+    umask(022); /* every user's Podman reads root's folders */
     if (registration_apply(&registration, err) < 0)
         return -1;
     report(&registration, runtime->is_rootless);

@@ -63,3 +63,8 @@ def test_containerd_keeps_a_default_whose_profile_is_gone(setup, config, mock_co
     setup("uninstall", "containerd").error("default_runtime_name, agentrt-dev")
     config.write_text(config.read_text().replace("agentrt-dev", "agentrt-gone"))
     setup("install", "containerd").error("default_runtime_name, agentrt-gone")
+
+
+def test_new_folders_are_readable_whatever_the_umask(setup, tmp):
+    setup("install", "podman", umask=0o077).ok()
+    assert (tmp / "agentrt-profiles").stat().st_mode & 0o777 == 0o755
