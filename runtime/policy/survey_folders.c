@@ -143,7 +143,7 @@ bool survey_is_sensitive(const char *path, bool is_folder, const struct strings 
             return true;
     if (!is_folder && text_ends_with(lowered, "/" SUBMODULES))
         return true;
-    for (const char *part = lowered; !text_is(part, "/"); part = path_parent(&arena, part))
+    for (const char *part = lowered; part[1]; part = path_parent(&arena, part))
         if (is_git_control_file(&(struct entry){part, part != lowered || is_folder ? DT_DIR : DT_REG}, false))
             return true;
     return false;
