@@ -116,12 +116,10 @@ static int install_gate(struct attachment *attachment, struct error *err)
 /* The packet log's socket is slow to close, so it is the supervisor that closes it last. */
 static int tell_supervisor(struct attachment *attachment, struct error *err)
 {
-    for (enum network_source source = NETWORK_SOURCES; source-- > 0;) {
-        int fd = attachment->sources[source];
-        /* If it has gone, denials go unlogged, and create is about to fail. */
-        if (fd >= 0 && (source != NETWORK_PACKET_LOG || attachment->has_packet_log))
-            ignore_result(supervisor_hand_network(attachment->container, source, fd, err));
-    }
+    if (!attachment->has_packet_log)
+        fd_close(&attachment->sources[NETWORK_PACKET_LOG]);
+    /* If it has gone, denials go unlogged, and a create is about to fail. */
+    ignore_result(supervisor_hand_network(attachment->container, attachment->sources, err));
     return 0;
 }
 

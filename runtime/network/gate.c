@@ -130,18 +130,19 @@ static const char *describe(const struct plan *plan)
 {
     static const char *const modes[] = {"closed", "allowlist", "public", "open"};
     const struct network_rules *rules = plan->rules;
+    /* Root's exemption counts in a closed gate too, which a reload may open for all who share it. */
+    const char *exemption = plan->options.lets_root_resolve ? " with the engine's resolver" : "";
     /* A sum, so that the order of entries does not matter. */
     uint64_t sum = rules->upstream_proxy ? digest(rules->upstream_proxy->text) : 0;
     list_each (entry, rules->allow)
         sum += digest(entry->text);
-    return arena_format(plan->arena, "v%d %s%s %016" PRIx64, GATE_VERSION, modes[rules->mode],
-                        plan->options.lets_root_resolve ? " with the engine's resolver" : "", sum);
+    return arena_format(plan->arena, "v%d %s%s %016" PRIx64, GATE_VERSION, modes[rules->mode], exemption,
+                        sum);
 }
 
 struct firewall_table gate_table(struct arena *arena, const struct network_rules *rules,
                                  struct gate_options options)
 {
-    options.lets_root_resolve &= network_is_proxied(rules);
     struct plan plan = {arena, rules, options, {.name = GATE_TABLE}};
     plan.table.comment = describe(&plan);
     if (rules->mode == NETWORK_OPEN) {

@@ -72,25 +72,29 @@ int supervisor_await_ready(int report, struct error *err)
                      message.type == MESSAGE_FAILED ? message.text.message : "it was killed");
 }
 
-static int post(const struct container *container, struct message message, int fd, struct error *err)
+/* One message for each descriptor, with its index as the value. */
+static int post(const struct container *container, enum message_type type, const int *fds, int count,
+                struct error *err)
 {
     const struct timeval patience = {.tv_sec = PATIENCE_SECONDS};
     auto_close int mailbox = connect_mailbox(container, err);
-    if (mailbox < 0 || setsockopt(mailbox, SOL_SOCKET, SO_SNDTIMEO, &patience, sizeof patience) < 0 ||
-        fd_send(mailbox, &message, sizeof message, fd) < 0)
+    int result = mailbox < 0 ? -1 : setsockopt(mailbox, SOL_SOCKET, SO_SNDTIMEO, &patience, sizeof patience);
+    for (struct message message = {.type = type}; message.value < count && result == 0; message.value++)
+        result = fd_send(mailbox, &message, sizeof message, fds[message.value]);
+    if (result < 0)
         return error_set(err, "the supervisor of container %s is gone or does not answer", container->id);
     return 0;
 }
 
 int supervisor_tell(const struct container *container, enum message_type type, int fd, struct error *err)
 {
-    return post(container, (struct message){.type = type}, fd, err);
+    return post(container, type, &fd, 1, err);
 }
 
-int supervisor_hand_network(const struct container *container, enum network_source source, int fd,
+int supervisor_hand_network(const struct container *container, const int fds[NETWORK_SOURCES],
                             struct error *err)
 {
-    return post(container, (struct message){.type = MESSAGE_NETWORK, .value = (int)source}, fd, err);
+    return post(container, MESSAGE_NETWORK, fds, NETWORK_SOURCES, err);
 }
 
 bool supervisor_await_end(const struct container *container)

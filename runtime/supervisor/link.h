@@ -33,7 +33,8 @@ must_check int supervisor_await_ready(int report, struct error *err);
 /* MESSAGE_LISTENER with a seccomp listener or -1, or MESSAGE_PROCEED, which starts the clock. */
 must_check int supervisor_tell(const struct container *container, enum message_type type, int fd,
                                struct error *err);
-must_check int supervisor_hand_network(const struct container *container, enum network_source source, int fd,
+/* For a -1 it keeps the one that it has. */
+must_check int supervisor_hand_network(const struct container *container, const int fds[NETWORK_SOURCES],
                                        struct error *err);
 /* Once init has ended. One that does not follow in time is killed. False if it was never started. */
 bool supervisor_await_end(const struct container *container);

@@ -69,7 +69,7 @@ static void read_mail(struct supervisor *supervisor)
         return;
     if (message.type == MESSAGE_LISTENER && fd >= 0)
         denials_adopt(supervisor, fd_take(&fd));
-    if (message.type == MESSAGE_NETWORK && (unsigned)message.value < NETWORK_SOURCES)
+    if (message.type == MESSAGE_NETWORK && fd >= 0 && (unsigned)message.value < NETWORK_SOURCES)
         network_adopt(supervisor, (enum network_source)message.value, fd_take(&fd));
     if (message.type == MESSAGE_PROCEED && !supervisor->started)
         deadline_start(supervisor);

@@ -6,8 +6,9 @@ import ssl
 import pytest
 
 from harness.hosts import ECHO_PORT, GREETING_PORT
-from harness.network import HOST, OTHER, OTHER6, PRIVATE, RESOLVER, WEB, WEB6
+from harness.network import HOST, OTHER, OTHER6, PRIVATE, RESOLVER, WEB, WEB6, dns_query
 
+ETHERNET_IPV4 = 0x800
 GREETING = b"greetings\n"
 
 
@@ -45,6 +46,19 @@ def test_2_an_engines_resolver_on_loopback_is_out_of_reach(allow, pod, entries):
         allow(*entries)
         with pytest.raises(PermissionError):
             client.sendto(b"secret", resolver.getsockname())
+
+
+def test_2_a_socket_bound_to_an_interface_takes_no_query_out(allow, pod):
+    allow()
+    with socket.socket(socket.AF_PACKET, socket.SOCK_RAW) as wire, pod.socket(RESOLVER, socket.SOCK_DGRAM) as asker:
+        wire.bind((pod.name, ETHERNET_IPV4))
+        asker.setsockopt(socket.SOL_SOCKET, socket.SO_BINDTODEVICE, b"eth0")
+        with contextlib.suppress(OSError):
+            asker.sendto(dns_query("secret.example.net"), (RESOLVER, 53))
+        # The answer to this comes after whatever went before.
+        with socket.socket() as caller, pytest.raises(ConnectionRefusedError):
+            caller.connect((pod.address, 9))
+        assert b"secret" not in wire.recv(2048)
 
 
 def test_2_neither_image_nor_workload_chooses_the_resolver(agentrt, make_bundle, set_network, pod, hosts, tmp):
