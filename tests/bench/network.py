@@ -85,7 +85,8 @@ def main():
     folder = Path(lane.SCRATCH)
     template, runtime = make_rootfs(folder / "rootfs"), Runtime(lane.BUILD / "agentrt", folder)
     closed = Bundle(folder, template)
-    print(f"closed gate, its step of create (ms): {statistics.median(gate_step(runtime, closed) for _ in range(100)):.3f}")
+    step = statistics.median(gate_step(runtime, closed) for _ in range(100))
+    print(f"closed gate, its step of create (ms): {step:.3f}")
 
     hosts, direct, guarded, held = Hosts(folder), Pod(), Pod(), []
     hosts.ttl = 60
@@ -94,7 +95,8 @@ def main():
     serve(hosts, HOLDING_PORT, lambda peer: (peer.send(b"x"), held.append(peer)))
     runtime.flags = ["--policy", write_policy(folder, {"profiles": {"default": {"network": {
         "allow": ["web.example.com:*"]}}}})]
-    runtime.launch(Bundle(folder, template).namespace("network", guarded.path).bind(hosts.resolv_conf, "/etc/resolv.conf"))
+    bundle = Bundle(folder, template).namespace("network", guarded.path)
+    runtime.launch(bundle.bind(hosts.resolv_conf, "/etc/resolv.conf"))
     stand_in = guarded.resolve("web.example.com")
 
     compare("download (GB/s)", throughput, (direct, WEB), (guarded, stand_in))

@@ -17,7 +17,8 @@ NAMES = {
 ECHO_PORT, GREETING_PORT, PROXY_PORT = 7, 22, 3128
 
 # For the engines' lanes: a policy, a script to run under it, and what that prints with it and without.
-ALLOWING_POLICY = {"profiles": {"default": {"network": {"allow": ["web.example.com", "peer:8080", "172.30.0.0/24:8080"]}}}}
+ALLOWING_POLICY = {"profiles": {"default": {"network": {
+    "allow": ["web.example.com", "peer:8080", "172.30.0.0/24:8080"]}}}}
 TRY_HOSTS = f"""for host in web.example.com other.example.net {network.WEB}; do
     wget -qO- http://$host/hello 2>/dev/null || echo denied; done"""
 ALLOWED, CLOSED = "hello\ndenied\ndenied", "denied\ndenied\ndenied"

@@ -47,8 +47,9 @@ def test_interface_that_a_hook_adds_is_behind_the_gate(agentrt, bare, make_bundl
 
 
 def test_loopback_works(agentrt, bundle):
-    assert agentrt.sh(bundle, """httpd -p 8080 -h /etc
-        for host in 127.0.0.1 [::1]; do wget -qO- http://$host:8080/group | head -1; done""").split() == ["root:x:0:"] * 2
+    out = agentrt.sh(bundle, """httpd -p 8080 -h /etc
+        for host in 127.0.0.1 [::1]; do wget -qO- http://$host:8080/group | head -1; done""")
+    assert out.split() == ["root:x:0:"] * 2
 
 
 def test_inbound_connections_are_answered(agentrt, member, pod, hosts):

@@ -58,6 +58,7 @@ def test_fetches_through_the_allowlist(agentrt, member, set_network, hosts, pack
     assert container.sh("cd /tmp; " + TOOLS[tool].format(host="web.example.com")) == "hello"
     logged("net.allowed", host="web.example.com", port=443)
     hosts.reset()
-    assert container.exec("sh", "-c", "mkdir /tmp/2; cd /tmp/2; " + TOOLS[tool].format(host="tenant.example.net")).out == ""
+    denied = container.exec("sh", "-c", "mkdir /tmp/2; cd /tmp/2; " + TOOLS[tool].format(host="tenant.example.net"))
+    assert denied.out == ""
     assert hosts.connections == []
     logged("net.denied", host="tenant.example.net")
