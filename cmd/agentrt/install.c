@@ -4,7 +4,9 @@
 #include <unistd.h>
 
 #include "cmd/agentrt/verbs.h"
+#include "libcontainer/base/log.h"
 #include "libcontainer/base/path.h"
+#include "libcontainer/security/seal.h"
 #include "runtime/setup/engine.h"
 
 #define ENGINE_NAMES "docker|containerd|podman"
@@ -40,6 +42,11 @@ static int parse(struct invocation *invocation, struct registration *registratio
     if (!registration->engine)
         return error_set(err, "%s: expected " ENGINE_NAMES ", got \"%.80s\"", invocation->verb->name,
                          operands.items[0]);
+    if (runtime->profile)
+        return error_set(
+            err,
+            "%s: covers every profile, so remove --profile; defaultProfile in the policy file chooses the usual one",
+            invocation->verb->name);
     if (!registration->config_path)
         registration->config_path =
             engine_config_path(runtime->arena, registration->engine, runtime->is_rootless);
@@ -62,6 +69,22 @@ static void report(const struct registration *registration, bool is_rootless)
         printf("Now run: %s\n", reload);
 }
 
+/* The engine will run this file as root. */
+static void warn_if_replaceable(struct arena *arena)
+{
+    const char *program = seal_original_path();
+    struct stat status;
+    for (const char *path = program; path && !text_is(path, "/"); path = path_parent(arena, path)) {
+        if (stat(path, &status) == 0 &&
+            (status.st_uid != 0 || (status.st_mode & (S_IWOTH | S_ISVTX)) == S_IWOTH)) {
+            log_warning(
+                "someone other than root can change %s, and so what the engine runs; install agentrt, and register that copy",
+                path);
+            return;
+        }
+    }
+}
+
 static int change_registration(struct invocation *invocation, struct error *err)
 {
     const struct runtime *runtime = &invocation->runtime;
@@ -80,6 +103,8 @@ static int change_registration(struct invocation *invocation, struct error *err)
     umask(022); /* every user's Podman reads root's folders */
     if (registration_apply(&registration, err) < 0)
         return -1;
+    if (is_install && !runtime->is_rootless)
+        warn_if_replaceable(runtime->arena);
     report(&registration, runtime->is_rootless);
     return 0;
 }

@@ -1,6 +1,7 @@
 """What install and uninstall must not lose. No engine is needed; the package lane has the rest."""
 import json
 import os
+import shutil
 
 import pytest
 
@@ -68,3 +69,17 @@ def test_containerd_keeps_a_default_whose_profile_is_gone(setup, config, mock_co
 def test_new_folders_are_readable_whatever_the_umask(setup, tmp):
     setup("install", "podman", umask=0o077).ok()
     assert (tmp / "agentrt-profiles").stat().st_mode & 0o777 == 0o755
+
+
+def test_a_profile_is_not_silently_ignored(setup, config):
+    setup("--profile", "strict", "install", "docker").error("--profile")
+    assert not config.exists()
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="needs root")
+@pytest.mark.parametrize("owner", [0, 4321])
+def test_warns_of_a_program_that_others_can_replace(config, tmp, owner):
+    shutil.copy(lane.BUILD / "agentrt", tmp)
+    os.chown(tmp, owner, 0)
+    result = command.run([tmp / "agentrt", "install", "docker", "--config", config])
+    assert (result.code, f"can change {tmp}," in result.err) == (0, owner != 0)
