@@ -15,17 +15,18 @@ guest_machine() {
         "${pytest_arguments[@]}"
 }
 
-# An emulated test takes over a second. So the integration tests here are those that depend on the
-# cgroup version, and one case each of those that depend on the kernel's age, in halves of equal length.
+# A boot takes half a minute, and an emulated test over a second. So the integration tests here are those that
+# depend on the cgroup version, and a choice of those that depend on the kernel's age, in halves of equal length.
 guest_first_half() {
-    local status=0
-    guest_integration tests/integration/test_{cgroups,cgroups_v2,devices,events,pause,update}.py || status=1
-    guest_integration --one-case tests/integration/threats || status=1
+    local status=0 tests=tests/integration
+    guest_integration $tests/test_{cgroups,cgroups_v2,devices,events,pause,update}.py \
+        $tests/policy/test_profiles.py::test_{dev_root_is_writable_and_thrown_away,home_shows_what_the_image_put_there} \
+        $tests/supervisor/test_supervisor.py::test_{denials_of_init_and_of_exec,limits_are_recorded_while_it_runs} \
+        $tests/supervisor/test_supervisor.py::test_time_limit_counts_from_start_and_ends_a_paused_container \
+        $tests/network/test_gate.py::test_{closed_by_default,open_mode,a_closed_network_logs_what_it_denies} ||
+        status=1
     tests/guest/boot build/guest "" tests/support/isolate --for-engine --own-system /usr/bin/python3 -m pytest \
         "tests/engines/podman/test_podman.py::test_pause_and_update[rootless]" "${pytest_arguments[@]}" || status=1
-    # This kernel cannot idmap an overlay, which takes dev another way.
-    guest_integration -k 'dev_root_is_writable or landlock or home_shows' tests/integration/policy/test_profiles.py ||
-        status=1
     return "$status"
 }
 
@@ -35,8 +36,8 @@ guest_second_half() {
     guest_machine "systemd.unified_cgroup_hierarchy=0 lsm=landlock,yama,selinux enforcing=0" \
         tests/guest/test_{systemd,selinux}.py || status=1
     # The test left out interprets BPF in Python, which is too slow here.
-    guest_integration --one-case -k 'not whole_list' tests/integration/test_{exec,mounts,namespaces}.py \
-        tests/integration/policy/test_{default_profile,floor}.py || status=1
+    guest_integration --one-case -k 'not whole_list' tests/integration/{threats,test_mounts.py,policy/test_floor.py} ||
+        status=1
     return "$status"
 }
 
