@@ -33,12 +33,15 @@ static int draft(const struct review *review, const struct file_change *change, 
 }
 
 /* What root puts there belongs to whoever had the file, or else the folder. */
-static int give_away(const struct file_change *change, int parent)
+static int give_away(const struct review *review, const struct file_change *change, int parent)
 {
     struct stat owner = change->before;
     if (geteuid() != 0)
         return 0;
     if (change->kind == CHANGE_ADDED && fstat(parent, &owner) < 0)
+        return -1;
+    /* The command can remove another's file and make its own there. That must not pass for the other's. */
+    if (owner.st_uid != change->after.st_uid && fstat(review->workspace, &owner) < 0)
         return -1;
     auto_close int made = review_open_below(parent, DRAFT, O_PATH);
     struct stat status;
@@ -68,7 +71,7 @@ static int apply_change(const struct review *review, const struct file_change *c
     }
     if (unlinkat(parent, DRAFT, 0) < 0 && errno == EISDIR)
         unlinkat(parent, DRAFT, AT_REMOVEDIR);
-    if (draft(review, change, parent) < 0 || give_away(change, parent) < 0)
+    if (draft(review, change, parent) < 0 || give_away(review, change, parent) < 0)
         return -1;
     return renameat(parent, DRAFT, parent, name);
 }

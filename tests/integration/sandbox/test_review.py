@@ -130,6 +130,15 @@ def test_follows_no_link_out_of_the_workspace(sandbox, review, workspace, kept, 
     assert not (workspace / "out").is_symlink() and (workspace / "out/canary").read_text() == "box\n"
 
 
+def test_gives_no_file_to_an_owner_whom_the_command_could_not_write_as(root_sandbox, workspace, kept):
+    (workspace / "roots").write_text("canary")
+    (workspace / "folder").mkdir()
+    script = "set -e; rm -f roots; rmdir folder; mkdir folder; echo box | tee roots folder/new"
+    root_sandbox.sh(script, "--workspace", workspace, "--review", kept).ok()
+    root_sandbox("apply", kept).ok()
+    assert {(workspace / name).stat().st_uid for name in ("roots", "folder/new")} == {workspace.stat().st_uid}
+
+
 def test_under_dev(root_sandbox, workspace, kept):
     root_sandbox.runtime.flags = ["--profile", "dev"]
     root_sandbox.sh("echo one >file", "--workspace", workspace).ok()
