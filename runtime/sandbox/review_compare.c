@@ -90,6 +90,10 @@ static void note(struct review *review, enum change_kind kind, struct file_chang
         *(kind == CHANGE_ADDED ? &change.before : &change.after) = (struct stat){0};
     bool is_folder = S_ISDIR(change.before.st_mode) || S_ISDIR(change.after.st_mode);
     change.is_protected = survey_is_sensitive(change.path, is_folder, &review->record.protect);
+    /* Such a link can put a submodule's hooks and config under names that nothing protects. */
+    if (S_ISLNK(change.after.st_mode) &&
+        strcasestr(arena_format(review->arena, "/%s", change.path), "/.git/"))
+        change.is_protected = true;
     *list_add(review->arena, &review->changes) = change;
 }
 

@@ -139,6 +139,11 @@ def test_gives_no_file_to_an_owner_whom_the_command_could_not_write_as(root_sand
     assert {(workspace / name).stat().st_uid for name in ("roots", "folder/new")} == {workspace.stat().st_uid}
 
 
+def test_a_link_in_a_repository_is_protected(review):
+    changes = review("mkdir -p .git/modules plain; touch plain/config; ln -s ../../plain .git/modules/sub; ln -s plain l")
+    assert {path for path in changes if changes[path]["protected"]} == {".git/modules/sub"}
+
+
 def test_under_dev(root_sandbox, workspace, kept):
     root_sandbox.runtime.flags = ["--profile", "dev"]
     root_sandbox.sh("echo one >file", "--workspace", workspace).ok()
