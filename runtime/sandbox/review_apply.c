@@ -82,6 +82,22 @@ bool review_skips(const struct file_change *change, bool with_protected)
            (change->kind != CHANGE_DELETED && strstr(change->path, DRAFT));
 }
 
+/* Deletions come just before the addition that takes their place. */
+static int check_room(const struct review *review, bool with_protected, struct error *err)
+{
+    const char *staying = NULL;
+    list_each (change, review->changes) {
+        if (review_skips(change, with_protected))
+            staying = change->kind == CHANGE_DELETED ? change->path : staying;
+        else if (change->kind == CHANGE_ADDED && staying && path_below(staying, change->path))
+            return error_set(err,
+                             "%.200s would replace the protected %.200s, so nothing was applied; read the "
+                             "changes, then add --protected",
+                             change->path, staying);
+    }
+    return 0;
+}
+
 int review_apply(const struct review *review, bool with_protected, struct error *err)
 {
     list_each (change, review->changes)
@@ -92,6 +108,8 @@ int review_apply(const struct review *review, bool with_protected, struct error 
                 "%.200s has changed on the host too, so nothing was applied; merge it by hand into "
                 "both %s and %s/upper, and apply again",
                 change->path, review->record.workspace, review->path);
+    if (check_room(review, with_protected, err) < 0)
+        return -1;
     bool has_skipped = false;
     umask(0);
     list_each (change, review->changes) {

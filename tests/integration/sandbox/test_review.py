@@ -144,6 +144,15 @@ def test_a_link_in_a_repository_is_protected(review):
     assert {path for path in changes if changes[path]["protected"]} == {".git/modules/sub"}
 
 
+def test_applies_nothing_if_a_protected_file_is_in_the_way(sandbox, review, workspace, kept):
+    review("rm -r sub; echo box >sub", before="mkdir sub; touch sub/.envrc sub/canary")
+    before = snapshot(workspace)
+    sandbox("apply", kept).error("add --protected")
+    assert snapshot(workspace) == before
+    sandbox("apply", "--protected", kept).ok()
+    assert (workspace / "sub").read_text() == "box\n"
+
+
 def test_under_dev(root_sandbox, workspace, kept):
     root_sandbox.runtime.flags = ["--profile", "dev"]
     root_sandbox.sh("echo one >file", "--workspace", workspace).ok()
