@@ -32,6 +32,14 @@ static int draft(const struct review *review, const struct file_change *change, 
     return target ? symlinkat(target, parent, DRAFT) : -1;
 }
 
+static void remove_draft(int parent)
+{
+    int saved = errno;
+    if (unlinkat(parent, DRAFT, 0) < 0 && errno == EISDIR)
+        unlinkat(parent, DRAFT, AT_REMOVEDIR);
+    errno = saved;
+}
+
 /* What root puts there belongs to whoever had the file, or else the folder. */
 static int give_away(const struct review *review, const struct file_change *change, int parent)
 {
@@ -69,11 +77,12 @@ static int apply_change(const struct review *review, const struct file_change *c
         auto_close int folder = review_open_below(parent, name, O_RDONLY | O_DIRECTORY);
         return folder < 0 ? -1 : fchmod(folder, review_safe_mode(change->after.st_mode));
     }
-    if (unlinkat(parent, DRAFT, 0) < 0 && errno == EISDIR)
-        unlinkat(parent, DRAFT, AT_REMOVEDIR);
-    if (draft(review, change, parent) < 0 || give_away(review, change, parent) < 0)
-        return -1;
-    return renameat(parent, DRAFT, parent, name);
+    remove_draft(parent);
+    if (draft(review, change, parent) == 0 && give_away(review, change, parent) == 0 &&
+        renameat(parent, DRAFT, parent, name) == 0)
+        return 0;
+    remove_draft(parent); /* it may be what filled the disk */
+    return -1;
 }
 
 bool review_skips(const struct file_change *change, bool with_protected)

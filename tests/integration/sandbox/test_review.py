@@ -153,6 +153,13 @@ def test_applies_nothing_if_a_protected_file_is_in_the_way(sandbox, review, work
     assert (workspace / "sub").read_text() == "box\n"
 
 
+def test_a_full_disk_is_left_as_it_was(root_sandbox, workspace, kept, host_mount):
+    host_mount("-t", "tmpfs", "-o", "size=1m,mode=755,uid=1234,gid=1234", "tmpfs", workspace)
+    root_sandbox.sh("head -c 2000000 /dev/zero >large", "--workspace", workspace, "--review", kept).ok()
+    root_sandbox("apply", kept).error("apply large")
+    assert os.listdir(workspace) == []
+
+
 def test_under_dev(root_sandbox, workspace, kept):
     root_sandbox.runtime.flags = ["--profile", "dev"]
     root_sandbox.sh("echo one >file", "--workspace", workspace).ok()
