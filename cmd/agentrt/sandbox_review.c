@@ -44,6 +44,11 @@ struct json *changes_as_json(const struct review *review)
     return list;
 }
 
+static bool is_notable(mode_t mode)
+{
+    return mode & (S_IWGRP | S_IWOTH) || (S_ISREG(mode) && mode & 0111);
+}
+
 static void print_change(const struct review *review, const char *label, const struct file_change *change)
 {
     auto_arena struct arena arena = {0};
@@ -53,8 +58,7 @@ static void print_change(const struct review *review, const char *label, const s
            S_ISDIR(after ? after : before) ? "/" : "");
     if (target)
         printf(" -> %s", text_printable(&arena, target));
-    else if (after &&
-             (before ? review_safe_mode(before) != review_safe_mode(after) : S_ISREG(after) && after & 0111))
+    else if (after && (before ? review_safe_mode(before) != review_safe_mode(after) : is_notable(after)))
         printf("  [mode %o]", review_safe_mode(after));
     printf("%s%s%s\n", change->is_protected ? "  [protected: the host may run it]" : "",
            change->is_conflict ? "  [conflict: changed on the host too]" : "",

@@ -160,6 +160,12 @@ def test_a_full_disk_is_left_as_it_was(root_sandbox, workspace, kept, host_mount
     assert os.listdir(workspace) == []
 
 
+def test_shows_the_mode_of_what_others_could_write_to(sandbox, review, kept):
+    review("touch file plain; mkdir folder; chmod 666 file; chmod 1777 folder")
+    assert sandbox("diff", kept).ok().splitlines() == [
+        "added    file  [mode 666]", "added    folder/  [mode 777]", "added    plain"]
+
+
 def test_under_dev(root_sandbox, workspace, kept):
     root_sandbox.runtime.flags = ["--profile", "dev"]
     root_sandbox.sh("echo one >file", "--workspace", workspace).ok()
