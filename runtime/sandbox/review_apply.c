@@ -1,5 +1,4 @@
 #include <errno.h>
-#include <limits.h>
 #include <stdio.h>
 #include <sys/sendfile.h>
 #include <unistd.h>
@@ -12,14 +11,24 @@
 /* One name, so that the next run finds what an interrupted one left. */
 #define DRAFT ".agentrt-apply"
 
+/* Holes stay holes: they cost the command nothing, and could fill the disk. */
+static int copy_data(int from, int to, off_t size)
+{
+    for (off_t at = 0; (at = lseek(from, at, SEEK_DATA)) >= 0;) {
+        off_t end = lseek(from, at, SEEK_HOLE);
+        if (end < 0 || lseek(to, at, SEEK_SET) < 0 || sendfile(to, from, &at, (size_t)(end - at)) <= 0)
+            return -1;
+    }
+    return errno == ENXIO ? ftruncate(to, size) : -1;
+}
+
 static int draft_file(const struct review *review, const struct file_change *change, int parent)
 {
     auto_close int from = review_open_below(review->layer, change->path, O_RDONLY);
     auto_close int to = from < 0 ? -1 : openat(parent, DRAFT, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
-    ssize_t copied = to < 0 ? -1 : 1;
-    while (copied > 0)
-        copied = sendfile(to, from, NULL, INT_MAX);
-    return copied < 0 ? -1 : fchmod(to, review_safe_mode(change->after.st_mode));
+    return to < 0 || copy_data(from, to, change->after.st_size) < 0
+               ? -1
+               : fchmod(to, review_safe_mode(change->after.st_mode));
 }
 
 static int draft(const struct review *review, const struct file_change *change, int parent)

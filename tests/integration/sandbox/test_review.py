@@ -166,6 +166,14 @@ def test_shows_the_mode_of_what_others_could_write_to(sandbox, review, kept):
         "added    file  [mode 666]", "added    folder/  [mode 777]", "added    plain"]
 
 
+def test_holes_take_no_room(root_sandbox, workspace, kept, host_mount):
+    host_mount("-t", "tmpfs", "-o", "size=1m,mode=755,uid=1234,gid=1234", "tmpfs", workspace)
+    script = "echo a >sparse; truncate -s 4M sparse; echo b >>sparse; truncate -s 8M sparse"
+    root_sandbox.sh(script, "--workspace", workspace, "--review", kept).ok()
+    root_sandbox("apply", kept).ok()
+    command.run(["cmp", workspace / "sparse", kept / "upper/sparse"]).ok()
+
+
 def test_under_dev(root_sandbox, workspace, kept):
     root_sandbox.runtime.flags = ["--profile", "dev"]
     root_sandbox.sh("echo one >file", "--workspace", workspace).ok()
