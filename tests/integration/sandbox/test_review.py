@@ -174,6 +174,12 @@ def test_holes_take_no_room(root_sandbox, workspace, kept, host_mount):
     command.run(["cmp", workspace / "sparse", kept / "upper/sparse"]).ok()
 
 
+def test_an_error_shows_a_name_safely(sandbox, review, workspace, kept):
+    review(r"""echo box >"$(printf 'a\033[2J\302\233')" """)
+    (workspace / "a\x1b[2J\x9b").write_text("host")
+    sandbox("apply", kept).error(r"a\x1b[2J\xc2\x9b has changed")
+
+
 def test_under_dev(root_sandbox, workspace, kept):
     root_sandbox.runtime.flags = ["--profile", "dev"]
     root_sandbox.sh("echo one >file", "--workspace", workspace).ok()
