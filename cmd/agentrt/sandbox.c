@@ -138,8 +138,10 @@ static int sandbox(struct invocation *invocation, struct error *err)
         return -1;
     /* At once, because this also notes the state of the files that the changes were made to. */
     bool is_listed = !request.review || review_open(arena, request.review, &review, err) == 0;
-    if (!is_listed)
+    if (!is_listed) {
         log_warning("the changes cannot be listed: %s", err->message);
+        review.changes.count = 0;
+    }
     if (request.keeps_output)
         print_outcome(arena, &outcome, is_listed ? changes_as_json(&review) : json_new(arena, JSON_NULL));
     else

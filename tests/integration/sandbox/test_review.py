@@ -140,7 +140,7 @@ def test_gives_no_file_to_an_owner_whom_the_command_could_not_write_as(root_sand
 
 
 def test_a_link_in_a_repository_is_protected(review):
-    changes = review("mkdir -p .git/modules plain; touch plain/config; ln -s ../../plain .git/modules/sub; ln -s plain l")
+    changes = review("mkdir -p .git/modules a; touch a/config; ln -s ../../a .git/modules/sub; ln -s a link")
     assert {path for path in changes if changes[path]["protected"]} == {".git/modules/sub"}
 
 
@@ -161,7 +161,7 @@ def test_a_full_disk_is_left_as_it_was(root_sandbox, workspace, kept, host_mount
 
 
 def test_shows_the_mode_of_what_others_could_write_to(sandbox, review, kept):
-    review("touch file plain; mkdir folder; chmod 666 file; chmod 1777 folder")
+    review("umask 22; touch file plain; mkdir folder; chmod 666 file; chmod 1777 folder")
     assert sandbox("diff", kept).ok().splitlines() == [
         "added    file  [mode 666]", "added    folder/  [mode 777]", "added    plain"]
 
@@ -178,6 +178,12 @@ def test_an_error_shows_a_name_safely(sandbox, review, workspace, kept):
     review(r"""echo box >"$(printf 'a\033[2J\302\233')" """)
     (workspace / "a\x1b[2J\x9b").write_text("host")
     sandbox("apply", kept).error(r"a\x1b[2J\xc2\x9b has changed")
+
+
+def test_a_list_that_failed_is_not_counted(root_sandbox, workspace, kept):
+    script = 'd=$(printf %0250d 0); mkdir top; for i in $(seq 20); do mkdir up; mv top up/$d; mv up top; done'
+    told = root_sandbox.sh(script, "--workspace", workspace, "--review", kept).err
+    assert "cannot be listed" in told and "changes kept" not in told
 
 
 def test_under_dev(root_sandbox, workspace, kept):
