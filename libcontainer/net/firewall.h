@@ -17,6 +17,7 @@ enum firewall_condition {
     IF_TRANSLATED = 2, /* its flow's destination was changed */
     IF_LOOPBACK = 4,   /* by the interface that it is routed to */
     IF_FROM_ROOT = 8,
+    IF_TAGGED = 16, /* its flow has met DO_TAG */
 };
 
 enum firewall_action {
@@ -25,6 +26,7 @@ enum firewall_action {
     DO_RESET,    /* TCP: the sender gets ECONNREFUSED */
     DO_REDIRECT, /* to the port `argument` on loopback */
     DO_LOG,      /* to the group `argument`, and on to the next rule */
+    DO_TAG,      /* its flow, and on to the next rule */
 };
 
 /* A zeroed condition matches everything. A packet that no rule decides is accepted. */

@@ -9,6 +9,7 @@
 #include <netinet/ip6.h>
 
 #define LOOPBACK_INDEX 1
+#define FLOW_TAG 0x61720000
 #define DESTINATION_PORT_AT 2 /* in TCP and UDP alike */
 
 struct attribute {
@@ -71,6 +72,10 @@ static void match_conditions(struct nftnl_rule *rule, unsigned conditions)
         mask(rule, &(uint32_t){IPS_DST_NAT}, sizeof(uint32_t));
         compare(rule, NFT_CMP_NEQ, &(uint32_t){0}, sizeof(uint32_t));
     }
+    if (conditions & IF_TAGGED) {
+        load_flow(rule, NFT_CT_MARK);
+        compare(rule, NFT_CMP_EQ, &(uint32_t){FLOW_TAG}, sizeof(uint32_t));
+    }
     if (conditions & IF_LOOPBACK)
         match_meta(rule, NFT_META_OIF, &(uint32_t){LOOPBACK_INDEX}, sizeof(uint32_t));
     if (conditions & IF_FROM_ROOT)
@@ -119,6 +124,10 @@ static void act(struct nftnl_rule *rule, enum firewall_action action, uint16_t a
         break;
     case DO_LOG:
         nftables.nftnl_expr_set_u16(add(rule, "log", NULL, 0), NFTNL_EXPR_LOG_GROUP, argument);
+        break;
+    case DO_TAG:
+        ADD(rule, "immediate", {NFTNL_EXPR_IMM_DREG, NFT_REG_1}, {NFTNL_EXPR_IMM_DATA, FLOW_TAG});
+        ADD(rule, "ct", {NFTNL_EXPR_CT_SREG, NFT_REG_1}, {NFTNL_EXPR_CT_KEY, NFT_CT_MARK});
         break;
     }
 }

@@ -62,6 +62,17 @@ static void accept_neighbour_discovery(struct plan *plan)
     add(plan, RULE(FIREWALL_FILTER, DO_ACCEPT, .protocol = IPPROTO_ICMPV6, .first = MLD2_REPORT));
 }
 
+/*
+ * Any IPv6 socket may send from an address that is not ours. Such a packet to ourselves begins a flow whose
+ * "replies" go to that address. So flows that begin inside are tagged, and replies to them stay on loopback.
+ */
+static void keep_own_replies_inside(struct plan *plan)
+{
+    add(plan, RULE(FIREWALL_REDIRECT, .action = DO_TAG));
+    add(plan, RULE(FIREWALL_LEAVE, DO_ACCEPT, .conditions = IF_LOOPBACK));
+    add(plan, RULE(FIREWALL_LEAVE, DO_DROP, .conditions = IF_REPLY | IF_TAGGED));
+}
+
 static void plan_open(struct plan *plan)
 {
     refuse_class(plan, ADDRESS_METADATA);
@@ -112,7 +123,6 @@ static void plan_closed(struct plan *plan, uint16_t dns_port)
     accept_neighbour_discovery(plan);
     refuse(plan, NULL);
     /* A socket that is bound to an interface would take a redirected packet out through it. */
-    add(plan, RULE(FIREWALL_LEAVE, DO_ACCEPT, .conditions = IF_LOOPBACK));
     add(plan, RULE(FIREWALL_LEAVE, DO_ACCEPT, .conditions = IF_REPLY));
     add(plan, RULE(FIREWALL_LEAVE, DO_DROP, .conditions = IF_TRANSLATED));
 }
@@ -147,7 +157,10 @@ struct firewall_table gate_table(struct arena *arena, const struct network_rules
     plan.table.comment = describe(&plan);
     if (rules->mode == NETWORK_OPEN) {
         plan_open(&plan);
-    } else if (network_is_proxied(rules)) {
+        return plan.table;
+    }
+    keep_own_replies_inside(&plan);
+    if (network_is_proxied(rules)) {
         plan_proxy(&plan);
         plan_closed(&plan, PROXY_PORT);
     } else {

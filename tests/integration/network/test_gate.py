@@ -1,4 +1,5 @@
 """The kernel's side: closed by default, mode open, and one gate for a pod."""
+import contextlib
 import os
 import socket
 
@@ -6,7 +7,9 @@ import pytest
 
 from harness import command
 from harness.hosts import ECHO_PORT, GREETING_PORT
-from harness.network import LINK_LOCAL, PRIVATE, WEB, WEB6
+from harness.network import LINK_LOCAL, PRIVATE, WEB, WEB6, dns_query
+
+IP_FREEBIND = 15
 
 
 def greet(address):
@@ -59,6 +62,34 @@ def test_inbound_connections_are_answered(agentrt, member, pod, hosts):
             client.connect((address, 8080))
             client.sendall(b"GET /group HTTP/1.0\r\n\r\n")
             assert b"root:x:0:" in client.makefile("rb").read()
+
+
+@pytest.mark.parametrize("entries", [[], ["web.example.com"]])
+def test_a_flow_that_begins_inside_has_no_replies_to_the_outside(allow, pod, hosts, entries):
+    """With IP_FREEBIND, which takes no privilege, an IPv6 socket sends from any address."""
+    allow(*entries)
+    with contextlib.ExitStack() as stack:
+        outside, forger, inside = (stack.enter_context(namespace.socket(WEB6, socket.SOCK_DGRAM))
+                                   for namespace in (hosts.world, pod, pod))
+        outside.bind((WEB6, 0))
+        inside.bind((pod.address6, 0))
+        forger.setsockopt(socket.SOL_IP, IP_FREEBIND, 1)
+        forger.bind(outside.getsockname())
+        forger.sendto(dns_query("secret.example.net"), (pod.address6, 53))
+        forger.sendto(b"x", inside.getsockname())
+        inside.recv(1)
+        with pytest.raises(PermissionError):
+            inside.sendto(b"secret", outside.getsockname())
+
+        # Queries are answered in turn, so an answer to the forged one would arrive first.
+        asker = stack.enter_context(pod.socket(WEB6, socket.SOCK_DGRAM))
+        asker.sendto(dns_query("example.net"), (WEB6, 53))
+        asker.recv(512)
+        published = stack.enter_context(pod.socket(WEB6, socket.SOCK_DGRAM))
+        published.bind((pod.address6, 8053))
+        outside.sendto(b"ping", published.getsockname())
+        published.sendto(*published.recvfrom(4))
+        assert outside.recv(512) == b"ping"
 
 
 def test_open_mode(agentrt, make_member, set_network, hosts):
