@@ -59,10 +59,32 @@ static int end_header(struct http_reader *reader)
             value->length < sizeof value->bytes ? check_authority(reader, value->bytes, value->length) : STOP;
     } else if (piece_is(&request->field, "upgrade")) {
         request->names_websocket = ++request->upgrades == 1 && piece_is(value, "websocket");
+    } else if (piece_is(&request->field, "transfer-encoding")) {
+        /* Servers differ on where any other body ends, and some ignore this header in HTTP/1.0. */
+        if (++request->encodings > 1 || !piece_is(value, "chunked") || reader->parser.http_minor == 0)
+            result = STOP;
     }
     request->field = request->value = (struct http_piece){0};
     request->is_in_value = false;
     return result;
+}
+
+/*
+ * Outside a body every line ends in CR LF, and none is folded. The parser lets other forms pass, and where a
+ * server reads them differently, it finds a request that we have not seen.
+ */
+static int check_lines(struct http_reader *reader, const char *end)
+{
+    struct http_request *request = &reader->request;
+    for (; reader->unchecked < end; reader->unchecked++) {
+        char c = *reader->unchecked;
+        if ((request->last == '\r') != (c == '\n') || (request->last == '\n' && (c == ' ' || c == '\t')) ||
+            (request->is_after_body && c != '\r'))
+            return STOP;
+        request->last = c;
+        request->is_after_body = false;
+    }
+    return 0;
 }
 
 static int on_target(http_parser *parser, const char *bytes, size_t length)
@@ -101,11 +123,18 @@ static int on_head(http_parser *parser)
     return 0;
 }
 
+static int on_body(http_parser *parser, const char *bytes, size_t length)
+{
+    struct http_reader *reader = parser->data;
+    int result = check_lines(reader, bytes);
+    reader->unchecked = bytes + length;
+    reader->request.is_after_body = true;
+    return result;
+}
+
 /* The pause tells http_reader_feed where the request ends. */
 static int on_end(http_parser *parser)
 {
-    struct http_reader *reader = parser->data;
-    reader->request = (struct http_request){0};
     http_parser_pause(parser, 1);
     return 0;
 }
@@ -122,17 +151,21 @@ enum http_status_so_far http_reader_feed(struct http_reader *reader, const void 
                                                   .on_header_field = on_field,
                                                   .on_header_value = on_value,
                                                   .on_headers_complete = on_head,
+                                                  .on_body = on_body,
                                                   .on_message_complete = on_end};
     reader->parser.data = reader;
     for (size_t at = 0; at < length && reader->status == REQUESTS_AGREE;) {
-        size_t used = http_parser_execute(&reader->parser, &settings, (const char *)bytes + at, length - at);
+        const char *start = reader->unchecked = (const char *)bytes + at;
+        size_t used = http_parser_execute(&reader->parser, &settings, start, length - at);
         enum http_errno result = HTTP_PARSER_ERRNO(&reader->parser);
-        if (result != HPE_OK && result != HPE_PAUSED)
+        if ((result != HPE_OK && result != HPE_PAUSED) || check_lines(reader, start + used) == STOP)
             return reader->status = reader->status == REQUESTS_AGREE ? REQUEST_MALFORMED : reader->status;
         at += used;
         reader->fed += used;
         if (result == HPE_PAUSED || reader->request.is_checked)
             reader->cleared = reader->fed;
+        if (result == HPE_PAUSED)
+            reader->request = (struct http_request){0};
         http_parser_pause(&reader->parser, 0);
     }
     return reader->status;

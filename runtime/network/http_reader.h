@@ -27,10 +27,13 @@ struct http_reader {
     const char *host;
     enum http_status_so_far status;
     uint64_t fed, requests;
+    const char *unchecked; /* while feeding: where check_lines goes on */
     struct http_request {
         struct http_piece target, field, value;
-        unsigned hosts, upgrades;
+        unsigned hosts, upgrades, encodings;
         bool is_in_value, is_checked, names_websocket;
+        bool is_after_body;
+        char last; /* outside the body */
     } request;
 };
 

@@ -9,6 +9,7 @@
 #define TYPE_A "\0\0\1\0\1"
 #define HOST "Host: example.com\r\n"
 #define GET "GET / HTTP/1.1\r\n"
+#define PUT_CHUNKS "PUT / HTTP/1.1\r\n" HOST "Transfer-Encoding: chunked\r\n\r\n"
 
 TEST(cursor_stays_overrun)
 {
@@ -74,7 +75,7 @@ TEST(every_http_request_must_be_for_the_allowed_host)
     static const struct string_entry cases[] = {
         {GET HOST "\r\n" GET "Empty:\r\nhOsT: EXAMPLE.com.:80\r\n\r\n", "passed"},
         {"POST / HTTP/1.1\r\n" HOST "Content-Length: 11\r\n\r\nHost: a\r\n\r\n", "passed"},
-        {"PUT / HTTP/1.1\r\n" HOST "Transfer-Encoding: chunked\r\n\r\n1\r\na\r\n0\r\n\r\n", "passed"},
+        {PUT_CHUNKS "1\r\na\r\n0\r\n\r\n", "passed"},
         {"GET http://example.com/a HTTP/1.1\r\n" HOST "\r\n", "passed"},
         {GET HOST, "held"},
         {GET "Host: example.net\r\n\r\n", RULE_HOST_MISMATCH},
@@ -89,6 +90,14 @@ TEST(every_http_request_must_be_for_the_allowed_host)
         {GET "Host: example.com\r\n .example.net\r\n\r\n", RULE_PROTOCOL},
         {GET "\r\n", RULE_PROTOCOL},
         {GET HOST "Content-Length: 1\r\nTransfer-Encoding: chunked\r\n\r\n", RULE_PROTOCOL},
+        {GET HOST "A: b\nContent-Length: 1\r\n\r\n", RULE_PROTOCOL},
+        {GET HOST "A: b\r\n Content-Length: 1\r\n\r\n", RULE_PROTOCOL},
+        {GET HOST "Content-Length: 1\r\n\rA", RULE_PROTOCOL},
+        {PUT_CHUNKS "1;\na\n0\n\nGET / HTTP/1.1\nHost: example.net\n\n", RULE_PROTOCOL},
+        {PUT_CHUNKS "1\r\nabc0\r\n\r\n", RULE_PROTOCOL},
+        {PUT_CHUNKS "2\r\n\n\r\r\n1\r\n \r\n0\r\n\r\n" GET HOST "\r\n", "passed"},
+        {"PUT / HTTP/1.0\r\n" HOST "Transfer-Encoding: chunked\r\n\r\n", RULE_PROTOCOL},
+        {"PUT / HTTP/1.1\r\n" HOST "Transfer-Encoding: identity, chunked\r\n\r\n", RULE_PROTOCOL},
         {"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n", RULE_PROTOCOL},
         {"SSH-2.0-x\r\n", RULE_PROTOCOL},
     };
