@@ -4,6 +4,7 @@
  */
 #include <errno.h>
 #include <netinet/tcp.h>
+#include <poll.h>
 #include <sys/epoll.h>
 
 #include "libcontainer/base/fd.h"
@@ -22,6 +23,7 @@
 /* The kernel gives up after about 7 and 31 seconds. */
 #define RETRIES_BEFORE_NEXT 2
 #define RETRIES_OF_LAST 4
+#define IDLE_SECONDS_BEFORE_PROBE 60
 
 enum stage {
     STAGE_FREE,
@@ -107,6 +109,9 @@ static bool watch(struct egress *egress, struct connection *connection, int fd)
 {
     size_t index = (size_t)(connection - connections);
     set_option(fd, IPPROTO_TCP, TCP_NODELAY, 1);
+    /* The workload's own probes end with us, and a peer that has vanished would keep its place for ever. */
+    set_option(fd, IPPROTO_TCP, TCP_KEEPIDLE, IDLE_SECONDS_BEFORE_PROBE);
+    set_option(fd, SOL_SOCKET, SO_KEEPALIVE, 1);
     if (index >= ROOMY_CONNECTIONS) {
         set_option(fd, SOL_SOCKET, SO_RCVBUF, BUFFER_BYTES);
         set_option(fd, SOL_SOCKET, SO_SNDBUF, BUFFER_BYTES);
@@ -228,6 +233,13 @@ static bool tunnel(struct egress *egress, struct connection *connection)
     return answer < 0 ? end(egress, connection) : answer > 0;
 }
 
+/* After its end of input nothing reads from the client, so nothing else would notice. */
+static bool client_has_gone(const struct connection *connection)
+{
+    struct pollfd client = {connection->client, 0, 0};
+    return connection->sent.has_ended && poll(&client, 1, 0) == 1 && client.revents & POLLERR;
+}
+
 static bool relay(struct egress *egress, struct connection *connection)
 {
     struct inspection *inspection = &connection->inspection;
@@ -246,7 +258,7 @@ static bool relay(struct egress *egress, struct connection *connection)
         inspection_see_answer(inspection, start, length > 0 ? (size_t)length : 0);
     }
     enum flow_status in = flow_move(&connection->received, connection->server, connection->client, NULL);
-    if (out == FLOW_BROKEN || in == FLOW_BROKEN ||
+    if (out == FLOW_BROKEN || in == FLOW_BROKEN || client_has_gone(connection) ||
         (connection->sent.has_ended && connection->received.has_ended))
         return end(egress, connection);
     /* Watching anew reports again what is ready, which puts it at the back of the queue. */

@@ -4,12 +4,13 @@ import os
 import resource
 import signal
 import socket
+import struct
 import threading
 from pathlib import Path
 
 import pytest
 
-from harness import procfs
+from harness import command, procfs
 from harness.hosts import ECHO_PORT, GREETING_PORT, PROXY_PORT
 from harness.network import OTHER, OTHER6, PRIVATE, RESOLVER, WEB
 from harness.wait import wait_for
@@ -98,6 +99,20 @@ def test_connections_are_capped(allow, pod, logged):
         logged("net.denied", rule="network-limit")
         assert all(map(echoes, held))
     wait_for(lambda: pod.exchange(WEB, ECHO_PORT, b"x"), "a free place")
+
+
+def test_a_client_that_has_gone_frees_its_place(allow, pod, hosts, logged):
+    allow(f"{WEB}:9")
+    with hosts.world.socket(WEB) as listener:
+        listener.bind((WEB, 9))
+        listener.listen()
+        with pod.connect(WEB, 9) as client, listener.accept()[0] as silent:
+            client.shutdown(socket.SHUT_WR)
+            assert silent.recv(1) == b""
+            wait_for(lambda: command.run(["ss", "-N", pod.name, "-tno"]).ok().count("keepalive") == 2, "both probes")
+            client.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("2i", 1, 0))
+            client.close()
+            logged("net.allowed", port=9)
 
 
 def test_it_is_confined(allow):
