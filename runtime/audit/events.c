@@ -42,7 +42,7 @@ static const struct meaning meanings[] = {
      "no profile allows a metadata address"},
     {"net.denied", NULL, "connection to {host}<:{port}> denied",
      "if it is needed, add it to network.allow in the profile"},
-    {"net.allowed", NULL, "connected to {host}<:{port}><, sent {sent:size}><, received {received:size}>", NULL},
+    {"net.allowed", NULL, "connection to {host}<:{port}> allowed< but {failure}><, sent {sent:size}><, received {received:size}>", NULL},
     {"limit.memory", NULL, "a process was killed for lack of memory<, at the limit of {limit:size}>",
      "use less, or raise limits.memory in the profile or the engine's own limit"},
     {"limit.pids", NULL, "a process or thread could not start<, at the limit of {limit}>",

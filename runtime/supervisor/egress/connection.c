@@ -83,8 +83,11 @@ static void record_denial(struct egress *egress, struct destination destination,
 /* These two are false, as a stage that is not to be followed by another. */
 static bool end(struct egress *egress, struct connection *connection)
 {
+    const char *failure = connection->stage == STAGE_RELAY   ? NULL
+                          : connection->stage <= STAGE_CHECK ? "unresolved"
+                                                             : "unreachable";
     if (connection->rule)
-        journal_allowed(egress, destination_of(connection), connection->rule, connection->sent.moved,
+        journal_allowed(egress, destination_of(connection), connection->rule, failure, connection->sent.moved,
                         connection->received.moved);
     bool is_whole = connection->sent.has_ended && connection->received.has_ended;
     (is_whole ? fd_close : reset)(&connection->client);

@@ -71,8 +71,9 @@ bool members_are_left(const struct egress *egress);
 
 /* journal.c: packets do not say which container sent them, so each member gets every event. */
 void journal_denied(struct egress *egress, const struct json *fields);
-void journal_allowed(struct egress *egress, struct destination destination, const char *rule, uint64_t sent,
-                     uint64_t received);
+/* `failure` is NULL if it was connected. */
+void journal_allowed(struct egress *egress, struct destination destination, const char *rule,
+                     const char *failure, uint64_t sent, uint64_t received);
 /* Writes what is due, or with `is_last` everything. Returns the milliseconds until more is, or -1. */
 int journal_tick(struct egress *egress, bool is_last);
 

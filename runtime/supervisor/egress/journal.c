@@ -39,12 +39,12 @@ static void write_totals(struct egress *egress)
     journal.totals = (struct totals){0};
 }
 
-static struct total *find_total(struct destination destination, const char *rule)
+static struct total *find_total(struct destination destination, const char *rule, const char *failure)
 {
-    char key[HOST_NAME_BYTES + 8];
-    snprintf(key, sizeof key, "%s %u",
-             destination.name ? destination.name : address_format(destination.address).text,
-             destination.port);
+    char key[HOST_NAME_BYTES + 32];
+    snprintf(key, sizeof key, "%s %u %s",
+             destination.name ? destination.name : address_format(destination.address).text, destination.port,
+             failure ? failure : "");
     list_each (total, journal.totals)
         if (text_is(total->key, key))
             return total;
@@ -53,18 +53,20 @@ static struct total *find_total(struct destination destination, const char *rule
     struct total *total = list_add(arena, &journal.totals);
     total->key = arena_string(arena, key);
     total->fields = destination_fields(arena, destination, arena_string(arena, rule));
+    if (failure)
+        json_add(total->fields, "failure", json_string(arena, failure));
     return total;
 }
 
-void journal_allowed(struct egress *egress, struct destination destination, const char *rule, uint64_t sent,
-                     uint64_t received)
+void journal_allowed(struct egress *egress, struct destination destination, const char *rule,
+                     const char *failure, uint64_t sent, uint64_t received)
 {
     if (egress_now() >= journal.period_end) {
         write_totals(egress);
         journal.period_end = egress_now() + PERIOD;
         journal.lines = 0;
     }
-    struct total *total = find_total(destination, rule);
+    struct total *total = find_total(destination, rule, failure);
     total->count++;
     total->sent += sent;
     total->received += received;

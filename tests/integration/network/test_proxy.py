@@ -40,6 +40,14 @@ def test_an_internal_name_needs_its_address_listed(allow, pod):
     assert pod.exchange("inside.example.com", ECHO_PORT, b"x") == b""
 
 
+def test_an_allowed_connection_that_fails_says_why(allow, agentrt, pod, logged):
+    container = allow("gone.example.com:81", "web.example.com:81")
+    for host, failure in (("gone.example.com", "unresolved"), ("web.example.com", "unreachable")):
+        assert pod.exchange(host, 81) == b""
+        logged("net.allowed", host=host, failure=failure)
+        assert f"{host}:81 allowed but {failure}" in agentrt("audit", container.id).ok()
+
+
 def test_public_mode(allow, pod, logged):
     allow(mode="public")
     for host in ("other.example.net", OTHER, OTHER6):
