@@ -71,7 +71,9 @@ int quantity_parse_duration(const char *text, uint64_t *milliseconds, struct err
         struct decimal number;
         uint64_t part;
         const char *suffix = read_decimal(rest, &number);
-        size_t length = suffix ? strcspn(suffix, DIGITS " ") : 0;
+        if (!suffix)
+            break;
+        size_t length = strcspn(suffix, DIGITS " ");
         const char *name = arena_copy(&arena, suffix, length);
         if (!text_is(text_is(name, "min")   ? "m"
                      : text_is(name, "sec") ? "s"

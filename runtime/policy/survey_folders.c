@@ -141,7 +141,9 @@ bool survey_is_sensitive(const char *path, bool is_folder, const struct strings 
     list_each (name, names)
         if (strstr(slashed, arena_format(&arena, "/%s/", *name)))
             return true;
-    if (!is_folder && text_ends_with(lowered, "/" SUBMODULES))
+    /* A rebase that is under way holds commands for `git rebase --continue`. */
+    if ((!is_folder && text_ends_with(lowered, "/" SUBMODULES)) ||
+        (strstr(slashed, "/.git/") && strstr(slashed, "/rebase-merge/")))
         return true;
     for (const char *part = lowered; part[1]; part = path_parent(&arena, part))
         if (is_git_control_file(&(struct entry){part, part != lowered || is_folder ? DT_DIR : DT_REG}, false))

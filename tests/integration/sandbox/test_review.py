@@ -144,6 +144,11 @@ def test_a_link_in_a_repository_is_protected(review):
     assert {path for path in changes if changes[path]["protected"]} == {".git/modules/sub"}
 
 
+def test_the_commands_of_a_rebase_are_protected(review):
+    changes = review("mkdir -p .git/rebase-merge; touch .git/rebase-merge/git-rebase-todo .git/index")
+    assert changes[".git/rebase-merge/git-rebase-todo"]["protected"] and not changes[".git/index"]["protected"]
+
+
 def test_applies_nothing_if_a_protected_file_is_in_the_way(sandbox, review, workspace, kept):
     review("rm -r sub; echo box >sub", before="mkdir sub; touch sub/.envrc sub/canary")
     before = snapshot(workspace)
