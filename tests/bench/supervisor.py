@@ -23,8 +23,10 @@ def idle(runtime, bundle):
     wake_ups = int(procfs.status_of(pid)["voluntary_ctxt_switches"]) - before
     memory = procfs.parse_status(Path(f"/proc/{pid}/smaps_rollup").read_text())
     container.delete("--force").ok()
-    private = sum(int(memory[key].split()[0]) for key in ("Private_Clean", "Private_Dirty"))
-    return {"private memory when idle (KiB)": private, f"wake-ups in {IDLE_SECONDS} s": wake_ups}
+    # Clean pages are files. They count as private only while no other process maps them.
+    dirty, clean = (int(memory[key].split()[0]) for key in ("Private_Dirty", "Private_Clean"))
+    return {"its own memory when idle (KiB)": dirty, "files that only it maps (KiB)": clean,
+            f"wake-ups in {IDLE_SECONDS} s": wake_ups}
 
 
 def time_in_run(runtime, bundle, rounds):

@@ -94,8 +94,9 @@ void members_admit(struct egress *egress, size_t unused)
         add_member(egress, &announcement, &report.text) == 0 &&
         take_rules(egress, announcement.fds[PART_TERMS], &report.text) == 0) {
         report.type = MESSAGE_READY;
-        fd_close(&egress->resolv_conf);
-        egress->resolv_conf = fd_take(&announcement.fds[PART_RESOLV_CONF]);
+        /* The first container's, so that one which passes through cannot redirect the pod's lookups. */
+        if (egress->resolv_conf < 0)
+            egress->resolv_conf = fd_take(&announcement.fds[PART_RESOLV_CONF]);
     }
     ignore_result(channel_send(runtime, &report, -1)); /* if the runtime has gone, so will its init */
 }

@@ -65,6 +65,13 @@ def test_search_list(agentrt, make_bundle, set_network, pod, tmp, rules):
     assert agentrt.sh(bundle, "nc db 22; nc web.example.com 22").split() == ["greetings"] * 2
 
 
+def test_a_later_container_does_not_change_the_pods_resolver(allow, agentrt, make_bundle, pod, tmp):
+    allow("web.example.com:22")
+    (tmp / "resolv.conf").write_text("")
+    agentrt.sh(make_bundle().namespace("network", pod.path).bind(tmp / "resolv.conf", "/etc/resolv.conf"), "true")
+    assert pod.exchange("web.example.com", GREETING_PORT) == GREETING
+
+
 def test_upstream_proxy(allow, pod, hosts):
     allow("web.example.com:22", "gone.example.com:22", "inside.example.com:22",
           upstreamProxy=f"http://other.example.net:{PROXY_PORT}")
