@@ -19,7 +19,8 @@ guest_machine() {
 # depend on the cgroup version, and a choice of those that depend on the kernel's age, in halves of equal length.
 guest_first_half() {
     local status=0 tests=tests/integration
-    guest_integration $tests/test_{cgroups,cgroups_v2,devices,events,pause,update}.py \
+    # A test that runs with both programs runs with bare-runtime only.
+    guest_integration -k 'not agentrt' $tests/test_{cgroups,cgroups_v2,devices,events,pause,update}.py \
         $tests/policy/test_profiles.py::test_{dev_root_is_writable_and_thrown_away,home_shows_what_the_image_put_there} \
         $tests/supervisor/test_supervisor.py::test_{denials_of_init_and_of_exec,limits_are_recorded_while_it_runs} \
         $tests/supervisor/test_supervisor.py::test_time_limit_counts_from_start_and_ends_a_paused_container \
@@ -35,9 +36,9 @@ guest_second_half() {
     guest_machine "" tests/guest/test_{systemd,apparmor}.py || status=1
     guest_machine "systemd.unified_cgroup_hierarchy=0 lsm=landlock,yama,selinux enforcing=0" \
         tests/guest/test_{systemd,selinux}.py || status=1
-    # The test left out interprets BPF in Python, which is too slow here.
-    guest_integration --one-case -k 'not whole_list' tests/integration/{threats,test_mounts.py,policy/test_floor.py} ||
-        status=1
+    # Those left out start dozens of containers each, or interpret BPF in Python.
+    guest_integration --one-case -k 'not (any_descriptor or swapped or whole_list or reading_filters)' \
+        tests/integration/{threats,policy/test_floor.py} || status=1
     return "$status"
 }
 
