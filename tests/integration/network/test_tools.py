@@ -1,12 +1,21 @@
-"""The host's own curl, git, pip and npm, with no proxy settings, against servers in the test world."""
+"""The host's own client programs, with no proxy settings, against servers in the test world."""
+import contextlib
+import hashlib
 import json
 import os
+import shutil
 import subprocess
 import tarfile
 import zipfile
 from pathlib import Path
 
 import pytest
+
+from harness import command
+from harness.network import WEB
+from harness.wait import settles
+
+SSH_PORT, REDIS_PORT = 2222, 6379
 
 TOOLS = {
     "curl": "curl -fsS https://{host}/hello http://{host}/hello http://{host}/hello | uniq",
@@ -43,22 +52,97 @@ def packages(running_hosts):
                                                "versions": {"1.0.0": package}}))
 
 
-@pytest.mark.parametrize("tool", TOOLS)
-def test_fetches_through_the_allowlist(agentrt, member, set_network, hosts, packages, logged, tool):
-    set_network("web.example.com")
-    member.bind("/usr", "/usr", "ro").add_file("/certificate", hosts.certificate.read_text())
+@pytest.fixture
+def member(member):
+    """With the host's programs."""
+    member.bind("/usr", "/usr", "ro")
     for folder in Path("/").glob("lib*"):
         if folder.is_symlink():
             member.add_link(str(folder), os.readlink(folder))
         else:
             member.bind(folder, folder, "ro")
+    return member
+
+
+@pytest.fixture
+def check_client(agentrt, member, set_network, hosts, logged):
+    """Runs a script against two names of one address, of which one is allowed."""
+    def check(script, port):
+        set_network(f"web.example.com:{port}")
+        container = agentrt.launch(member)
+        assert container.sh("cd /tmp; " + script.format(host="web.example.com")) == "hello"
+        logged("net.allowed", host="web.example.com", port=port)
+        hosts.reset()
+        denied = container.exec("sh", "-c", "mkdir /tmp/2; cd /tmp/2; " + script.format(host="tenant.example.net"))
+        assert denied.out == ""
+        assert hosts.connections == []
+        logged("net.denied", host="tenant.example.net")
+    return check
+
+
+@contextlib.contextmanager
+def serving(hosts, port, *args):
+    """Runs a server in the world."""
+    def is_listening():
+        with hosts.world.socket(WEB) as client:
+            return client.connect_ex((WEB, port)) == 0
+    with subprocess.Popen(["nsenter", f"--net={hosts.world.path}", *map(str, args)]) as server:
+        try:
+            assert settles(is_listening)
+            yield
+        finally:
+            server.kill()
+
+
+@pytest.mark.parametrize("tool", TOOLS)
+def test_fetches_through_the_allowlist(check_client, member, hosts, packages, tool):
+    member.add_file("/certificate", hosts.certificate.read_text())
     member.process["env"] += [f"{name}=/certificate" for name in ("CURL_CA_BUNDLE", "GIT_SSL_CAINFO", "PIP_CERT",
                                                                   "NODE_EXTRA_CA_CERTS")]
-    container = agentrt.launch(member)
-    assert container.sh("cd /tmp; " + TOOLS[tool].format(host="web.example.com")) == "hello"
-    logged("net.allowed", host="web.example.com", port=443)
-    hosts.reset()
-    denied = container.exec("sh", "-c", "mkdir /tmp/2; cd /tmp/2; " + TOOLS[tool].format(host="tenant.example.net"))
-    assert denied.out == ""
-    assert hosts.connections == []
-    logged("net.denied", host="tenant.example.net")
+    check_client(TOOLS[tool], 443)
+
+
+@pytest.mark.skipif(not shutil.which("apt-get"), reason="this host has no apt")
+def test_apt(check_client, member, hosts, tmp):
+    """By plain HTTP, where each of its requests is checked."""
+    (repository := hosts.files / "apt").mkdir()
+    (tmp / "package/DEBIAN").mkdir(parents=True)
+    shutil.copy(hosts.files / "hello", tmp / "package/file")
+    index = ""
+    for name in ("one", "two", "three"):
+        control = f"Package: {name}\nVersion: 1\nArchitecture: all\nMaintainer: test\nDescription: test\n"
+        (tmp / "package/DEBIAN/control").write_text(control)
+        command.run(["dpkg-deb", "-Zgzip", "--build", tmp / "package", repository / f"{name}.deb"]).ok()
+        data = (repository / f"{name}.deb").read_bytes()
+        index += f"{control}Filename: {name}.deb\nSize: {len(data)}\nSHA256: {hashlib.sha256(data).hexdigest()}\n\n"
+    (repository / "Packages").write_text(index)
+    member.add_file("/etc/apt/apt.conf", """Dir::Etc::SourceList "/tmp/sources.list"; Dir::State "/tmp";
+        Dir::State::Status "/dev/null"; Dir::Cache "/tmp"; Acquire::Retries "0";""")
+    check_client("""echo 'deb [trusted=yes] http://{host}/apt ./' >/tmp/sources.list && apt-get -qq update &&
+        apt-get -qq download one two three && /usr/bin/dpkg-deb -x three_1_all.deb three && cat three/file""", 80)
+
+
+def test_git_over_ssh(check_client, member, hosts, packages, tmp):
+    for key in ("server", "client"):
+        command.run(["ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-f", tmp / key]).ok()
+    member.add_file("/key", (tmp / "client").read_text())
+    member.add_file("/etc/ssh/ssh_known_hosts", "* " + (tmp / "server.pub").read_text())
+    member.add_file("/etc/ssh/ssh_config", "BatchMode yes\nIdentityFile /tmp/key\n")
+    (tmp / "sshd_config").write_text(f"""ListenAddress {WEB}:{SSH_PORT}
+        HostKey {tmp}/server
+        AuthorizedKeysFile {tmp}/client.pub
+        AuthenticationMethods publickey
+        StrictModes no
+        SetEnv HOME={tmp}
+        ForceCommand git upload-pack {hosts.files}/repository
+        """)
+    Path("/run/sshd").mkdir(exist_ok=True)
+    with serving(hosts, SSH_PORT, "/usr/sbin/sshd", "-De", "-f", tmp / "sshd_config"):
+        check_client(f"(umask 077; cat /key >/tmp/key); git clone -q ssh://root@{{host}}:{SSH_PORT}/repository clone "
+                     "&& cat clone/file", SSH_PORT)
+
+
+def test_database_client(check_client, hosts, tmp):
+    with serving(hosts, REDIS_PORT, "redis-server", "--bind", WEB, "--protected-mode", "no", "--dir", tmp):
+        check_client("redis-cli -h {host} set greeting hello >/dev/null && redis-cli -h {host} get greeting",
+                     REDIS_PORT)
