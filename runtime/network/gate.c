@@ -155,12 +155,10 @@ struct firewall_table gate_table(struct arena *arena, const struct network_rules
 {
     struct plan plan = {arena, rules, options, {.name = GATE_TABLE}};
     plan.table.comment = describe(&plan);
+    keep_own_replies_inside(&plan);
     if (rules->mode == NETWORK_OPEN) {
         plan_open(&plan);
-        return plan.table;
-    }
-    keep_own_replies_inside(&plan);
-    if (network_is_proxied(rules)) {
+    } else if (network_is_proxied(rules)) {
         plan_proxy(&plan);
         plan_closed(&plan, PROXY_PORT);
     } else {

@@ -7,7 +7,7 @@ import pytest
 
 from harness import command
 from harness.hosts import ECHO_PORT, GREETING_PORT
-from harness.network import LINK_LOCAL, PRIVATE, WEB, WEB6, dns_query
+from harness.network import LINK_LOCAL, PRIVATE, WEB, WEB6, dns_query, entered, ip
 
 IP_FREEBIND = 15
 
@@ -98,6 +98,33 @@ def test_open_mode(agentrt, make_member, set_network, hosts):
     for address in (WEB, WEB6, PRIVATE, "web.example.com"):
         assert container.sh(greet(address)) == "greetings"
     assert "Connection refused" in container.sh(greet(LINK_LOCAL))
+
+
+def test_open_mode_has_no_replies_to_a_link_local_address_that_never_asked(allow, pod):
+    """The neighbour is the lane's end of the pod's own veth pair."""
+    neighbour, own = "fe80::77:1", "fe80::77:2"
+    ip(f"address add {neighbour}/64 dev {pod.name}")
+    ip(f"address add {own}/64 dev eth0", pod.name)
+    allow(mode="open")
+    with contextlib.ExitStack() as stack:
+        outside = stack.enter_context(socket.socket(socket.AF_INET6, socket.SOCK_DGRAM))
+        forger, inside, published = (stack.enter_context(pod.socket(own, socket.SOCK_DGRAM)) for _ in range(3))
+        outside.bind((neighbour, 0, 0, socket.if_nametoindex(pod.name)))
+        with entered(pod.path):
+            link = socket.if_nametoindex("eth0")
+        target = (neighbour, outside.getsockname()[1], 0, link)
+        inside.bind((own, 0, 0, link))
+        forger.setsockopt(socket.SOL_IP, IP_FREEBIND, 1)
+        forger.bind(target)
+        forger.sendto(b"x", inside.getsockname())
+        inside.recv(1)
+        with pytest.raises(PermissionError):
+            inside.sendto(b"secret", target)
+
+        published.bind((own, 8053, 0, link))
+        outside.sendto(b"ping", (own, 8053))
+        published.sendto(*published.recvfrom(4))
+        assert outside.recv(512) == b"ping"
 
 
 def test_open_mode_reaches_a_listed_link_local_address(agentrt, member, set_network):
