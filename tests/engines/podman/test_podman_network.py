@@ -3,8 +3,9 @@ import os
 
 import pytest
 
+from harness import command
 from harness.hosts import ALLOWED, ALLOWING_POLICY, CLOSED, TRY_HOSTS
-from harness.network import Pod
+from harness.network import RESOLVER, WEB, Pod
 from harness.policy import write_policy
 
 
@@ -13,7 +14,16 @@ def test_allowed_and_denied(hosts, podman, tmp, policy, expected):
     os.chown(file := write_policy(tmp, policy), podman.options.get("user", 0), -1)
     container = podman.launch("exec sleep 1000", f"--runtime-flag=policy={file}",
                               f"--volume={hosts.resolv_conf}:/etc/resolv.conf")
-    # The lane's user has no slirp4netns network, so the test gives the namespace an interface.
+    # The lane's user has no network by default, so the test gives the namespace an interface.
     with contextlib.closing(Pod(podman.inspect(container)["State"]["Pid"])) if podman.is_rootless \
             else contextlib.nullcontext():
         assert podman("exec", container, "sh", "-c", TRY_HOSTS).ok() == expected
+
+
+def test_allowed_and_denied_with_slirp4netns(hosts, podman, tmp):
+    if command.run(["sh", "-c", ": <>/dev/net/tun"], **podman.options).code:
+        pytest.skip("slirp4netns needs /dev/net/tun, which this user cannot open")
+    os.chown(file := write_policy(tmp, ALLOWING_POLICY), podman.options.get("user", 0), -1)
+    flags = [f"--runtime-flag=policy={file}", "--network=slirp4netns", f"--dns={RESOLVER}"]
+    assert podman.run("sh", "-c", TRY_HOSTS, flags=flags).ok() == ALLOWED
+    assert hosts.connections == [(WEB, 80)]
