@@ -4,6 +4,7 @@ project(agentrt VERSION 0.1.0 DESCRIPTION "OCI container runtime that hardens ev
 option(AGENTRT_TESTS "Build the unit tests" OFF)
 option(AGENTRT_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
 option(AGENTRT_FUZZ "Build the fuzz targets for libFuzzer, which needs Clang" OFF)
+option(AGENTRT_STATIC "Link the libraries of every start statically, which makes it faster" ON)
 option(AGENTRT_WERROR "Treat warnings as errors" OFF)
 
 if(NOT CMAKE_BUILD_TYPE)
@@ -44,6 +45,26 @@ foreach(library yajl libseccomp libcap libselinux libapparmor libsystemd libmnl 
   pkg_check_modules(${library} REQUIRED IMPORTED_TARGET ${library})
 endforeach()
 
+# Every start runs three programs, and loading a library costs each of them a tenth of a millisecond.
+find_library(YAJL_ARCHIVE libyajl_s.a HINTS ${yajl_LIBRARY_DIRS})
+find_library(SECCOMP_ARCHIVE libseccomp.a HINTS ${libseccomp_LIBRARY_DIRS})
+find_library(CAP_ARCHIVE libcap.a HINTS ${libcap_LIBRARY_DIRS})
+if(AGENTRT_STATIC AND YAJL_ARCHIVE AND SECCOMP_ARCHIVE AND CAP_ARCHIVE AND NOT AGENTRT_SANITIZE)
+  set_property(TARGET PkgConfig::yajl PROPERTY INTERFACE_LINK_LIBRARIES ${YAJL_ARCHIVE})
+  set_property(TARGET PkgConfig::libseccomp PROPERTY INTERFACE_LINK_LIBRARIES ${SECCOMP_ARCHIVE})
+  set_property(TARGET PkgConfig::libcap PROPERTY INTERFACE_LINK_LIBRARIES ${CAP_ARCHIVE})
+  set(has_archives ON)
+endif()
+
+# Without even the C library to load.
+function(link_statically program)
+  target_compile_options(${program} PRIVATE -fPIE -fno-sanitize=all)
+  set_property(TARGET ${program} PROPERTY POSITION_INDEPENDENT_CODE)
+  set_property(TARGET ${program} PROPERTY IS_STATIC ON)
+  # With dlopen renamed, the link fails if the program could reach a call of it.
+  set_property(TARGET ${program} PROPERTY LINK_OPTIONS -static-pie LINKER:-z,relro,-z,now,-z,noexecstack,--gc-sections,--wrap=dlopen)
+endfunction()
+
 # A layer is a library of the sources in some folders. It sees its own headers and those of the
 # layers it links, and no others, so an include against the order fails to compile.
 function(add_layer name)
@@ -74,7 +95,7 @@ add_layer(commands FOLDERS cmd/cli cmd/oci USES lifecycle)
 add_layer(policy FOLDERS runtime/policy USES container)
 # It has no pkg-config file.
 find_library(HTTP_PARSER http_parser REQUIRED)
-add_layer(network FOLDERS runtime/network USES container ${HTTP_PARSER})
+add_layer(network FOLDERS runtime/network USES container $<$<NOT:$<BOOL:$<TARGET_PROPERTY:IS_STATIC>>>:${HTTP_PARSER}>)
 add_layer(supervisor FOLDERS runtime/supervisor USES audit network policy lifecycle)
 add_layer(guard FOLDERS runtime/guard USES supervisor)
 add_layer(setup FOLDERS runtime/setup USES guard)
@@ -94,12 +115,13 @@ target_link_libraries(agentrt-egress PRIVATE supervisor PkgConfig::libcares)
 
 add_executable(agentrt-supervisor cmd/supervisor/main.c)
 target_link_libraries(agentrt-supervisor PRIVATE supervisor)
+if(has_archives)
+  link_statically(agentrt-supervisor)
+endif()
 
 # It runs inside any image, so it is static, and no sanitizer can be.
 add_executable(agentrt-init cmd/init/main.c)
-target_compile_options(agentrt-init PRIVATE -fPIE -fno-sanitize=all)
-set_property(TARGET agentrt-init PROPERTY POSITION_INDEPENDENT_CODE)
-set_property(TARGET agentrt-init PROPERTY LINK_OPTIONS -static-pie LINKER:-z,relro,-z,now,--gc-sections)
+link_statically(agentrt-init)
 
 add_executable(bare-runtime cmd/bare-runtime/main.c)
 target_link_libraries(bare-runtime PRIVATE commands)

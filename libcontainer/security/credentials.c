@@ -152,7 +152,9 @@ int credentials_switch(const struct oci_user *user, const struct capability_sets
 
 int credentials_set_capabilities(const struct capability_sets *sets, struct error *err)
 {
-    if (set_capabilities(sets->effective, sets->permitted, sets->inheritable) < 0 || cap_reset_ambient() < 0)
+    /* The kernel keeps the ambient set within the inheritable one. */
+    if (set_capabilities(sets->effective, sets->permitted, sets->inheritable) < 0 ||
+        (sets->inheritable && cap_reset_ambient() < 0))
         return error_errno(err, "process.capabilities");
     for (cap_value_t number = 0; number < 64; number++)
         if (sets->ambient & BIT(number) && cap_set_ambient(number, CAP_SET) < 0)

@@ -13,7 +13,8 @@ from harness.runtime import Runtime
 class Contender:
     def __init__(self, name, program, folder, template):
         self.name = name
-        self.runtime = Runtime(Path(program), folder)
+        # On a tmpfs, as on a real host.
+        self.runtime = Runtime(Path(program), Path("/run"))
         self.version = command.run([program, "--version"]).ok().splitlines()[0].split()[-1]
         self.bundle = Bundle(folder, template)
 

@@ -22,11 +22,12 @@ def idle(runtime, bundle):
     time.sleep(IDLE_SECONDS)
     wake_ups = int(procfs.status_of(pid)["voluntary_ctxt_switches"]) - before
     memory = procfs.parse_status(Path(f"/proc/{pid}/smaps_rollup").read_text())
+    cpu = int(Path(f"/proc/{pid}/schedstat").read_text().split()[0]) / 1e6
     container.delete("--force").ok()
-    # Clean pages are files. They count as private only while no other process maps them.
-    dirty, clean = (int(memory[key].split()[0]) for key in ("Private_Dirty", "Private_Clean"))
-    return {"its own memory when idle (KiB)": dirty, "files that only it maps (KiB)": clean,
-            f"wake-ups in {IDLE_SECONDS} s": wake_ups}
+    # The rest is the program's file, which counts as private only while no other supervisor maps it.
+    own, dirty, clean = (int(memory[key].split()[0]) for key in ("Anonymous", "Private_Dirty", "Private_Clean"))
+    return {"its own memory when idle (KiB)": own, "text that supervisors share (KiB)": dirty + clean - own,
+            f"wake-ups in {IDLE_SECONDS} s": wake_ups, "its CPU time until idle (ms)": cpu}
 
 
 def time_in_run(runtime, bundle, rounds):
