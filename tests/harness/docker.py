@@ -14,6 +14,7 @@ class Docker:
         self.folder = folder
         self.client = [installed("docker"), "--host", f"unix://{folder}/docker.sock"]
         self.config = config or folder / "daemon.json"
+        self.custom = folder / "custom"
         self.daemons = Daemons(folder)
 
     def __call__(self, *args, **options):
@@ -51,7 +52,11 @@ class Docker:
             brief = write_policy(self.folder, {"profiles": {"default": {"limits": {"timeout": "3s"}}}})
             (self.folder / "network").mkdir()
             allowing = write_policy(self.folder / "network", ALLOWING_POLICY)
+            # For a test to overwrite.
+            self.custom.mkdir()
+            custom = write_policy(self.custom, {})
             settings = {"runtimes": {"agentrt-allowing": {"path": path, "runtimeArgs": ["--policy", str(allowing)]},
+                                     "agentrt-custom": {"path": path, "runtimeArgs": ["--policy", str(custom)]},
                                      "agentrt": {"path": path},
                                      "agentrt-dev": {"path": path, "runtimeArgs": ["--profile", "dev"]},
                                      "agentrt-brief": {"path": path, "runtimeArgs": ["--policy", str(brief)]}}}

@@ -14,7 +14,7 @@ NAMES = {
     "tenant.example.net": [network.WEB], "other.example.net": [network.OTHER],
     "inside.example.com": [network.PRIVATE], "db.corp.example": [network.PRIVATE],
 }
-ECHO_PORT, GREETING_PORT, PROXY_PORT = 7, 22, 3128
+ECHO_PORT, GREETING_PORT, PROXY_PORT, TLS_PORT = 7, 22, 3128, 9443
 
 # For the engines' lanes: a policy, a script to run under it, and what that prints with it and without.
 ALLOWING_POLICY = {"profiles": {"default": {"network": {
@@ -31,6 +31,20 @@ def _copy(source, target):
         target.shutdown(socket.SHUT_WR)
 
 
+def make_certificate(folder, names):
+    """A self-signed one. Returns its file, and a server's context for it."""
+    folder.mkdir(exist_ok=True)
+    certificate, key = folder / "certificate.pem", folder / "key.pem"
+    subprocess.run(["openssl", "req", "-x509", "-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256", "-nodes",
+                    "-subj", f"/CN={folder.name}",
+                    "-addext", "subjectAltName=" + ",".join(f"DNS:{name}" for name in names),
+                    "-keyout", key, "-out", certificate], check=True, capture_output=True)
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    context.load_cert_chain(certificate, key)
+    context.set_alpn_protocols(["http/1.1"])
+    return certificate, context
+
+
 class Hosts:
     """At every address of the world: DNS, HTTP, HTTPS, echo by TCP and UDP, a greeter and a CONNECT proxy."""
 
@@ -40,18 +54,14 @@ class Hosts:
         self.files = folder / "www"
         self.files.mkdir()
         (self.files / "hello").write_text("hello\n")
-        self.certificate = folder / "certificate.pem"
-        subprocess.run(["openssl", "req", "-x509", "-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256", "-nodes",
-                        "-subj", "/CN=test", "-addext", "subjectAltName=" + ",".join(f"DNS:{name}" for name in NAMES),
-                        "-keyout", folder / "key.pem", "-out", self.certificate], check=True, capture_output=True)
-        self._tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-        self._tls.load_cert_chain(self.certificate, folder / "key.pem")
+        self.certificate, self._trusted = make_certificate(folder, NAMES)
         self.resolv_conf = folder / "resolv.conf"
         self.resolv_conf.write_text(f"nameserver {network.RESOLVER}\n")
         self._sockets = []
         self.reset()
 
-        for port, serve in ((80, self._http), (443, self._https), (ECHO_PORT, lambda peer: _copy(peer, peer)),
+        for port, serve in ((80, lambda peer: self.serve_http(peer)), (443, self._https), (TLS_PORT, self._https),
+                            (ECHO_PORT, lambda peer: _copy(peer, peer)),
                             (GREETING_PORT, lambda peer: peer.sendall(b"greetings\n")), (PROXY_PORT, self._proxy)):
             self._start(self._accept, self._bind("::", port, socket.SOCK_STREAM), serve)
         self._start(self._reply, self._bind(network.RESOLVER, 53, socket.SOCK_DGRAM), self._dns)
@@ -60,6 +70,7 @@ class Hosts:
     def reset(self):
         self.names = dict(NAMES)
         self.ttl = 0
+        self.tls, self.serve_http = self._trusted, self._serve_files
         self.lookups, self.connections, self.requests, self.datagrams, self.tunnels = [], [], [], [], []
 
     def close(self):
@@ -115,7 +126,7 @@ class Hosts:
                 + query[12:at + 5]
                 + b"".join(struct.pack("!3HIH", 0xc00c, kind, 1, self.ttl, len(data)) + data for data in packed))
 
-    def _http(self, peer):
+    def _serve_files(self, peer):
         requests = self.requests
 
         class Handler(http.server.SimpleHTTPRequestHandler):
@@ -131,8 +142,8 @@ class Hosts:
         Handler(peer, peer.getpeername(), None, directory=self.files)
 
     def _https(self, peer):
-        with self._tls.wrap_socket(peer, server_side=True) as secured:
-            self._http(secured)
+        with self.tls.wrap_socket(peer, server_side=True) as secured:
+            self.serve_http(secured)
 
     def _proxy(self, peer):
         head = b""

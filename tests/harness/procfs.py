@@ -1,4 +1,5 @@
 """Parsers for what /proc shows, inside a container or outside."""
+import contextlib
 import os
 import re
 from dataclasses import dataclass
@@ -58,3 +59,17 @@ def is_alive(pid):
 
 def live_pids():
     return {int(name) for name in os.listdir("/proc") if name.isdigit() and is_alive(name)}
+
+
+def memory_holds(pid, data):
+    """Searches the writable memory of a process."""
+    with open(f"/proc/{pid}/mem", "rb", buffering=0) as memory:
+        for line in Path(f"/proc/{pid}/maps").read_text().splitlines():
+            span, permissions = line.split()[:2]
+            start, end = (int(address, 16) for address in span.split("-"))
+            # A sanitizer's shadow takes terabytes.
+            if permissions.startswith("rw") and end - start < 1 << 28:
+                with contextlib.suppress(OSError):
+                    if data in os.pread(memory.fileno(), end - start, start):
+                        return True
+    return False

@@ -1,3 +1,4 @@
+import json
 import subprocess
 
 import pytest
@@ -5,8 +6,10 @@ import pytest
 from harness import lane
 from harness.bundle import Bundle
 from harness.leaks import LeakCheck
+from harness.network import Pod
 from harness.outside import Outside
 from harness.runtime import Runtime
+from harness.wait import settles
 
 
 @pytest.fixture
@@ -86,3 +89,22 @@ def outside(tmp):
     folder = Outside(tmp / "outside")
     yield folder
     folder.assert_untouched()
+
+
+@pytest.fixture
+def pod(hosts):
+    namespace = Pod()
+    yield namespace
+    namespace.close()
+
+
+@pytest.fixture
+def logged(tmp):
+    """Waits for a line of the audit log with these fields, and returns it."""
+    def find(event, **fields):
+        def matching():
+            lines = map(json.loads, (tmp / "audit.jsonl").read_text().splitlines())
+            return [line for line in lines if {"event": event, **fields}.items() <= line.items()]
+        assert settles(matching), (tmp / "audit.jsonl").read_text()
+        return matching()[0]
+    return find

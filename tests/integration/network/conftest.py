@@ -1,17 +1,6 @@
-import json
-
 import pytest
 
-from harness.network import Pod
 from harness.policy import write_policy
-from harness.wait import settles
-
-
-@pytest.fixture
-def pod(hosts):
-    namespace = Pod()
-    yield namespace
-    namespace.close()
 
 
 @pytest.fixture
@@ -23,18 +12,6 @@ def set_network(agentrt, tmp):
                                                         "profiles": {"default": default}})]
     write()
     return write
-
-
-@pytest.fixture
-def logged(tmp):
-    """Waits for a line of the audit log with these fields, and returns it."""
-    def find(event, **fields):
-        def matching():
-            lines = map(json.loads, (tmp / "audit.jsonl").read_text().splitlines())
-            return [line for line in lines if {"event": event, **fields}.items() <= line.items()]
-        assert settles(matching), (tmp / "audit.jsonl").read_text()
-        return matching()[0]
-    return find
 
 
 @pytest.fixture
