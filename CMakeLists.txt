@@ -41,7 +41,7 @@ elseif(NOT CMAKE_BUILD_TYPE STREQUAL Debug)
 endif()
 
 find_package(PkgConfig REQUIRED)
-foreach(library yajl libseccomp libcap libselinux libapparmor libsystemd libmnl libnftnl libcares)
+foreach(library yajl libseccomp libcap libselinux libapparmor libsystemd libmnl libnftnl libcares openssl)
   pkg_check_modules(${library} REQUIRED IMPORTED_TARGET ${library})
 endforeach()
 
@@ -113,6 +113,9 @@ target_link_libraries(agentrt PRIVATE own_commands)
 add_executable(agentrt-egress cmd/egress/main.c)
 target_link_libraries(agentrt-egress PRIVATE supervisor PkgConfig::libcares)
 
+add_executable(agentrt-broker cmd/broker/main.c)
+target_link_libraries(agentrt-broker PRIVATE supervisor PkgConfig::openssl)
+
 add_executable(agentrt-supervisor cmd/supervisor/main.c)
 target_link_libraries(agentrt-supervisor PRIVATE supervisor)
 if(has_archives)
@@ -127,7 +130,7 @@ add_executable(bare-runtime cmd/bare-runtime/main.c)
 target_link_libraries(bare-runtime PRIVATE commands)
 
 # Every program that helper_find looks for. bare-runtime is never installed.
-set(HELPER_PROGRAMS agentrt-egress agentrt-init agentrt-supervisor)
+set(HELPER_PROGRAMS agentrt-broker agentrt-egress agentrt-init agentrt-supervisor)
 list(JOIN HELPER_PROGRAMS " " helper_names)
 target_compile_definitions(setup PRIVATE HELPER_PROGRAMS="${helper_names}")
 install(TARGETS agentrt)

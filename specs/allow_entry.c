@@ -88,6 +88,17 @@ int allow_entry_parse_proxy(const char *url, struct allow_entry *entry, struct e
     return 0;
 }
 
+int allow_entry_parse_tls_host(const char *text, struct allow_entry *entry, struct error *err)
+{
+    if (allow_entry_parse(text, entry, err) < 0)
+        return -1;
+    if (entry->kind == ENTRY_ADDRESSES)
+        return error_set(err, "\"%.200s\" is an address; give the name that its certificate is for", text);
+    if (entry->port_ranges > 1)
+        entry->ports[0] = entry->ports[--entry->port_ranges];
+    return 0;
+}
+
 bool allow_entry_has_port(const struct allow_entry *entry, uint16_t port)
 {
     for (size_t i = 0; i < entry->port_ranges; i++)

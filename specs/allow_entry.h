@@ -3,6 +3,7 @@
 
 #include "libcontainer/base/address.h"
 #include "libcontainer/base/error.h"
+#include "libcontainer/base/list.h"
 #include "specs/host_name.h"
 
 #define HTTP_PORT 80
@@ -27,8 +28,12 @@ struct allow_entry {
     size_t port_ranges;
 };
 
+struct allow_entries LIST_OF(struct allow_entry);
+
 /* `text` is not copied. */
 must_check int allow_entry_parse(const char *text, struct allow_entry *entry, struct error *err);
 /* `network.upstreamProxy`, "http://HOST:PORT", as an entry for that one host and port. */
 must_check int allow_entry_parse_proxy(const char *url, struct allow_entry *entry, struct error *err);
+/* One of a credential's `hosts`: a name or a wildcard, by default for port 443 alone. */
+must_check int allow_entry_parse_tls_host(const char *text, struct allow_entry *entry, struct error *err);
 bool allow_entry_has_port(const struct allow_entry *entry, uint16_t port);

@@ -1,5 +1,7 @@
 #include "specs/policy.h"
 
+#include <fnmatch.h>
+
 #include "libcontainer/base/path.h"
 #include "specs/allow_entry.h"
 #include "specs/quantity.h"
@@ -38,6 +40,36 @@ static int check_entry_or_group(const char *text, struct error *err)
 static int check_proxy(const char *url, struct error *err)
 {
     return allow_entry_parse_proxy(url, &(struct allow_entry){0}, err);
+}
+
+static int check_variable(const char *name, struct error *err)
+{
+    if (fnmatch("[A-Za-z_]*", name, 0) != 0 || fnmatch("*[!A-Za-z0-9_]*", name, 0) == 0 || strlen(name) > 128)
+        return error_set(err, "expected the name of a variable, such as \"API_TOKEN\"");
+    return 0;
+}
+
+static int check_credential_host(const char *text, struct error *err)
+{
+    return allow_entry_parse_tls_host(text, &(struct allow_entry){0}, err);
+}
+
+static int check_method(const char *method, struct error *err)
+{
+    if (!*method || fnmatch("*[!A-Z-]*", method, 0) == 0)
+        return error_set(err, "expected a method in capitals, such as \"GET\", got \"%.200s\"", method);
+    return 0;
+}
+
+static int check_request_path(const char *path, struct error *err)
+{
+    auto_arena struct arena arena = {0};
+    const char *clean = path_clean(&arena, path), *rest = text_after(path, clean);
+    if (!rest || (*rest && !text_is(rest, "/")) || strpbrk(path, "*?# "))
+        return error_set(
+            err, "expected a plain path such as \"/repos/acme\", which covers all below it, got \"%.200s\"",
+            path);
+    return 0;
 }
 
 static int decode_capabilities(struct arena *arena, const struct json *json, void *value, struct error *err)
@@ -113,10 +145,12 @@ static const struct shape network = OBJECT_SHAPE(T,
 #undef T
 
 #define T struct profile_credential
-static const struct shape credential = OBJECT_SHAPE(T,
-    REQUIRED(env, "env", &string_shape),
+const struct shape profile_credential_shape = OBJECT_SHAPE(T,
+    REQUIRED(env, "env", CHECKED_STRING(check_variable)),
     REQUIRED(file, "file", ABSOLUTE_PATH),
-    REQUIRED(hosts, "hosts", &strings_shape));
+    REQUIRED(hosts, "hosts", ARRAY_OF(CHECKED_STRING(check_credential_host))),
+    OPTIONAL(methods, "methods", ARRAY_OF(CHECKED_STRING(check_method))),
+    OPTIONAL(paths, "paths", ARRAY_OF(CHECKED_STRING(check_request_path))));
 #undef T
 
 #define T struct profile
@@ -134,7 +168,7 @@ const struct shape profile_shape = OBJECT_SHAPE(T,
     F(mounts, "mounts", &mounts),
     F(devices, "devices", &devices),
     F(network, "network", &network),
-    F(credentials, "credentials", ARRAY_OF(&credential)),
+    F(credentials, "credentials", ARRAY_OF(&profile_credential_shape)),
     F(keep_kubernetes_token, "keepKubernetesToken", &bool_shape),
     F(show_denials, "showDenials", &bool_shape),
     F(isolation, "isolation", ONE_OF("native gvisor microvm wasm")));

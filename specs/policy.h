@@ -5,6 +5,8 @@
 
 #define POLICY_VERSION 1
 #define AS_ASKED "as-asked"
+#define MAX_CREDENTIALS 32
+#define PLACEHOLDER_START "agentrt_"
 
 /* 0 is "none". */
 struct profile_limits {
@@ -36,6 +38,7 @@ struct profile_network {
 struct profile_credential {
     const char *env, *file;
     struct strings hosts;
+    struct strings methods, paths; /* empty for any */
 };
 
 struct profile {
@@ -89,4 +92,4 @@ struct policy_file {
     struct profile_sources profiles;
 };
 
-extern const struct shape policy_file_shape, policy_audit_shape, profile_shape;
+extern const struct shape policy_file_shape, policy_audit_shape, profile_shape, profile_credential_shape;

@@ -48,6 +48,12 @@ void text_add_format(struct text *text, const char *format, ...)
     va_end(arguments);
 }
 
+void text_drop(struct text *text, size_t length)
+{
+    text->length -= length;
+    memmove(text->bytes, text->bytes + length, text->length + 1);
+}
+
 size_t text_utf8_length(const char *bytes, size_t available)
 {
     static const uint32_t smallest[] = {0, 0, 0x80, 0x800, 0x10000};

@@ -38,6 +38,8 @@ struct text text_new(struct arena *arena);
 void text_add(struct text *text, const char *string);
 void text_add_bytes(struct text *text, const void *bytes, size_t length);
 void text_add_format(struct text *text, const char *format, ...) printf_like(2, 3);
+/* Removes bytes from its start. */
+void text_drop(struct text *text, size_t length);
 
 /* The length of the valid UTF-8 sequence that starts here, or 0. */
 size_t text_utf8_length(const char *bytes, size_t available);

@@ -8,6 +8,7 @@
 #include "libcontainer/base/path.h"
 #include "runtime/audit/writer.h"
 #include "runtime/guard/agent_folder.h"
+#include "runtime/guard/credentials.h"
 #include "runtime/guard/explanation.h"
 #include "runtime/guard/helper.h"
 #include "runtime/guard/id_range.h"
@@ -48,7 +49,8 @@ static int admit(struct creation *creation, struct error *err)
         verdict_refuse(
             verdict, "privileged", "--no-pivot",
             "--no-pivot leaves the host's mounts beneath the container; move the host's root off the ramdisk");
-    if (oversight_check(&creation->container, "create", verdict, err) < 0)
+    if (oversight_check(&creation->container, "create", verdict, err) < 0 ||
+        credentials_check_files(&verdict->terms.profile, err) < 0)
         return -1;
     creation->warnings = verdict->warnings;
 
@@ -94,6 +96,19 @@ static int add_reaping_init(struct creation *creation, struct error *err)
     return 0;
 }
 
+/* The broker's CA is added once that has started, before the workload runs. */
+static int add_trust(struct creation *creation, struct error *err)
+{
+    const struct verdict *verdict = &creation->admission->verdict;
+    struct strings places = {0};
+    if (verdict->terms.placeholders.count && credentials_gather_roots(creation, verdict, &places, err) < 0)
+        return -1;
+    list_each (place, places)
+        bind_own_file(creation, text_is(*place, TRUST_INSIDE) ? creation->config.mounts.count : 0,
+                      path_from(creation->runtime->arena, creation->container.path, TRUST_FILE), *place);
+    return 0;
+}
+
 static int add_agent_folder(struct creation *creation, struct error *err)
 {
     const struct container *container = &creation->container;
@@ -119,7 +134,7 @@ static int prepare(struct creation *creation, struct error *err)
     list_each (file, verdict->files)
         if (inject_file(creation, file, err) < 0)
             return -1;
-    return add_reaping_init(creation, err);
+    return add_trust(creation, err) < 0 ? -1 : add_reaping_init(creation, err);
 }
 
 static int admit_exec(const struct container *container, struct launch *launch, struct error *err)

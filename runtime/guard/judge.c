@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "libcontainer/base/path.h"
+#include "runtime/guard/credentials.h"
 #include "runtime/guard/id_range.h"
 
 static struct strings own_paths(const struct runtime *runtime, const struct admission *admission)
@@ -28,9 +29,7 @@ static struct strings own_paths(const struct runtime *runtime, const struct admi
 static void check_enforceable(struct verdict *verdict)
 {
     const struct profile *profile = &verdict->terms.profile;
-    const char *key = !text_is(profile->isolation, "native") ? "isolation"
-                      : profile->credentials.count           ? "credentials"
-                                                             : NULL;
+    const char *key = !text_is(profile->isolation, "native") ? "isolation" : NULL;
     if (key)
         verdict_refuse(verdict, "profile", key,
                        "the profile %s sets \"%s\", which this version cannot provide; remove the key",
@@ -73,7 +72,8 @@ int judge_config(const struct runtime *runtime, struct survey survey, struct oci
     survey.profile = &verdict->terms.profile;
     survey.is_rootless = runtime->is_rootless;
     survey.own_paths = own_paths(runtime, admission);
-    if (survey_host(&survey, &facts, err) < 0)
+    if (survey_host(&survey, &facts, err) < 0 ||
+        credentials_make_placeholders(runtime->arena, &verdict->terms, err) < 0)
         return -1;
     harden(verdict, &facts, config);
     return 0;

@@ -12,11 +12,13 @@
 #include "libcontainer/net/loopback.h"
 #include "libcontainer/net/visit.h"
 #include "libcontainer/process/pidfd.h"
+#include "runtime/guard/credentials.h"
 #include "runtime/guard/guard.h"
 #include "runtime/guard/helper.h"
 #include "runtime/guard/judge.h"
 #include "runtime/guard/oversight.h"
 #include "runtime/network/gate.h"
+#include "runtime/supervisor/broker/link.h"
 #include "runtime/supervisor/egress/link.h"
 #include "runtime/supervisor/link.h"
 
@@ -42,7 +44,10 @@ static int read_rules(struct attachment *attachment, struct error *err)
     /* Without one no name resolves, which the log then shows. */
     attachment->sources[NETWORK_RESOLV_CONF] =
         open(terms->resolv_conf ? terms->resolv_conf : "", O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
-    return network_rules_read(attachment->verdict->arena, &terms->profile.network, &attachment->rules, err);
+    struct arena *arena = attachment->verdict->arena;
+    if (network_rules_read(arena, &terms->profile.network, &attachment->rules, err) < 0)
+        return -1;
+    return network_rules_add_credentials(arena, &terms->profile, &attachment->rules, err);
 }
 
 /* The containers of a pod are created side by side. A lock on the namespace would be in the workload's reach.
@@ -87,7 +92,7 @@ static int check_same(const struct attachment *attachment, const char *found, co
     if (!text_is(found, wanted))
         verdict_refuse(
             verdict, "profile", "linux.namespaces",
-            "the network namespace that it joins has other rules (%.80s) than the profile %s (%s); give every container of a pod the same \"network\"",
+            "the network namespace that it joins has other rules (%.80s) than the profile %s (%s); give every container of a pod the same \"network\" and \"credentials\"",
             found, verdict->terms.profile_name, wanted);
     return oversight_check(attachment->container, "create", verdict, err);
 }
@@ -149,7 +154,15 @@ static int tell_egress(struct attachment *attachment, struct error *err)
             0)
         return -1;
     memcpy(&request.parts[PART_AUDIT], audit.fds, sizeof audit.fds);
-    return egress_announce(&request, err);
+    struct text certificate = text_new(arena);
+    if (attachment->verdict->terms.placeholders.count) {
+        request.certificate = &certificate;
+        if (!(request.broker_program = helper_find(arena, BROKER_PROGRAM, err)))
+            return -1;
+    }
+    if (egress_announce(&request, err) < 0)
+        return -1;
+    return certificate.length ? credentials_trust(container, &certificate, err) : 0;
 }
 
 static int save_rules(struct attachment *attachment, struct error *err)
@@ -202,8 +215,14 @@ static int read_new_network(const struct runtime *runtime, struct terms *terms, 
     /* An open container may hold raw sockets, and its connections are out of our hands. */
     if (text_is(profile.network.mode, "open") != text_is(terms->profile.network.mode, "open"))
         return error_set(err, "network.mode cannot change to or from \"open\" while it runs; start it again");
+    if (profile.credentials.count && !terms->placeholders.count)
+        return error_set(err,
+                         "it was made without credentials, so it does not trust their CA; start it again");
     terms->profile.network = profile.network;
-    return 0;
+    terms->profile.credentials = profile.credentials;
+    return credentials_check_files(&profile, err) < 0
+               ? -1
+               : credentials_make_placeholders(runtime->arena, terms, err);
 }
 
 int network_reload(const struct container *container, struct error *err)

@@ -144,6 +144,7 @@ static const char *describe(const struct plan *plan)
     const char *exemption = plan->options.lets_root_resolve ? " with the engine's resolver" : "";
     /* A sum, so that the order of entries does not matter. */
     uint64_t sum = rules->upstream_proxy ? digest(rules->upstream_proxy->text) : 0;
+    sum += rules->credentials ? digest(rules->credentials) : 0;
     list_each (entry, rules->allow)
         sum += digest(entry->text);
     return arena_format(plan->arena, "v%d %s%s %016" PRIx64, GATE_VERSION, modes[rules->mode], exemption,

@@ -21,6 +21,21 @@ int network_rules_read(struct arena *arena, const struct profile_network *networ
     return 0;
 }
 
+int network_rules_add_credentials(struct arena *arena, const struct profile *profile,
+                                  struct network_rules *rules, struct error *err)
+{
+    if (!profile->credentials.count)
+        return 0;
+    list_each (credential, profile->credentials)
+        list_each (text, credential->hosts)
+            if (allow_entry_parse_tls_host(*text, list_add(arena, &rules->brokered), err) < 0)
+                return error_context(err, "credential %s", credential->env);
+    struct json *all = shape_encode(arena, ARRAY_OF(&profile_credential_shape), &profile->credentials);
+    rules->credentials = json_format(arena, all, JSON_ONE_LINE).bytes;
+    rules->mode = rules->mode == NETWORK_CLOSED ? NETWORK_ALLOWLIST : rules->mode;
+    return 0;
+}
+
 bool network_is_proxied(const struct network_rules *rules)
 {
     return rules->mode == NETWORK_ALLOWLIST || rules->mode == NETWORK_PUBLIC;
@@ -41,9 +56,19 @@ static bool covers(const struct allow_entry *entry, struct destination destinati
     }
 }
 
-static const char *find_entry(const struct network_rules *rules, struct destination destination)
+bool credential_covers(const struct profile_credential *credential, struct destination destination)
 {
-    list_each (entry, rules->allow)
+    struct allow_entry entry;
+    struct error ignored;
+    list_each (text, credential->hosts)
+        if (allow_entry_parse_tls_host(*text, &entry, &ignored) == 0 && covers(&entry, destination))
+            return true;
+    return false;
+}
+
+static const char *find_entry(const struct allow_entries *entries, struct destination destination)
+{
+    list_each (entry, *entries)
         if (covers(entry, destination))
             return entry->text;
     return NULL;
@@ -56,9 +81,11 @@ struct decision network_decide(const struct network_rules *rules, struct destina
     if (class == ADDRESS_METADATA)
         return (struct decision){false, RULE_METADATA};
 
-    const char *by_name = find_entry(rules, (struct destination){destination.name, NULL, destination.port});
+    struct destination named = {destination.name, NULL, destination.port};
+    const char *by_name = find_entry(&rules->allow, named);
+    by_name = by_name ? by_name : find_entry(&rules->brokered, named);
     const char *by_address =
-        find_entry(rules, (struct destination){NULL, destination.address, destination.port});
+        find_entry(&rules->allow, (struct destination){NULL, destination.address, destination.port});
     const char *by_mode = rules->mode == NETWORK_OPEN     ? "open"
                           : rules->mode == NETWORK_PUBLIC ? "public"
                                                           : NULL;
@@ -71,6 +98,15 @@ struct decision network_decide(const struct network_rules *rules, struct destina
     if (is_inside && !by_address)
         return (struct decision){false, RULE_INTERNAL};
     return (struct decision){true, by_entry ? by_entry : by_mode};
+}
+
+enum brokerage network_brokerage(const struct network_rules *rules, struct destination destination)
+{
+    destination.address = NULL;
+    if (!find_entry(&rules->brokered, destination))
+        return NOT_BROKERED;
+    return rules->mode == NETWORK_PUBLIC || find_entry(&rules->allow, destination) ? BROKERED_AND_LISTED
+                                                                                   : BROKERED;
 }
 
 struct json *destination_fields(struct arena *arena, struct destination destination, const char *rule)

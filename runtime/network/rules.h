@@ -14,7 +14,9 @@ enum network_mode {
 /* Zeroed, they allow nothing. */
 struct network_rules {
     enum network_mode mode;
-    struct LIST_OF(struct allow_entry) allow;
+    struct allow_entries allow;
+    struct allow_entries brokered;      /* the hosts of credentials, which are allowed too */
+    const char *credentials;            /* as JSON, to tell whether two are the same; NULL for none */
     struct allow_entry *upstream_proxy; /* or NULL */
     struct addresses host_addresses;    /* for the caller to fill */
 };
@@ -33,6 +35,10 @@ struct destination {
 #define RULE_HOST_MISMATCH "host-mismatch"
 #define RULE_PROTOCOL "network-protocol"
 #define RULE_LIMIT "network-limit"
+#define RULE_FOREIGN "credential-foreign"
+#define RULE_CREDENTIAL_LIMIT "credential-limit"
+#define RULE_SECRET_FILE "credential-file"
+#define RULE_CERTIFICATE "upstream-certificate"
 
 struct decision {
     bool is_allowed;
@@ -42,6 +48,18 @@ struct decision {
 /* Host groups must be spelt out. */
 must_check int network_rules_read(struct arena *arena, const struct profile_network *network,
                                   struct network_rules *rules, struct error *err);
+must_check int network_rules_add_credentials(struct arena *arena, const struct profile *profile,
+                                             struct network_rules *rules, struct error *err);
+bool credential_covers(const struct profile_credential *credential, struct destination destination);
+
+enum brokerage {
+    NOT_BROKERED,
+    BROKERED, /* and allowed only because it is */
+    BROKERED_AND_LISTED,
+};
+
+/* Whether a connection passes through agentrt-broker. */
+enum brokerage network_brokerage(const struct network_rules *rules, struct destination destination);
 /* Whether connections pass through agentrt-egress. */
 bool network_is_proxied(const struct network_rules *rules);
 

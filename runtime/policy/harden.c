@@ -177,21 +177,6 @@ static void place_agent_folder(struct verdict *verdict, const struct facts *fact
                               ", so the workload cannot read its denials.");
 }
 
-static void note_credentials(struct verdict *verdict, const struct oci_process *process)
-{
-    static const char *const telltales[] = {"TOKEN",  "SECRET",     "PASSWORD",    "PASSWD",    "API_KEY",
-                                            "APIKEY", "ACCESS_KEY", "PRIVATE_KEY", "CREDENTIAL"};
-    list_each (entry, process->env) {
-        const char *name = arena_copy(verdict->arena, *entry, strcspn(*entry, "="));
-        bool suspect = false;
-        array_each (telltale, telltales)
-            suspect = suspect || strcasestr(name, *telltale);
-        if (suspect && (*entry)[strlen(name) + 1])
-            verdict_note(verdict, "The variable %s looks like a credential, and the workload can read it.",
-                         name);
-    }
-}
-
 void harden(struct verdict *verdict, const struct facts *facts, struct oci_config *config)
 {
     replace_sys_bind(verdict, config);
@@ -214,13 +199,14 @@ void harden(struct verdict *verdict, const struct facts *facts, struct oci_confi
         verdict_change(verdict, "apparmor", "process.apparmorProfile", NULL,
                        json_string(verdict->arena, APPARMOR_PROFILE));
     }
-    note_credentials(verdict, &config->process);
+    harden_credentials(verdict, &config->process);
 }
 
 void harden_exec(struct verdict *verdict, const struct oci_config *config, struct oci_process *process)
 {
     floor_judge_process(verdict, process);
     harden_process(verdict, process);
+    harden_credentials(verdict, process);
     const char *home = oci_env_get(&config->process, "HOME");
     if (home && process->user.uid == config->process.user.uid && text_is_empty(oci_env_get(process, "HOME")))
         oci_env_set(verdict->arena, process, "HOME", home);

@@ -9,6 +9,10 @@
 #define WORKLOAD_ID 1000 /* what root becomes */
 #define APPARMOR_PROFILE "agentrt"
 #define SCRATCH_FOLDERS "/tmp /run /var/tmp"
+/* Where distributions keep their root certificates, and the variables that name others. */
+#define ROOT_BUNDLES                                                                                         \
+    "/etc/ssl/certs/ca-certificates.crt /etc/pki/tls/certs/ca-bundle.crt /etc/ssl/ca-bundle.pem /etc/ssl/cert.pem"
+#define TRUST_VARIABLES "SSL_CERT_FILE CURL_CA_BUNDLE REQUESTS_CA_BUNDLE GIT_SSL_CAINFO NODE_EXTRA_CA_CERTS"
 
 /* Ids that neither login.defs nor systemd hands out, for containers with a root of their own. */
 #define FIRST_ID_RANGE 0x70000000U
@@ -44,6 +48,7 @@ void harden_binds(struct verdict *verdict, const struct facts *facts, struct oci
                   bool user_changed);
 void harden_scratch(struct verdict *verdict, const struct facts *facts, struct oci_config *config);
 void harden_network(struct verdict *verdict, struct oci_config *config);
+void harden_credentials(struct verdict *verdict, struct oci_process *process);
 void harden_seccomp(struct verdict *verdict, struct oci_seccomp *profile);
 
 /* Shared with the survey, which must look at the same places. */

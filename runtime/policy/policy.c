@@ -115,8 +115,28 @@ static int spell_out_groups(struct arena *arena, const struct policy *policy, st
     return 0;
 }
 
+static int check_credentials(const struct profile *profile, struct error *err)
+{
+    if (profile->credentials.count > MAX_CREDENTIALS)
+        return error_set(err, "credentials: a profile may have at most %d", MAX_CREDENTIALS);
+    list_each (credential, profile->credentials) {
+        if (text_is(profile->network.mode, "open"))
+            return error_set(
+                err, "credentials: they need the proxy, which network.mode \"open\" lacks; use \"public\"");
+        if (!credential->hosts.count)
+            return error_set(err, "credentials: %s has no hosts; name those that it is for", credential->env);
+        for (const struct profile_credential *other = profile->credentials.items; other < credential; other++)
+            if (text_is(other->env, credential->env))
+                return error_set(err, "credentials: %s is there twice; give each its own variable",
+                                 credential->env);
+    }
+    return 0;
+}
+
 static int check_profile(struct profile *profile, struct error *err)
 {
+    if (check_credentials(profile, err) < 0)
+        return -1;
     list_each (name, profile->capabilities.names)
         if (capability_number(*name) < 0 || floor_forbids_capability(capability_number(*name)))
             return error_set(err, "capabilities: %.80s is unknown, or amounts to root on the host; remove it",

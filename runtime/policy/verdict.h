@@ -29,13 +29,15 @@ struct terms {
     struct policy_audit audit; /* with its path filled in */
     bool forbids_setuid_bits;  /* because a folder of root's is mapped to the workload */
     bool has_agent_folder;
-    const char *policy_path; /* for `policy reload`; NULL if there was no file */
-    const char *resolv_conf; /* the host's path of the one to trust; NULL in mode `open` */
-    bool lets_root_resolve;  /* as in struct gate_options */
+    const char *policy_path;        /* for `policy reload`; NULL if there was no file */
+    const char *resolv_conf;        /* the host's path of the one to trust; NULL in mode `open` */
+    bool lets_root_resolve;         /* as in struct gate_options */
+    struct string_map placeholders; /* by variable; it has a broker if it has any */
 };
 
 #define TERMS_FILE "policy.json"
 #define AGENT_FOLDER_INSIDE "/run/agentrt"
+#define TRUST_INSIDE "/dev/agentrt-ca.pem"
 
 extern const struct shape terms_shape;
 
@@ -52,6 +54,7 @@ struct verdict {
     bool
         needs_id_range; /* the config's maps hold FIRST_ID_RANGE until the container has a range of its own */
     struct LIST_OF(struct injected_file) files;
+    struct strings trusted_files; /* in the container: what TRUST_VARIABLES named */
 };
 
 /* `from` and `to` may be NULL. */

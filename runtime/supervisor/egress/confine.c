@@ -12,10 +12,12 @@ int egress_confine(struct egress *egress, struct error *err)
         {true, "mmap", 2, PROT_EXEC, 0},
         {true, "fcntl", 1, LOW_HALF, F_SETPIPE_SZ},
         {true, "fcntl", 1, LOW_HALF, F_SETFD},
+        /* A pair of this type cannot be pointed at anything else. */
+        {true, "socketpair", 1, LOW_HALF, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK},
     };
     const char *calls =
         "epoll_wait epoll_pwait epoll_ctl poll ppoll accept4 connect shutdown getsockopt setsockopt "
-        "getsockname read pread64 recvfrom recvmsg write writev sendto splice pipe2 close fstat newfstatat "
+        "getsockname read pread64 recvfrom recvmsg write writev sendto sendmsg splice pipe2 close fstat newfstatat "
         "ftruncate brk munmap getrandom clock_gettime gettimeofday restart_syscall exit_group";
     return helper_confine(&(struct confinement){egress->workload_uid, 0, calls, by_argument,
                                                 array_length(by_argument), .readable = -1, .cache = -1},

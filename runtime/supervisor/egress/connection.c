@@ -10,6 +10,8 @@
 #include "libcontainer/base/fd.h"
 #include "runtime/network/address_class.h"
 #include "runtime/network/gate.h"
+#include "runtime/supervisor/broker/link.h"
+#include "runtime/supervisor/egress/brokering.h"
 #include "runtime/supervisor/egress/egress.h"
 #include "runtime/supervisor/egress/flow.h"
 #include "runtime/supervisor/egress/upstream.h"
@@ -33,6 +35,7 @@ enum stage {
     STAGE_DIAL,
     STAGE_TUNNEL,
     STAGE_RELAY,
+    STAGE_BROKER,
 };
 
 static struct connection {
@@ -51,9 +54,12 @@ static struct connection {
 
     struct inspection inspection;
     struct flow sent, received;
+    enum brokerage brokerage;
+    int reports; /* in STAGE_BROKER */
 } connections[MAX_CONNECTIONS];
 
 static size_t places; /* that were ever used */
+static size_t brokered;
 
 static struct destination destination_of(const struct connection *connection)
 {
@@ -83,7 +89,13 @@ static void record_denial(struct egress *egress, struct destination destination,
 /* These two are false, as a stage that is not to be followed by another. */
 static bool end(struct egress *egress, struct connection *connection)
 {
-    const char *failure = connection->stage == STAGE_RELAY   ? NULL
+    if (connection->stage == STAGE_BROKER) {
+        brokering_hear(egress, destination_of(connection), connection->reports);
+        brokering_count(connection->server, &connection->sent.moved, &connection->received.moved);
+        fd_close(&connection->reports);
+        brokered--;
+    }
+    const char *failure = connection->stage >= STAGE_RELAY   ? NULL
                           : connection->stage <= STAGE_CHECK ? "unresolved"
                                                              : "unreachable";
     if (connection->rule)
@@ -103,7 +115,7 @@ static bool deny(struct egress *egress, struct connection *connection, struct de
                  const char *rule)
 {
     record_denial(egress, destination, rule);
-    if (!connection->sent.moved && !connection->received.moved)
+    if (!connection->sent.moved && !connection->received.moved && connection->stage != STAGE_BROKER)
         connection->rule = NULL;
     return end(egress, connection);
 }
@@ -150,6 +162,7 @@ static bool resolve(struct egress *egress, struct connection *connection)
     if (!decision.is_allowed)
         return deny(egress, connection, destination, decision.rule);
     connection->rule = decision.rule;
+    connection->brokerage = network_brokerage(&egress->rules, destination);
     if (destination.name && egress->rules.mode != NETWORK_PUBLIC)
         inspection_start(&connection->inspection, destination.name, destination.port);
     if (destination.name)
@@ -243,8 +256,37 @@ static bool client_has_gone(const struct connection *connection)
     return connection->sent.has_ended && poll(&client, 1, 0) == 1 && client.revents & POLLERR;
 }
 
+/* We keep both sockets, to count their bytes and to reset them when the rules change. */
+static bool hand_to_broker(struct egress *egress, struct connection *connection)
+{
+    struct destination destination = destination_of(connection);
+    if (brokered == MAX_BROKERED)
+        return deny(egress, connection, destination, RULE_LIMIT);
+    epoll_ctl(egress->epoll, EPOLL_CTL_DEL, connection->client, NULL);
+    epoll_ctl(egress->epoll, EPOLL_CTL_DEL, connection->server, NULL);
+    connection->reports = brokering_start(destination, connection->brokerage == BROKERED_AND_LISTED,
+                                          connection->client, connection->server);
+    if (connection->reports < 0)
+        return deny(egress, connection, destination, RULE_SECRET_FILE);
+    brokered++;
+    connection->stage = STAGE_BROKER;
+    return egress_watch(egress, connection->reports, EPOLLIN, SOURCE_CONNECTION,
+                        (size_t)(connection - connections)) == 0 ||
+           end(egress, connection);
+}
+
+static bool await_broker(struct egress *egress, struct connection *connection)
+{
+    if (brokering_hear(egress, destination_of(connection), connection->reports))
+        return false;
+    connection->sent.has_ended = connection->received.has_ended = true; /* or else TLS has said so */
+    return end(egress, connection);
+}
+
 static bool relay(struct egress *egress, struct connection *connection)
 {
+    if (connection->brokerage != NOT_BROKERED)
+        return hand_to_broker(egress, connection);
     struct inspection *inspection = &connection->inspection;
     enum flow_status out = flow_move(&connection->sent, connection->client, connection->server, inspection);
     if (inspection->rule) {
@@ -273,8 +315,8 @@ static bool relay(struct egress *egress, struct connection *connection)
 
 /* Each is true if the connection has moved to a stage that can start now. */
 static bool (*const stages[])(struct egress *egress, struct connection *connection) = {
-    [STAGE_RESOLVE] = resolve, [STAGE_CHECK] = check,   [STAGE_FIND_PROXY] = find_proxy,
-    [STAGE_DIAL] = dial,       [STAGE_TUNNEL] = tunnel, [STAGE_RELAY] = relay,
+    [STAGE_RESOLVE] = resolve, [STAGE_CHECK] = check, [STAGE_FIND_PROXY] = find_proxy, [STAGE_DIAL] = dial,
+    [STAGE_TUNNEL] = tunnel,   [STAGE_RELAY] = relay, [STAGE_BROKER] = await_broker,
 };
 
 void connections_attend(struct egress *egress, size_t index)
@@ -356,10 +398,12 @@ void connections_review(struct egress *egress)
         /* One that mode `public` let pass unread cannot be vouched for by an allowlist. */
         bool is_unread =
             *connection->name.text && !connection->inspection.name && egress->rules.mode != NETWORK_PUBLIC;
-        if (decision.is_allowed && !is_unread)
-            connection->rule = decision.rule;
-        else
+        if (!decision.is_allowed || is_unread)
             deny(egress, connection, destination_of(connection), is_unread ? RULE_NOT_LISTED : decision.rule);
+        else if (connection->brokerage != network_brokerage(&egress->rules, destination_of(connection)))
+            end(egress, connection);
+        else
+            connection->rule = decision.rule;
     }
 }
 

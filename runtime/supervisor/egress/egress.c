@@ -11,9 +11,10 @@
 #include "libcontainer/base/log.h"
 #include "libcontainer/base/number.h"
 #include "libcontainer/base/step.h"
+#include "runtime/supervisor/broker/link.h"
 #include "runtime/supervisor/helper_process.h"
 
-#define DESCRIPTORS_NEEDED (2 * MAX_CONNECTIONS + (AUDIT_DESCRIPTORS + 1) * MAX_MEMBERS + 128)
+#define DESCRIPTORS_NEEDED (2 * MAX_CONNECTIONS + MAX_BROKERED + (AUDIT_DESCRIPTORS + 1) * MAX_MEMBERS + 128)
 
 STEP_TYPE(egress_step, egress);
 

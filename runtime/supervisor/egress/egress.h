@@ -8,7 +8,6 @@
 #include "runtime/network/dns.h"
 #include "runtime/supervisor/egress/link.h"
 
-#define MAX_MEMBERS 128
 #define MAX_CONNECTIONS 1024
 
 /* A container of the namespace. */

@@ -12,6 +12,7 @@
 #include "libcontainer/net/visit.h"
 #include "libcontainer/process/channel.h"
 #include "runtime/network/gate.h"
+#include "runtime/supervisor/broker/link.h"
 #include "runtime/supervisor/helper_process.h"
 
 #define PATIENCE_SECONDS 20
@@ -72,13 +73,14 @@ static int find_running(const struct container *container, const char *name, str
     return -1;
 }
 
-static int start(const struct egress_request *request, const char *name, struct error *err)
+static int start(const struct egress_request *request, const char *name, int *jobs, struct error *err)
 {
     const struct container *container = request->container;
     struct arena *arena = container->runtime->arena;
     __attribute__((cleanup(given_close))) struct given given;
     array_each (fd, given.fds)
         *fd = -1;
+    given.fds[EGRESS_BROKER] = fd_take(jobs);
     if (net_visit(request->namespace, open_ports, &given, err) < 0)
         return err->code == EADDRINUSE
                    ? error_context(
@@ -102,20 +104,30 @@ static int start(const struct egress_request *request, const char *name, struct 
 
 int egress_announce(const struct egress_request *request, struct error *err)
 {
+    const struct container *container = request->container;
+    struct arena *arena = container->runtime->arena;
     struct stat namespace;
     if (fstat(request->namespace, &namespace) < 0)
         return error_errno(err, "identify the network namespace");
-    const char *name = arena_format(request->container->runtime->arena, "egress-%" PRIu64 ".socket",
-                                    (uint64_t) namespace.st_ino);
-
-    auto_close int running = find_running(request->container, name, err);
+    const char *name = arena_format(arena, "egress-%" PRIu64 ".socket", (uint64_t) namespace.st_ino);
+    const char *broker_name = arena_format(arena, "broker-%" PRIu64 ".socket", (uint64_t) namespace.st_ino);
+    auto_close int running = find_running(container, name, err), broker = -1, jobs = -1;
     int result = running < 0 ? 0 : announce(request, running, err);
     if (result == 0 && request->program) {
-        auto_close int started = start(request, name, err);
+        if (request->broker_program && (broker = broker_start(container, request->broker_program, broker_name,
+                                                              request->workload_uid, &jobs, err)) < 0)
+            return -1;
+        auto_close int started = start(request, name, &jobs, err);
         result = started < 0 ? -1 : announce(request, started, err);
         if (result == 0)
             return error_set(err, "%s ended as it started; check that its libraries are installed",
                              request->program);
     }
-    return result < 0 ? -1 : 0;
+    if (result <= 0 || !request->broker_program)
+        return result < 0 ? -1 : 0;
+    if (broker < 0 && (broker = find_running(container, broker_name, err)) < 0)
+        return error_set(err,
+                         "the " BROKER_PROGRAM " of its network namespace has ended; start the pod again");
+    return broker_announce(broker, request->parts[PART_INIT], request->parts[PART_TERMS],
+                           request->certificate, err);
 }

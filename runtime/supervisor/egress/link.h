@@ -10,6 +10,7 @@
 #define EGRESS_PROGRAM "agentrt-egress"
 #define EGRESS_VERSION 1
 #define EGRESS_ID_BYTES 256
+#define MAX_MEMBERS 128
 
 /* What it is started with. Its argument is the workload's uid. */
 enum egress_descriptor {
@@ -19,6 +20,7 @@ enum egress_descriptor {
     EGRESS_LISTENER6,
     EGRESS_QUERIES,
     EGRESS_QUERIES6,
+    EGRESS_BROKER, /* for its jobs, if there are credentials */
     EGRESS_DESCRIPTORS,
 };
 
@@ -44,6 +46,9 @@ struct egress_request {
     const char *program; /* NULL not to */
     int dial_from;
     uint32_t workload_uid;
+    /* Both NULL, unless it is to have a broker. That is announced too, and its CA is appended. */
+    const char *broker_program;
+    struct text *certificate;
 };
 
 /*

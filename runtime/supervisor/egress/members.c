@@ -42,7 +42,8 @@ static int take_rules(struct egress *egress, int terms_file, struct error *err)
     struct network_rules rules;
     if (file_read_fd(&arena, terms_file, JSON_MAX_BYTES, &source, err) < 0 ||
         shape_parse(&arena, &terms_shape, &source, DIALECT_OCI, &terms, err) < 0 ||
-        network_rules_read(&arena, &terms.profile.network, &rules, err) < 0)
+        network_rules_read(&arena, &terms.profile.network, &rules, err) < 0 ||
+        network_rules_add_credentials(&arena, &terms.profile, &rules, err) < 0)
         return -1;
     rules.host_addresses = egress->rules.host_addresses;
     egress->rules = rules;

@@ -1,0 +1,121 @@
+#include "runtime/guard/credentials.h"
+
+#include <inttypes.h>
+#include <sys/random.h>
+#include <unistd.h>
+
+#include "libcontainer/base/fd.h"
+#include "libcontainer/base/file.h"
+#include "libcontainer/base/path.h"
+#include "libcontainer/rootfs/resolve.h"
+#include "runtime/policy/harden.h"
+#include "runtime/supervisor/broker/secret.h"
+
+#define MAX_BUNDLE_BYTES (2 * 1024 * 1024)
+#define MAX_TRUST_BYTES (8 * MAX_BUNDLE_BYTES)
+#define OUR_PART "# agentrt's CA\n"
+
+int credentials_make_placeholders(struct arena *arena, struct terms *terms, struct error *err)
+{
+    list_each (credential, terms->profile.credentials) {
+        uint64_t random[2];
+        if (string_map_get(&terms->placeholders, credential->env))
+            continue;
+        if (getrandom(random, sizeof random, 0) != sizeof random)
+            return error_errno(err, "getrandom");
+        string_map_set(
+            arena, &terms->placeholders, credential->env,
+            arena_format(arena, PLACEHOLDER_START "%016" PRIx64 "%016" PRIx64, random[0], random[1]));
+    }
+    return 0;
+}
+
+int credentials_check_files(const struct profile *profile, struct error *err)
+{
+    list_each (credential, profile->credentials) {
+        auto_close int fd = secret_open(credential, err);
+        if (fd < 0)
+            return -1;
+    }
+    return 0;
+}
+
+/* A file as the container will see it: in the last mount that covers it, or else in the image. */
+static bool read_inside(struct creation *creation, const char *path, struct text *content)
+{
+    struct arena *arena = creation->runtime->arena;
+    struct error ignored;
+    const char *source = creation->config.root.path, *rest = path = path_clean(arena, path);
+    list_each (mount, creation->config.mounts) {
+        if (path_below(path, mount->destination)) {
+            source = oci_mount_is_bind(mount) ? mount->source : NULL;
+            rest = path_below(path, mount->destination);
+        }
+    }
+    const struct source *opened = source ? sources_open(arena, &creation->sources, source, &ignored) : NULL;
+    if (opened && !*rest)
+        return S_ISREG(opened->status.st_mode) &&
+               file_read(arena, AT_FDCWD, arena_format(arena, "/proc/self/fd/%d", opened->fd),
+                         MAX_BUNDLE_BYTES, content, &ignored) == 0;
+    return opened && root_read(arena, opened->fd, rest, MAX_BUNDLE_BYTES, content, &ignored) == 0;
+}
+
+/* Certificates alone: we read with privilege, and the image chooses what. */
+static void add_certificates(struct text *roots, const struct text *content)
+{
+    static const char begin[] = "-----BEGIN CERTIFICATE-----", end[] = "-----END CERTIFICATE-----";
+    const char *last = content->bytes;
+    for (const char *first; (first = strstr(last, begin)) && (last = strstr(first, end));) {
+        text_add_bytes(roots, first, (size_t)(last - first) + strlen(end));
+        text_add(roots, "\n");
+    }
+}
+
+int credentials_gather_roots(struct creation *creation, const struct verdict *verdict, struct strings *places,
+                             struct error *err)
+{
+    struct arena *arena = creation->runtime->arena;
+    struct strings bundles = strings_split(arena, ROOT_BUNDLES, ' ');
+    struct text roots = text_new(arena), content;
+    struct error ignored;
+    strings_add(arena, places, TRUST_INSIDE);
+    list_each (bundle, bundles) {
+        if (roots.length || !read_inside(creation, *bundle, &content))
+            continue;
+        add_certificates(&roots, &content);
+        /* A mount point could not be replaced, as update-ca-certificates does on a writable root. */
+        if (creation->config.root.readonly && !config_covers(&creation->config, *bundle))
+            strings_add(arena, places, *bundle);
+    }
+    list_each (bundle, bundles)
+        if (!roots.length && file_read(arena, AT_FDCWD, *bundle, MAX_BUNDLE_BYTES, &content, &ignored) == 0)
+            add_certificates(&roots, &content);
+    list_each (file, verdict->trusted_files)
+        if (!strings_contain(places, *file) && read_inside(creation, *file, &content))
+            add_certificates(&roots, &content);
+
+    auto_close int fd =
+        openat(creation->container.folder, TRUST_FILE, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0644);
+    if (fd < 0 || fchmod(fd, 0644) < 0 || fd_write_all(fd, roots.bytes, roots.length) < 0)
+        return error_errno(err, "write the container's " TRUST_INSIDE);
+    return 0;
+}
+
+/* In place, because the container has this very file mounted. */
+int credentials_trust(const struct container *container, const struct text *certificate, struct error *err)
+{
+    struct arena *arena = container->runtime->arena;
+    struct text roots;
+    auto_close int fd = openat(container->folder, TRUST_FILE, O_RDWR | O_CLOEXEC);
+    if (fd < 0)
+        return error_errno(err, "open " TRUST_FILE);
+    if (file_read_fd(arena, fd, MAX_TRUST_BYTES, &roots, err) < 0)
+        return -1;
+    const char *earlier = strstr(roots.bytes, OUR_PART),
+               *ours = arena_format(arena, OUR_PART "%s", certificate->bytes);
+    off_t start = earlier ? earlier - roots.bytes : (off_t)roots.length;
+    if (lseek(fd, start, SEEK_SET) < 0 || fd_write_all(fd, ours, strlen(ours)) < 0 ||
+        ftruncate(fd, start + (off_t)strlen(ours)) < 0)
+        return error_errno(err, "write the container's " TRUST_INSIDE);
+    return 0;
+}

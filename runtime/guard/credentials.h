@@ -1,0 +1,18 @@
+/* The runtime's part in credentials: placeholders, and the container's trust. It never reads a secret. */
+#pragma once
+
+#include "runtime/lifecycle/create.h"
+#include "runtime/policy/verdict.h"
+
+#define TRUST_FILE "ca.pem" /* in the state folder */
+
+/* For each credential that has none yet. */
+must_check int credentials_make_placeholders(struct arena *arena, struct terms *terms, struct error *err);
+must_check int credentials_check_files(const struct profile *profile, struct error *err);
+
+/* Writes TRUST_FILE with the roots that the container trusts already. `places` gets where to show it. */
+must_check int credentials_gather_roots(struct creation *creation, const struct verdict *verdict,
+                                        struct strings *places, struct error *err);
+/* Adds the broker's CA, in place of any earlier one. */
+must_check int credentials_trust(const struct container *container, const struct text *certificate,
+                                 struct error *err);

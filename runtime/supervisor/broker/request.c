@@ -1,0 +1,194 @@
+#include "runtime/supervisor/broker/request.h"
+
+#include <openssl/evp.h>
+#include <strings.h>
+
+#include "runtime/network/rules.h"
+#include "runtime/supervisor/broker/target.h"
+
+/* The exchange writes its own. */
+#define FRAMING "connection keep-alive content-length transfer-encoding te trailer upgrade http2-settings"
+/* They would hide an echo, or have a server look past the host and path that were judged. */
+#define UNWANTED                                                                                             \
+    "accept-encoding sec-websocket-extensions forwarded x-forwarded-* x-host x-original-ur[il] x-rewrite-url"
+#define SHOWN "host user-agent referer origin range content-* accept* if-* sec-websocket-protocol"
+#define CREDENTIALS                                                                                             \
+    "*authorization *token *apikey *api-key *auth *auth-key *access-key *subscription-key *secret *secret-key " \
+    "*password *credential *credentials"
+#define NO_CREDENTIALS "*[cx]srf*"
+#define CREDENTIAL_PARAMETERS                                                                                 \
+    "*access-token=?* *auth-token=?* *private-token=?* job-token=?* *apikey=?* *api-key=?* client-secret=?* " \
+    "password=?* x-*-credential=?* key=????????????????????????????????*"
+#define METHOD_OVERRIDES "x-http-method* x-method-override"
+
+/* Too short for a token, and long enough for a scheme or a user's name. */
+#define MAX_WORD 24
+#define MAX_ADDRESS 64
+
+static struct arena *arena_of(const struct request *request)
+{
+    return request->scrubber->held.arena;
+}
+
+static bool refuse(struct request *request, const char *rule, const char *reason)
+{
+    request->rule = rule;
+    request->reason = reason;
+    return false;
+}
+
+/* The real value, if `text` starts with a placeholder. `rest` is what follows that. */
+static const char *redeem(struct request *request, const char *text, const char **rest)
+{
+    list_each (loan, *request->loans) {
+        list_each (placeholder, loan->placeholders) {
+            if (!(*rest = text_after(text, *placeholder)))
+                continue;
+            if (!loan->is_used)
+                scrubber_add(request->scrubber, loan->value, *placeholder);
+            loan->is_used = true;
+            return loan->value;
+        }
+    }
+    return NULL;
+}
+
+static const char *redeem_whole(struct request *request, const char *text)
+{
+    const char *rest, *value = redeem(request, text, &rest);
+    return value && !*rest ? value : NULL;
+}
+
+/* These three give the value to send, and the first two NULL for a credential that is not ours. */
+
+static const char *rewrite_basic(struct request *request, const char *encoded)
+{
+    struct arena *arena = arena_of(request);
+    char *user = arena_alloc(arena, strlen(encoded) + 1, 1);
+    if (EVP_DecodeBlock((unsigned char *)user, (const unsigned char *)encoded, (int)strlen(encoded)) < 0)
+        return NULL;
+    char *password = strchrnul(user, ':');
+    if (*password)
+        *password++ = '\0';
+    /* A service may take either half for the token. */
+    const char *as_password = redeem_whole(request, password), *as_user = redeem_whole(request, user);
+    const char *other = as_password ? user : password;
+    if (!(as_password && as_user) &&
+        (!(as_password || as_user) || strlen(other) > (strchr(other, '@') ? MAX_ADDRESS : MAX_WORD)))
+        return NULL;
+    const char *pair =
+        arena_format(arena, "%s:%s", as_user ? as_user : user, as_password ? as_password : password);
+    char *real = arena_alloc(arena, strlen(pair) / 3 + 2, 4);
+    EVP_EncodeBlock((unsigned char *)real, (const unsigned char *)pair, (int)strlen(pair));
+    scrubber_add(request->scrubber, real, arena_string(arena, encoded));
+    return arena_format(arena, "Basic %s", real);
+}
+
+static const char *rewrite_credential(struct request *request, const char *text)
+{
+    if (strncasecmp(text, "Basic ", 6) == 0)
+        return rewrite_basic(request, text + 6);
+    size_t word = strlen(text);
+    while (word && !strchr(" =", text[word - 1]))
+        word--;
+    const char *value = word <= MAX_WORD ? redeem_whole(request, text + word) : NULL;
+    return value ? arena_format(arena_of(request), "%.*s%s", (int)word, text, value) : NULL;
+}
+
+static const char *rewrite_other(struct request *request, const char *text)
+{
+    struct text result = text_new(arena_of(request));
+    for (const char *found; (found = strstr(text, PLACEHOLDER_START)) && result.length < MAX_HEAD_BYTES;) {
+        const char *rest, *value = redeem(request, found, &rest);
+        text_add_bytes(&result, text, (size_t)(found - text));
+        text_add(&result, value ? value : PLACEHOLDER_START);
+        text = value ? rest : found + strlen(PLACEHOLDER_START);
+    }
+    text_add(&result, text);
+    return result.bytes;
+}
+
+static bool rewrite_header(struct request *request, const struct header *header)
+{
+    const char *name = header->name.bytes, *value = header->value.bytes;
+    if (name_matches(name, FRAMING " " UNWANTED))
+        return true;
+    /* Clients send back what servers once set, so a cookie is no sign of ill will. */
+    if (name_matches(name, "cookie")) {
+        if (!(value = rewrite_credential(request, value)))
+            return true;
+    } else if (*value && name_matches(name, CREDENTIALS) && !name_matches(name, NO_CREDENTIALS)) {
+        if (!(value = rewrite_credential(request, value)))
+            return refuse(request, RULE_FOREIGN,
+                          arena_format(arena_of(request), "%.64s is no placeholder for this host", name));
+    } else if (!name_matches(name, SHOWN)) {
+        value = rewrite_other(request, value);
+    }
+    text_add_format(&request->sent, "%s: %s\r\n", name, value);
+    return request->sent.length <= 2 * MAX_HEAD_BYTES ||
+           refuse(request, RULE_PROTOCOL, "the head is too long");
+}
+
+/* `target` is NULL if it cannot be normalised. */
+static bool permits(const struct profile_credential *credential, const char *method, const char *target,
+                    bool has_override)
+{
+    bool is_within = !credential->paths.count;
+    list_each (path, credential->paths)
+        is_within = is_within || (target && target_is_within(target, *path));
+    if (!credential->methods.count)
+        return is_within && !(has_override && credential->paths.count);
+    return is_within && !has_override && strings_contain(&credential->methods, method);
+}
+
+static bool check_limits(struct request *request, const char *method, const char *target, bool has_override)
+{
+    bool is_anonymous = true, is_permitted = true, has_permit = request->is_listed;
+    list_each (loan, *request->loans) {
+        bool is_within = permits(loan->credential, method, target, has_override);
+        is_anonymous = is_anonymous && !loan->is_used;
+        is_permitted = is_permitted && (is_within || !loan->is_used);
+        has_permit = has_permit || is_within;
+    }
+    if (is_anonymous ? has_permit : is_permitted)
+        return true;
+    const char *written = request->head->start.bytes;
+    return refuse(
+        request, RULE_CREDENTIAL_LIMIT,
+        arena_format(arena_of(request), "%s %.*s%s is beyond the credential's limits", method,
+                     (int)strnlen(written, strcspn(written, "?") < 128 ? strcspn(written, "?") : 128),
+                     written, has_override ? " with an override" : ""));
+}
+
+bool request_rewrite(struct request *request)
+{
+    struct arena *arena = arena_of(request);
+    const struct head *head = request->head;
+    const char *method = http_method_str(head->parser.method), *target = head->start.bytes;
+    const char *normal = target_normalise(arena, target);
+    bool has_override = head_find(head, METHOD_OVERRIDES);
+    if (*target != '/' && !text_is(target, "*"))
+        return refuse(request, RULE_PROTOCOL, "the target must be a path");
+
+    struct strings parameters = target_parameters(arena, target);
+    list_each (parameter, parameters) {
+        if (name_matches(*parameter, CREDENTIAL_PARAMETERS))
+            return refuse(request, RULE_FOREIGN, "the query holds a credential; send it in a header");
+        has_override = has_override || name_matches(*parameter, "[-.]method=*");
+    }
+    list_each (loan, *request->loans) {
+        loan->is_used = false;
+        /* The service may have kept it from an earlier request. */
+        scrubber_add(request->scrubber, loan->value,
+                     loan->placeholders.count ? loan->placeholders.items[0] : PLACEHOLDER_START);
+        /* What is judged is what is sent. */
+        target = normal && loan->credential->paths.count ? normal : target;
+    }
+    request->sent = text_new(arena);
+    text_add_format(&request->sent, "%s %s HTTP/1.1\r\n", method, target);
+    list_each (header, head->headers)
+        if (!rewrite_header(request, header))
+            return false;
+    text_add(&request->sent, "Accept-Encoding: identity\r\n");
+    return check_limits(request, method, normal, has_override);
+}

@@ -1,0 +1,30 @@
+/* What a request may do with credentials, and what is sent in its place. Pure. */
+#pragma once
+
+#include "runtime/supervisor/broker/head.h"
+#include "runtime/supervisor/broker/scrubber.h"
+#include "specs/policy.h"
+
+/* A credential for the host of a connection. */
+struct loan {
+    const struct profile_credential *credential;
+    struct strings placeholders;
+    const char *value;
+    bool is_used; /* by the current request */
+};
+
+struct loans LIST_OF(struct loan);
+
+struct request {
+    /* Given. */
+    const struct head *head;
+    struct loans *loans;
+    bool is_listed;
+
+    /* In the arena of `scrubber`. */
+    struct scrubber *scrubber; /* which learns what to take out of the response */
+    struct text sent;          /* the request line and the headers, but for those of framing */
+    const char *rule, *reason; /* if it is refused */
+};
+
+must_check bool request_rewrite(struct request *request);
