@@ -1,6 +1,7 @@
 /* The pure parts of agentrt-broker. */
 #include "runtime/supervisor/broker/frames.h"
 #include "runtime/supervisor/broker/target.h"
+#include "specs/shape.h"
 #include "unit.h"
 
 TEST(a_target_is_normalised_or_refused)
