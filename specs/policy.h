@@ -64,6 +64,7 @@ struct profile {
     bool keep_kubernetes_token;
     bool show_denials; /* and limits, under /run/agentrt */
     const char *isolation;
+    const char *engine; /* of that tier; NULL to look for it */
 };
 
 struct policy_audit {

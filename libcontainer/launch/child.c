@@ -120,7 +120,8 @@ int child_open_terminal(struct launch *launch, struct error *err)
     if (!launch->process->terminal)
         return 0;
     bool is_init = !launch->init_pid;
-    auto_close int joined_root = is_init ? -1 : open("/", O_PATH | O_CLOEXEC);
+    auto_close int joined_root =
+        is_init ? -1 : open(launch->extras.carrier ? WORKLOAD_ROOT : "/", O_PATH | O_CLOEXEC);
     __attribute__((cleanup(terminal_close))) struct terminal terminal = {-1, -1};
     uint32_t owner;
     if (!oci_id_to_host(&launch->rootfs.owners.uids, launch->process->user.uid, &owner))

@@ -3,12 +3,15 @@
 #include <sched.h>
 #include <unistd.h>
 
+#include "libcontainer/base/fd.h"
 #include "libcontainer/base/file.h"
 #include "libcontainer/launch/child.h"
 #include "libcontainer/net/loopback.h"
 #include "libcontainer/ns/sysctl.h"
 #include "libcontainer/process/command.h"
+#include "libcontainer/rootfs/mount_api.h"
 #include "libcontainer/rootfs/procfs.h"
+#include "libcontainer/rootfs/resolve.h"
 #include "libcontainer/security/label.h"
 
 static int join_namespaces(struct launch *launch, struct error *err)
@@ -41,6 +44,8 @@ static int finish_namespaces(struct launch *launch, struct error *err)
 
 static int open_sources(struct launch *launch, struct error *err)
 {
+    if (launch->extras.carrier && rootfs_open_sources(&launch->carrier_rootfs, err) < 0)
+        return -1;
     return rootfs_open_sources(&launch->rootfs, err);
 }
 
@@ -100,9 +105,23 @@ static int restrict_paths(struct launch *launch, struct error *err)
     return rootfs_restrict(&launch->rootfs, err);
 }
 
+static int build_carrier(struct launch *launch, struct error *err)
+{
+    struct rootfs *outer = &launch->carrier_rootfs;
+    if (!launch->extras.carrier)
+        return 0;
+    if (rootfs_attach_root(outer, err) < 0 || rootfs_mount_all(outer, err) < 0 ||
+        rootfs_make_devices(outer, err) < 0 || rootfs_restrict(outer, err) < 0)
+        return -1;
+    auto_close int place = root_open_real(outer->root, WORKLOAD_ROOT);
+    return place < 0 || mount_bind(launch->rootfs.root, place, 0) < 0
+               ? error_errno(err, "bind " WORKLOAD_ROOT)
+               : 0;
+}
+
 static int pivot(struct launch *launch, struct error *err)
 {
-    return rootfs_pivot(&launch->rootfs, err);
+    return rootfs_pivot(launch->extras.carrier ? &launch->carrier_rootfs : &launch->rootfs, err);
 }
 
 static int enter_user_namespace(struct launch *launch, struct error *err)
@@ -134,6 +153,7 @@ static const struct child_step init_steps[] = {
     {"start keyring", child_new_keyring},
     /* Before the pivot, while the host's /dev/null is in reach. */
     {"restrict paths", restrict_paths},
+    {"build carrier", build_carrier},
     {"pivot", pivot},
     {"enter user namespace", enter_user_namespace},
 };

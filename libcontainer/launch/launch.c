@@ -19,7 +19,7 @@
 
 struct launch launch_new(struct arena *arena, const struct oci_config *config, struct oci_process *process)
 {
-    struct launch launch = {.arena = arena, .config = config, .process = process};
+    struct launch launch = {.arena = arena, .config = config, .process = process, .workload = process};
     launch.namespaces = namespaces_none();
     launch.rootfs = (struct rootfs){.arena = arena, .config = config};
     launch.inherited_fds = STDERR_FILENO + 1;
@@ -54,12 +54,17 @@ static int check_inherited(const struct launch *launch, struct error *err)
 
 static int plan_confinement(struct launch *launch, int cache, struct error *err)
 {
-    const struct oci_config *config = launch->config;
+    struct oci_config *carrier = launch->extras.carrier;
+    const struct oci_config *config = carrier ? carrier : launch->config;
+    if (carrier)
+        launch->process = &carrier->process;
     const struct oci_capabilities *wanted = launch->process->capabilities;
     if (wanted)
         launch->capabilities = capabilities_plan(wanted, oci_namespace_find(config, "user"));
     if (launch->extras.use_landlock)
         launch->landlock = landlock_plan(launch->arena, config, launch->init_pidfd < 0);
+    if (launch->extras.use_landlock && carrier) /* the mounts there say what is writable */
+        strings_add(launch->arena, &launch->landlock.writable, WORKLOAD_ROOT);
     if (check_inherited(launch, err) < 0 || label_plan(launch->process, config->linux.mount_label, err) < 0)
         return -1;
     return seccomp_plan(launch->arena, cache, launch->extras.baseline, config->linux.seccomp,
@@ -104,6 +109,11 @@ int launch_plan_init(struct launch *launch, struct sources *sources, int cache, 
         if (user_namespace < 0)
             return -1;
     }
+    launch->carrier_rootfs =
+        (struct rootfs){launch->arena, launch->extras.carrier, .cgroup = launch->rootfs.cgroup,
+                        .owners = launch->rootfs.owners};
+    if (launch->extras.carrier && rootfs_plan(&launch->carrier_rootfs, sources, user_namespace, err) < 0)
+        return -1;
     return rootfs_plan(&launch->rootfs, sources, user_namespace, err);
 }
 
@@ -308,4 +318,5 @@ void launch_close(struct launch *launch)
     cgroup_close_entrance(&launch->entrance);
     namespaces_close(&launch->namespaces);
     rootfs_close(&launch->rootfs);
+    rootfs_close(&launch->carrier_rootfs);
 }

@@ -13,6 +13,8 @@
 #include "libcontainer/security/seccomp.h"
 #include "specs/oci_state.h"
 
+#define WORKLOAD_ROOT "/workload"
+
 /* What can be asked for beyond an OCI config. */
 struct launch_extras {
     const struct seccomp_baseline *baseline;
@@ -26,6 +28,11 @@ struct launch_extras {
      * workload gets no power over its other namespaces, and those can be a pod's.
      */
     bool user_namespace_last;
+    /*
+     * If not NULL, its process runs in place of the one given, under its own seccomp filter and in its own
+     * file tree. That has the container's tree at WORKLOAD_ROOT.
+     */
+    struct oci_config *carrier;
     bool holds_network; /* fill in `network_namespace` */
 };
 
@@ -33,7 +40,8 @@ struct launch {
     /* Given. */
     struct arena *arena;
     const struct oci_config *config;
-    struct oci_process *process;
+    struct oci_process *process; /* once planned, the carrier's if there is one */
+    const struct oci_process *workload;
     struct oci_state state; /* for hooks and seccomp agents */
     struct launch_extras extras;
     int inherited_fds; /* how many the workload gets: stdio, and those asked for */
@@ -51,6 +59,7 @@ struct launch {
     int init_pidfd;
 
     /* Planned. */
+    struct rootfs carrier_rootfs;
     struct capability_sets capabilities;
     struct seccomp_filters filters;
     struct landlock_plan landlock;

@@ -7,15 +7,16 @@
 #include "libcontainer/base/log.h"
 #include "libcontainer/base/path.h"
 #include "runtime/audit/writer.h"
+#include "runtime/backend/backend.h"
 #include "runtime/guard/agent_folder.h"
 #include "runtime/guard/credentials.h"
 #include "runtime/guard/explanation.h"
-#include "runtime/guard/helper.h"
 #include "runtime/guard/id_range.h"
 #include "runtime/guard/judge.h"
 #include "runtime/guard/network.h"
 #include "runtime/guard/oversight.h"
 #include "runtime/policy/baseline.h"
+#include "runtime/supervisor/helper_path.h"
 
 #define INIT_IN_CONTAINER "/dev/agentrt-init"
 
@@ -134,7 +135,9 @@ static int prepare(struct creation *creation, struct error *err)
     list_each (file, verdict->files)
         if (inject_file(creation, file, err) < 0)
             return -1;
-    return add_trust(creation, err) < 0 ? -1 : add_reaping_init(creation, err);
+    if (add_trust(creation, err) < 0 || add_reaping_init(creation, err) < 0)
+        return -1;
+    return backend_carry(&creation->container, &verdict->terms, &creation->launch, err);
 }
 
 static int admit_exec(const struct container *container, struct launch *launch, struct error *err)
@@ -146,7 +149,9 @@ static int admit_exec(const struct container *container, struct launch *launch, 
     if (!container->runtime->is_rootless)
         check_not_host_root(&verdict, launch->config, launch->process);
     confine(launch, &verdict.terms);
-    return oversight_check(container, "exec", &verdict, err);
+    if (oversight_check(container, "exec", &verdict, err) < 0)
+        return -1;
+    return backend_carry(container, &verdict.terms, launch, err);
 }
 
 static int admit_update(const struct container *container, const struct oci_resources *current,

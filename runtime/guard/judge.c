@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "libcontainer/base/path.h"
+#include "runtime/backend/backend.h"
 #include "runtime/guard/credentials.h"
 #include "runtime/guard/id_range.h"
 
@@ -23,17 +24,6 @@ static struct strings own_paths(const struct runtime *runtime, const struct admi
             strings_add(arena, &paths, json_member_string(entry, "file"));
     }
     return paths;
-}
-
-/* A profile never gets less than it asks for. */
-static void check_enforceable(struct verdict *verdict)
-{
-    const struct profile *profile = &verdict->terms.profile;
-    const char *key = !text_is(profile->isolation, "native") ? "isolation" : NULL;
-    if (key)
-        verdict_refuse(verdict, "profile", key,
-                       "the profile %s sets \"%s\", which this version cannot provide; remove the key",
-                       verdict->terms.profile_name, key);
 }
 
 static void stand_in_for_engine(const struct runtime *runtime, struct profile *profile)
@@ -64,7 +54,6 @@ int judge_config(const struct runtime *runtime, struct survey survey, struct oci
         verdict->terms.policy_path = arena_string(runtime->arena, policy_path);
     if (runtime->has_no_engine)
         stand_in_for_engine(runtime, &verdict->terms.profile);
-    check_enforceable(verdict);
 
     struct facts facts;
     survey.arena = runtime->arena;
@@ -76,5 +65,6 @@ int judge_config(const struct runtime *runtime, struct survey survey, struct oci
         credentials_make_placeholders(runtime->arena, &verdict->terms, err) < 0)
         return -1;
     harden(verdict, &facts, config);
+    backend_judge(verdict, config);
     return 0;
 }

@@ -14,12 +14,12 @@
 #include "libcontainer/process/pidfd.h"
 #include "runtime/guard/credentials.h"
 #include "runtime/guard/guard.h"
-#include "runtime/guard/helper.h"
 #include "runtime/guard/judge.h"
 #include "runtime/guard/oversight.h"
 #include "runtime/network/gate.h"
 #include "runtime/supervisor/broker/link.h"
 #include "runtime/supervisor/egress/link.h"
+#include "runtime/supervisor/helper_path.h"
 #include "runtime/supervisor/link.h"
 
 struct attachment {

@@ -4,8 +4,8 @@
 #include "runtime/audit/writer.h"
 #include "runtime/guard/agent_folder.h"
 #include "runtime/guard/guard.h"
-#include "runtime/guard/helper.h"
 #include "runtime/guard/judge.h"
+#include "runtime/supervisor/helper_path.h"
 #include "runtime/supervisor/link.h"
 
 /* Fails only where policy requires the log. `warnings` may be NULL. */
@@ -122,7 +122,7 @@ int oversight_watch_exec(const struct container *container, const struct launch 
     if (guard_load_terms(container, &terms, err) < 0 ||
         tell(container, &terms, MESSAGE_LISTENER, launch->baseline_listener, err) < 0)
         return -1;
-    struct json *fields = with_process(launch->arena, json_new(launch->arena, JSON_OBJECT), launch->process);
+    struct json *fields = with_process(launch->arena, json_new(launch->arena, JSON_OBJECT), launch->workload);
     return record(container, &terms, "exec", fields, NULL, err);
 }
 

@@ -133,6 +133,9 @@ static int restrict_devices(struct creation *creation, struct error *err)
     if (creation->runtime->is_rootless)
         return 0;
     struct oci_device_rules rules = rootfs_device_rules(creation->runtime->arena, &creation->config);
+    const struct oci_config *carrier = creation->launch.extras.carrier;
+    for (size_t i = 0; carrier && i < carrier->linux.resources.devices.count; i++)
+        *list_add(creation->runtime->arena, &rules) = carrier->linux.resources.devices.items[i];
     return cgroup_set_devices(&creation->container.record.cgroup, &rules, err);
 }
 

@@ -11,6 +11,7 @@ const struct shape terms_shape = OBJECT_SHAPE(T,
     FIELD(T, policy_path, "policyPath", &string_shape, 0),
     FIELD(T, resolv_conf, "resolvConf", &string_shape, 0),
     FIELD(T, lets_root_resolve, "letsRootResolve", &bool_shape, 0),
+    FIELD(T, engine, "engine", &string_shape, 0),
     FIELD(T, placeholders, "placeholders", &string_map_shape, 0),
     FIELD(T, forbids_setuid_bits, "forbidsSetuidBits", &bool_shape, 0));
 /* clang-format on */

@@ -32,6 +32,7 @@ struct terms {
     const char *policy_path;        /* for `policy reload`; NULL if there was no file */
     const char *resolv_conf;        /* the host's path of the one to trust; NULL in mode `open` */
     bool lets_root_resolve;         /* as in struct gate_options */
+    const char *engine;             /* of the tier; NULL for `native` */
     struct string_map placeholders; /* by variable; it has a broker if it has any */
 };
 

@@ -1,14 +1,13 @@
 #include "runtime/sandbox/host_root.h"
 
-#include <limits.h>
 #include <stdlib.h>
 #include <unistd.h>
 
 #include "libcontainer/base/fd.h"
 #include "libcontainer/base/file.h"
 #include "libcontainer/base/path.h"
+#include "runtime/backend/host_programs.h"
 
-#define PROGRAM_FOLDERS "/usr /bin /sbin /lib /lib32 /lib64 /libx32"
 /* The floor judges each like any other bind. */
 #define SHOWN_SETTINGS                                                                                       \
     "/etc/alternatives /etc/ld.so.cache /etc/ssl/certs /etc/ca-certificates /etc/pki/ca-trust "              \
@@ -24,23 +23,6 @@ static const struct string_entry written_files[] = {
     {"etc/resolv.conf", "nameserver 127.0.0.1\n"},
 };
 
-static void show(struct arena *arena, struct oci_config *config, const char *path)
-{
-    if (access(path, F_OK) == 0)
-        *list_add(arena, &config->mounts) =
-            (struct oci_mount){path, "bind", path, .options = strings_split(arena, "rbind ro", ' ')};
-}
-
-/* A link costs less than a mount, and most hosts have these as links into /usr. */
-static int link_or_show(struct arena *arena, struct oci_config *config, int root, const char *path)
-{
-    char target[PATH_MAX];
-    if (realpath(path, target) && !text_is(target, path) && path_below(target, "/usr"))
-        return symlinkat(target, root, path + 1);
-    show(arena, config, path);
-    return 0;
-}
-
 static int fill(struct arena *arena, struct oci_config *config, struct error *err)
 {
     auto_close int root = folder_ensure(config->root.path, 0755, err);
@@ -54,13 +36,11 @@ static int fill(struct arena *arena, struct oci_config *config, struct error *er
         if (fd < 0 || fd_write_all(fd, file->value, strlen(file->value)) < 0)
             return error_errno(err, "write /%s", file->key);
     }
-    struct strings paths = strings_split(arena, PROGRAM_FOLDERS " " LINKED_SETTINGS, ' ');
+    if (host_programs_show(arena, config, root, PROGRAM_FOLDERS " " LINKED_SETTINGS, err) < 0)
+        return -1;
+    struct strings paths = strings_split(arena, SHOWN_SETTINGS, ' ');
     list_each (path, paths)
-        if (link_or_show(arena, config, root, *path) < 0)
-            return error_errno(err, "link %s", *path);
-    paths = strings_split(arena, SHOWN_SETTINGS, ' ');
-    list_each (path, paths)
-        show(arena, config, *path);
+        host_path_show(arena, config, *path);
     return 0;
 }
 

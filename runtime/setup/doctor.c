@@ -17,9 +17,10 @@
 #include "libcontainer/process/pidfd.h"
 #include "libcontainer/security/label.h"
 #include "libcontainer/security/landlock.h"
-#include "runtime/guard/helper.h"
+#include "runtime/backend/backend.h"
 #include "runtime/policy/harden.h"
 #include "runtime/setup/engine.h"
+#include "runtime/supervisor/helper_path.h"
 
 #define OLDEST_KERNEL "5.15"
 #define LANDLOCK_WITH_SCOPES 6
@@ -224,6 +225,26 @@ static void add(struct arena *arena, struct findings *findings, const char *name
     *list_add(arena, findings) = finding;
 }
 
+/* With the first profile that asks for it. One that none asks for need not work. */
+static struct finding check_tier(struct arena *arena, const struct backend *backend,
+                                 const struct policy *policy)
+{
+    struct strings names = policy_profile_names(arena, policy);
+    struct profile profile = {0}, candidate;
+    struct error err;
+    const char *engine, *detail;
+    list_each (name, names)
+        if (!profile.isolation && policy_profile(arena, policy, *name, &candidate, &err) == 0 &&
+            text_is(candidate.isolation, backend->name))
+            profile = candidate;
+    if (backend_check(arena, backend, &profile, &engine, &detail, &err) == 0)
+        return fine(detail);
+    if (!profile.isolation)
+        return fine(arena_format(arena, "unused, and not ready: %s", err.message));
+    return failure("not ready", "the profiles with this isolation are refused",
+                   arena_string(arena, err.message));
+}
+
 struct findings doctor_examine(const struct runtime *runtime)
 {
     struct arena *arena = runtime->arena;
@@ -238,6 +259,9 @@ struct findings doctor_examine(const struct runtime *runtime)
             failure(arena_string(arena, err.message), "every container is refused", "correct the file"));
     } else {
         add(arena, &findings, "policy", fine(policy.has_file ? policy.path : "built in"));
+        for (const struct backend *const *tier = backends; *tier; tier++)
+            add(arena, &findings, arena_format(arena, "tier %s", (*tier)->name),
+                check_tier(arena, *tier, &policy));
         array_each (engine, engines)
             add(arena, &findings, (*engine)->name, check_engine(runtime, *engine, &policy));
     }

@@ -1,4 +1,4 @@
-#include "runtime/guard/helper.h"
+#include "runtime/supervisor/helper_path.h"
 
 #include <unistd.h>
 
