@@ -1,12 +1,15 @@
 #include "runtime/guard/credentials.h"
 
 #include <inttypes.h>
+#include <limits.h>
+#include <stdlib.h>
 #include <sys/random.h>
 #include <unistd.h>
 
 #include "libcontainer/base/fd.h"
 #include "libcontainer/base/file.h"
 #include "libcontainer/base/path.h"
+#include "libcontainer/rootfs/mount_options.h"
 #include "libcontainer/rootfs/resolve.h"
 #include "runtime/policy/harden.h"
 #include "runtime/supervisor/broker/secret.h"
@@ -40,6 +43,27 @@ int credentials_check_files(const struct profile *profile, struct error *err)
     return 0;
 }
 
+int credentials_check_unmounted(struct arena *arena, const struct profile *profile,
+                                const struct oci_config *config, struct error *err)
+{
+    struct strings sources = {0}, hidden = {0};
+    char resolved[PATH_MAX];
+    strings_add(arena, &sources, config->root.path);
+    list_each (mount, config->mounts) {
+        struct strings paths = mount_host_paths(arena, mount);
+        list_each (path, paths)
+            strings_add(arena, &sources, *path);
+    }
+    list_each (credential, profile->credentials)
+        survey_way_to(arena, credential->file, &hidden);
+    list_each (source, sources)
+        list_each (file, hidden)
+            if (realpath(*source, resolved) && path_below(*file, resolved))
+                return error_set(err, "credentials: the container has %s mounted; keep the secret elsewhere",
+                                 *file);
+    return 0;
+}
+
 /* A file as the container will see it: in the last mount that covers it, or else in the image. */
 static bool read_inside(struct creation *creation, const char *path, struct text *content)
 {
@@ -58,6 +82,16 @@ static bool read_inside(struct creation *creation, const char *path, struct text
                file_read(arena, AT_FDCWD, arena_format(arena, "/proc/self/fd/%d", opened->fd),
                          MAX_BUNDLE_BYTES, content, &ignored) == 0;
     return opened && root_read(arena, opened->fd, rest, MAX_BUNDLE_BYTES, content, &ignored) == 0;
+}
+
+static bool is_readonly(struct arena *arena, const struct oci_config *config, const char *path)
+{
+    bool result = config->root.readonly;
+    list_each (mount, config->mounts) {
+        struct mount_options options = mount_options_parse(arena, &mount->options);
+        result = path_below(path, mount->destination) ? mount_options_are_readonly(&options) : result;
+    }
+    return result;
 }
 
 /* Certificates alone: we read with privilege, and the image chooses what. */
@@ -83,16 +117,22 @@ int credentials_gather_roots(struct creation *creation, const struct verdict *ve
         if (roots.length || !read_inside(creation, *bundle, &content))
             continue;
         add_certificates(&roots, &content);
-        /* A mount point could not be replaced, as update-ca-certificates does on a writable root. */
-        if (creation->config.root.readonly && !config_covers(&creation->config, *bundle))
+        /* A mount point could not be replaced, as update-ca-certificates does where it may write. */
+        if (is_readonly(arena, &creation->config, *bundle))
             strings_add(arena, places, *bundle);
     }
     list_each (bundle, bundles)
         if (!roots.length && file_read(arena, AT_FDCWD, *bundle, MAX_BUNDLE_BYTES, &content, &ignored) == 0)
             add_certificates(&roots, &content);
-    list_each (file, verdict->trusted_files)
-        if (!strings_contain(places, *file) && read_inside(creation, *file, &content))
+    list_each (file, verdict->trusted_files) {
+        size_t before = roots.length;
+        if (read_inside(creation, *file, &content))
             add_certificates(&roots, &content);
+        if (roots.length == before && !text_is(*file, TRUST_INSIDE))
+            strings_add(arena, &creation->warnings,
+                        arena_format(arena, "%s is not trusted: it is no PEM file of up to 2 MiB",
+                                     text_printable(arena, *file)));
+    }
 
     auto_close int fd =
         openat(creation->container.folder, TRUST_FILE, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0644);

@@ -10,6 +10,10 @@
 must_check int credentials_make_placeholders(struct arena *arena, struct terms *terms, struct error *err);
 must_check int credentials_check_files(const struct profile *profile, struct error *err);
 
+/* For a reload: create has refused such a config, by the files that the policy named then. */
+must_check int credentials_check_unmounted(struct arena *arena, const struct profile *profile,
+                                           const struct oci_config *config, struct error *err);
+
 /* Writes TRUST_FILE with the roots that the container trusts already. `places` gets where to show it. */
 must_check int credentials_gather_roots(struct creation *creation, const struct verdict *verdict,
                                         struct strings *places, struct error *err);

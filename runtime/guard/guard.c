@@ -16,6 +16,7 @@
 #include "runtime/guard/network.h"
 #include "runtime/guard/oversight.h"
 #include "runtime/policy/baseline.h"
+#include "runtime/policy/harden.h"
 #include "runtime/supervisor/helper_path.h"
 
 #define INIT_IN_CONTAINER "/dev/agentrt-init"
@@ -105,7 +106,7 @@ static int add_trust(struct creation *creation, struct error *err)
     if (verdict->terms.placeholders.count && credentials_gather_roots(creation, verdict, &places, err) < 0)
         return -1;
     list_each (place, places)
-        bind_own_file(creation, text_is(*place, TRUST_INSIDE) ? creation->config.mounts.count : 0,
+        bind_own_file(creation, config_covers(&creation->config, *place) ? creation->config.mounts.count : 0,
                       path_from(creation->runtime->arena, creation->container.path, TRUST_FILE), *place);
     return 0;
 }

@@ -238,7 +238,8 @@ int network_reload(const struct container *container, struct error *err)
         return error_set(err, "container not running");
     if (guard_load_terms(container, &verdict.terms, err) < 0 ||
         container_load_config(container, &config, err) < 0 ||
-        read_new_network(container->runtime, &verdict.terms, err) < 0)
+        read_new_network(container->runtime, &verdict.terms, err) < 0 ||
+        credentials_check_unmounted(arena, &verdict.terms.profile, &config, err) < 0)
         return -1;
     return attach((struct attachment){container, &config, &verdict, namespace, init, .is_shared = true,
                                       .is_reload = true},

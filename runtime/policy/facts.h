@@ -69,5 +69,8 @@ struct survey {
 /* What cannot be opened is judged by its path. Creating the container then fails on it. */
 must_check int survey_host(const struct survey *survey, struct facts *facts, struct error *err);
 
+/* Adds where a path leads, and each link on the way: whoever can replace one chooses the file. */
+void survey_way_to(struct arena *arena, const char *path, struct strings *places);
+
 const struct source_facts *facts_of_source(const struct facts *facts, const char *path);
 enum folder_content facts_of_folder(const struct facts *facts, const char *path);

@@ -34,6 +34,8 @@ enum folder_content facts_of_folder(const struct facts *facts, const char *path)
     return FOLDER_MISSING;
 }
 
+#define MAX_LINKS 40 /* as many as the kernel follows */
+
 /* With links resolved as far as the path exists. */
 static const char *resolve(struct arena *arena, const char *path)
 {
@@ -43,6 +45,26 @@ static const char *resolve(struct arena *arena, const char *path)
     if (strlen(path) >= PATH_MAX || text_is_one_of(path, "/ ."))
         return path_clean(arena, path);
     return path_clean(arena, path_from(arena, resolve(arena, path_parent(arena, path)), path_last(path)));
+}
+
+static void add_links(struct arena *arena, const char *path, int *budget, struct strings *places)
+{
+    for (; strlen(path) < PATH_MAX && !text_is_one_of(path, "/ .") && *budget > 0;
+         path = path_parent(arena, path)) {
+        char target[PATH_MAX] = {0};
+        if (readlink(path, target, sizeof target - 1) < 0)
+            continue;
+        const char *folder = resolve(arena, path_parent(arena, path));
+        strings_add(arena, places, path_clean(arena, path_from(arena, folder, path_last(path))));
+        --*budget;
+        add_links(arena, path_from(arena, folder, target), budget, places);
+    }
+}
+
+void survey_way_to(struct arena *arena, const char *path, struct strings *places)
+{
+    strings_add(arena, places, resolve(arena, path));
+    add_links(arena, path, &(int){MAX_LINKS}, places);
 }
 
 static void add_path(struct arena *arena, struct strings *paths, const char *folder, const char *rest)
@@ -212,7 +234,7 @@ int survey_host(const struct survey *survey, struct facts *facts, struct error *
         .cpus_above = cgroup ? cgroup_cpus_above(cgroup) : 0,
     };
     list_each (path, survey->own_paths)
-        strings_add(survey->arena, &facts->own_paths, resolve(survey->arena, *path));
+        survey_way_to(survey->arena, *path, &facts->own_paths);
     survey_namespaces(survey, facts);
     survey_devices(survey, facts);
     return survey_mounts(survey, facts, err);
