@@ -59,7 +59,7 @@ static const char *redeem_whole(struct request *request, const char *text)
     return value && !*rest ? value : NULL;
 }
 
-/* These three give the value to send, and the first two NULL for a credential that is not ours. */
+/* These four give the value to send, and the first three NULL for a credential that is not ours. */
 
 static const char *rewrite_basic(struct request *request, const char *encoded)
 {
@@ -95,6 +95,13 @@ static const char *rewrite_credential(struct request *request, const char *text)
     return value ? arena_format(arena_of(request), "%.*s%s", (int)word, text, value) : NULL;
 }
 
+static const char *rewrite_cookie(struct request *request, const char *text)
+{
+    size_t name = strcspn(text, "=;, \t");
+    const char *value = text[name] == '=' ? redeem_whole(request, text + name + 1) : NULL;
+    return value ? arena_format(arena_of(request), "%.*s=%s", (int)name, text, value) : NULL;
+}
+
 static const char *rewrite_other(struct request *request, const char *text)
 {
     struct text result = text_new(arena_of(request));
@@ -115,7 +122,7 @@ static bool rewrite_header(struct request *request, const struct header *header)
         return true;
     /* Clients send back what servers once set, so a cookie is no sign of ill will. */
     if (name_matches(name, "cookie")) {
-        if (!(value = rewrite_credential(request, value)))
+        if (!(value = rewrite_cookie(request, value)))
             return true;
     } else if (*value && name_matches(name, CREDENTIALS) && !name_matches(name, NO_CREDENTIALS)) {
         if (!(value = rewrite_credential(request, value)))
