@@ -1,0 +1,121 @@
+"""The secret's file, and the places where its value must never be."""
+import os
+from pathlib import Path
+
+import pytest
+
+from harness import procfs
+from harness.engine import agentrt_processes
+from harness.service import HOST, SECRET, write_secret
+from harness.wait import settles
+from harness.workload import brokers
+
+
+def replace_with(make):
+    def spoil(path):
+        path.unlink()
+        make(path)
+    return spoil
+
+
+SPOILERS = {
+    "missing": Path.unlink,
+    "for-the-group": lambda path: path.chmod(0o640),
+    "for-others": lambda path: path.chmod(0o602),
+    "of-another-user": lambda path: os.chown(path, 54321, 0),
+    "a-folder": replace_with(lambda path: path.mkdir(0o700)),
+    "a-pipe": replace_with(lambda path: os.mkfifo(path, 0o600)),
+    "short": lambda path: path.write_text("1234567\n"),
+    "long": lambda path: path.write_text("x" * 8193),
+    "two-lines": lambda path: path.write_text(f"{SECRET}\r\nX-Other: 1\n"),
+}
+
+
+@pytest.mark.parametrize("how", SPOILERS)
+def test_an_unusable_file_fails_create(agentrt, make_member, secret_file, how):
+    SPOILERS[how](secret_file)
+    assert SECRET not in agentrt.try_create(make_member()).error(str(secret_file))
+    assert agentrt.leftovers() == []
+    assert settles(lambda: not agentrt_processes())
+
+
+def test_the_file_cannot_be_bound_into_the_container(agentrt, make_member, set_policy, shared):
+    file = write_secret(shared / "secret")
+    set_policy(file=str(file))
+    for source in (file, shared):
+        assert str(file) in agentrt.run(make_member().bind(source, "/mnt", "ro")).refused("host-path")
+
+
+def test_rotation(workload, service, secret_file, tmp):
+    service.answer = lambda exchange: exchange.reply(exchange.headers["X-Api-Key"])
+    kept = workload.connect()
+
+    def sent():
+        for client in (kept, workload):
+            assert client.request("/", {"X-Api-Key": workload.token}).body == workload.token
+        (value,) = {request.headers["X-Api-Key"] for request in service.requests[-2:]}
+        return value
+    assert sent() == SECRET
+    secret_file.write_text("8-chars!\r\n")
+    assert sent() == "8-chars!"
+    write_secret(tmp / "next", "long" * 2048).rename(secret_file)
+    assert sent() == "long" * 2048
+
+
+@pytest.mark.parametrize("how", ["missing", "for-the-group", "a-pipe"])
+def test_a_file_that_becomes_unusable(workload, service, secret_file, logged, tmp, how):
+    kept = workload.connect()
+    assert kept.request("/", workload.bearer).status == 200
+    SPOILERS[how](secret_file)
+    for client in (kept, workload):
+        assert client.request("/", workload.bearer).status in (403, 502)
+    assert len(service.requests) == 1
+    logged("net.denied", host=HOST, rule="credential-file")
+    write_secret(tmp / "next").rename(secret_file)
+    assert workload.request("/", workload.bearer).status == 200
+
+
+def test_the_container_and_exec_get_the_placeholder(start, make_member):
+    bundle = make_member()
+    bundle.process["env"].append("TOKEN=from-the-engine")
+    workload = start(bundle)
+    container = workload.container
+    assert len(workload.token) >= 20 and workload.token != SECRET
+    assert "from-the-engine" not in container.sh("cat /proc/[0-9]*/environ; env")
+    assert container.sh("echo $TOKEN") == container.sh("echo $TOKEN", ["--env", "TOKEN=given"]) == workload.token
+    assert f"TOKEN={workload.token}" in container.exec_process({**bundle.process, "args": ["env"]}).ok().split()
+
+
+def test_the_value_is_in_no_other_file_or_process(workload, agentrt, service, secret_file, logged, tmp):
+    service.answer = lambda exchange: exchange.reply(SECRET)
+    assert workload.connect().request("/", workload.bearer).body == workload.token
+    logged("credential.used")
+    container, secret = workload.container, SECRET.encode()
+    files = [path for path in tmp.rglob("*") if path.is_file() and not path.is_symlink()]
+    assert [path for path in files if secret in path.read_bytes()] == [secret_file]
+    for verb in (["state", container.id], ["audit", container.id], ["explain", "--bundle", container.bundle.path]):
+        assert SECRET not in agentrt(*verb).ok()
+
+    ours = {pid for pid in procfs.live_pids() if procfs.status_of(pid)["Name"].startswith("agentrt")}
+    assert ours > set(brokers())
+    for pid in ours | set(container.pids()):
+        assert secret not in Path(f"/proc/{pid}/cmdline").read_bytes() + Path(f"/proc/{pid}/environ").read_bytes()
+        assert pid in brokers() or not procfs.memory_holds(pid, secret), procfs.status_of(pid)["Name"]
+    assert procfs.memory_holds(workload.pid, workload.token.encode()), "the search finds what is there"
+
+
+def test_a_connections_process_is_confined(start, tmp):
+    second = write_secret(tmp / "second", "the-second-value")
+    workload = start(others=[{"env": "SECOND", "file": str(second), "hosts": ["other.example.net"]}])
+    assert workload.request("/", {"X-Api-Key": workload.environment["SECOND"]}, host="other.example.net").status == 200
+    assert settles(lambda: len(brokers()) == 1)
+    (main,) = brokers()
+    assert workload.connect().request("/", workload.bearer).status == 200
+    (child,) = set(brokers()) - {main}
+    status = procfs.status_of(child)
+    assert (status["NoNewPrivs"], status["Seccomp"]) == ("1", "2")
+    assert int(status["CapPrm"], 16) == int(status["CapEff"], 16) == 0
+    assert not procfs.memory_holds(child, b"the-second-value")
+    assert procfs.memory_holds(child, SECRET.encode())
+    assert "0" not in status["Uid"].split()
+    assert os.stat(f"/proc/{child}/mem").st_uid == 0, "the mark of a process that cannot be traced or dumped"
