@@ -171,6 +171,7 @@ const struct shape profile_shape = OBJECT_SHAPE(T,
     F(credentials, "credentials", ARRAY_OF(&profile_credential_shape)),
     F(keep_kubernetes_token, "keepKubernetesToken", &bool_shape),
     F(show_denials, "showDenials", &bool_shape),
+    F(checkpoint, "checkpoint", &bool_shape),
     OPTIONAL(engine, "engine", ABSOLUTE_PATH),
     F(isolation, "isolation", ONE_OF("native gvisor microvm wasm")));
 #undef T

@@ -63,6 +63,7 @@ struct profile {
     struct LIST_OF(struct profile_credential) credentials;
     bool keep_kubernetes_token;
     bool show_denials; /* and limits, under /run/agentrt */
+    bool checkpoint;
     const char *isolation;
     const char *engine; /* of that tier; NULL to look for it */
 };

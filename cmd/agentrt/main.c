@@ -3,8 +3,9 @@
 
 int main(int argc, char **argv)
 {
-    static const struct verb *const verbs[] = {&explain_verb, &audit_verb,     &policy_verb,  &doctor_verb,
-                                               &install_verb, &uninstall_verb, &sandbox_verb, NULL};
+    static const struct verb *const verbs[] = {
+        &checkpoint_verb, &restore_verb, &explain_verb,   &audit_verb,   &policy_verb,
+        &doctor_verb,     &install_verb, &uninstall_verb, &sandbox_verb, NULL};
     static const struct program agentrt = {
         .name = "agentrt",
         .summary = "An OCI container runtime for AI agents, which hardens every container",

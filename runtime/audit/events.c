@@ -19,6 +19,8 @@ static const struct meaning meanings[] = {
     {"create", NULL, "created with the profile {profile}<: {args}>", NULL},
     {"start", NULL, "started", NULL},
     {"exec", NULL, "ran {args}< as user {uid}>", NULL},
+    {"checkpoint", NULL, "checkpoint to {image} begun", NULL},
+    {"restore", NULL, "restore from {image} begun", NULL},
     {"exit", NULL, "ended< after {wallMs:time}><, {cpuMs:time} of CPU>"
                    "<, {peakMemoryBytes:size} of memory at most>", NULL},
     {"refuse", NULL, "{verb} refused", "{message}"},

@@ -65,6 +65,15 @@ void backend_judge(struct verdict *verdict, const struct oci_config *config)
     if (backend->carry_init && config->hooks.start_container.count)
         verdict_refuse(verdict, "profile", "hooks.startContainer",
                        "the tier %s cannot run startContainer hooks; remove them", name);
+    if (terms->profile.checkpoint && !backend->checkpoint)
+        verdict_refuse(verdict, "checkpoint", "checkpoint",
+                       "the tier %s has no checkpoints; unset \"checkpoint\" in the profile %s", name,
+                       terms->profile_name);
+    if (terms->profile.checkpoint && terms->profile.credentials.count)
+        verdict_refuse(
+            verdict, "checkpoint", "credentials",
+            "placeholders and their CA do not outlive a container; take \"checkpoint\" or \"credentials\" out of the profile %s",
+            terms->profile_name);
     if (backend->judge)
         backend->judge(verdict, config);
 }

@@ -6,8 +6,14 @@
 #pragma once
 
 #include "libcontainer/launch/launch.h"
+#include "runtime/lifecycle/checkpoint.h"
 #include "runtime/lifecycle/container.h"
 #include "runtime/policy/verdict.h"
+
+/* An engine's saved state is one file, in this folder of the checkpoint's and at a restore of the carrier's.
+ */
+#define ENGINE_STATE "engine-state"
+#define ENGINE_STATE_FILE "checkpoint.img"
 
 /* For one init or exec: what is to run, and what runs it. */
 struct carriage {
@@ -23,8 +29,9 @@ struct carriage {
      * no arguments. It has /proc, /dev, a /tmp of its own and the host's programs, all but /tmp read-only.
      */
     struct oci_config *carrier;
-    int root;                        /* the carrier's, to put files in; -1 for an exec */
-    struct launch_extras *confining; /* starts with the baseline and Landlock */
+    int root;                            /* the carrier's, to put files in; -1 for an exec */
+    struct launch_extras *confining;     /* starts with the baseline and Landlock */
+    const struct checkpoint *checkpoint; /* the flags, for the hooks `checkpoint` and `restore` */
 };
 
 struct backend {
@@ -39,6 +46,13 @@ struct backend {
     void (*judge)(struct verdict *verdict, const struct oci_config *config);
     int (*carry_init)(struct carriage *carriage, struct error *err);
     int (*carry_exec)(struct carriage *carriage, struct error *err);
+    /*
+     * In place of carry_exec. The process writes the state to its stdout, which is that file, and ends with
+     * 0. Its stderr is the log. The container is deleted afterwards, unless it is to be left running.
+     */
+    int (*checkpoint)(struct carriage *carriage, struct error *err);
+    /* After carry_init. The process is to go on from /ENGINE_STATE/ENGINE_STATE_FILE, which it can read. */
+    int (*restore)(struct carriage *carriage, struct error *err);
 };
 
 /* Ends with NULL. */
@@ -52,9 +66,9 @@ must_check int backend_check(struct arena *arena, const struct backend *backend,
                              struct error *err);
 /* Fills in the terms' engine, or refuses. */
 void backend_judge(struct verdict *verdict, const struct oci_config *config);
-/* Has the container's tier carry a launch that is otherwise ready to be planned. */
+/* Has the container's tier carry a launch that is otherwise ready to be planned. `checkpoint` may be NULL. */
 must_check int backend_carry(const struct container *container, const struct terms *terms,
-                             struct launch *launch, struct error *err);
+                             const struct checkpoint *checkpoint, struct launch *launch, struct error *err);
 
 /* For the tiers: shows one of the host's files or folders at `destination`, read-only. */
 void carriage_show(struct carriage *carriage, const char *path, const char *destination);

@@ -78,8 +78,8 @@ static int furnish(struct carriage *carriage, struct error *err)
     return 0;
 }
 
-int backend_carry(const struct container *container, const struct terms *terms, struct launch *launch,
-                  struct error *err)
+int backend_carry(const struct container *container, const struct terms *terms,
+                  const struct checkpoint *checkpoint, struct launch *launch, struct error *err)
 {
     const struct backend *backend = backend_named(terms->profile.isolation);
     if (!backend)
@@ -95,13 +95,23 @@ int backend_carry(const struct container *container, const struct terms *terms, 
                                 terms->engine,
                                 arena_new(arena, struct oci_config),
                                 -1,
-                                &launch->extras};
+                                &launch->extras,
+                                checkpoint};
     launch->extras.carrier = carriage.carrier;
     launch->extras.wrapper = NULL; /* reaping is up to the tier */
     *carriage.carrier = plan_carrier(&carriage);
+    if (checkpoint && !(backend->checkpoint && backend->restore))
+        return error_set(err, "the tier %s has no checkpoints", backend->name);
+    if (launch->init_pid && checkpoint)
+        return backend->checkpoint(&carriage, err);
     if (launch->init_pid)
         return backend->carry_exec ? backend->carry_exec(&carriage, err)
                                    : error_set(err, "the tier %s has no exec", backend->name);
     auto_close int root = carriage.root = folder_ensure(carriage.carrier->root.path, 0755, err);
-    return root < 0 || furnish(&carriage, err) < 0 ? -1 : backend->carry_init(&carriage, err);
+    if (root < 0 || furnish(&carriage, err) < 0 || backend->carry_init(&carriage, err) < 0)
+        return -1;
+    if (!checkpoint)
+        return 0;
+    carriage_show(&carriage, path_from(arena, checkpoint->image_path, ENGINE_STATE), "/" ENGINE_STATE);
+    return backend->restore(&carriage, err);
 }

@@ -9,6 +9,7 @@
 #include "runtime/audit/writer.h"
 #include "runtime/backend/backend.h"
 #include "runtime/guard/agent_folder.h"
+#include "runtime/guard/checkpoint.h"
 #include "runtime/guard/credentials.h"
 #include "runtime/guard/explanation.h"
 #include "runtime/guard/id_range.h"
@@ -51,7 +52,8 @@ static int admit(struct creation *creation, struct error *err)
         verdict_refuse(
             verdict, "privileged", "--no-pivot",
             "--no-pivot leaves the host's mounts beneath the container; move the host's root off the ramdisk");
-    if (oversight_check(&creation->container, "create", verdict, err) < 0 ||
+    if (checkpoint_admit(creation, err) < 0 ||
+        oversight_check(&creation->container, "create", verdict, err) < 0 ||
         credentials_check_files(&verdict->terms.profile, err) < 0)
         return -1;
     creation->warnings = verdict->warnings;
@@ -129,8 +131,8 @@ static int prepare(struct creation *creation, struct error *err)
 {
     const struct verdict *verdict = &creation->admission->verdict;
     if (container_store(&creation->container, TERMS_FILE, &terms_shape, &verdict->terms, err) < 0 ||
-        oversight_record_create(creation, err) < 0 || add_agent_folder(creation, err) < 0 ||
-        explanation_save(&creation->container, verdict, err) < 0 ||
+        oversight_record_create(creation, err) < 0 || checkpoint_prepare(creation, err) < 0 ||
+        add_agent_folder(creation, err) < 0 || explanation_save(&creation->container, verdict, err) < 0 ||
         (verdict->needs_id_range && id_range_claim(&creation->container, &creation->config, err) < 0))
         return -1;
     list_each (file, verdict->files)
@@ -138,11 +140,13 @@ static int prepare(struct creation *creation, struct error *err)
             return -1;
     if (add_trust(creation, err) < 0 || add_reaping_init(creation, err) < 0)
         return -1;
-    return backend_carry(&creation->container, &verdict->terms, &creation->launch, err);
+    return backend_carry(&creation->container, &verdict->terms, creation->restore, &creation->launch, err);
 }
 
-static int admit_exec(const struct container *container, struct launch *launch, struct error *err)
+static int admit_exec(struct execution *execution, struct error *err)
 {
+    const struct container *container = execution->container;
+    struct launch *launch = &execution->launch;
     struct verdict verdict = {.arena = launch->arena};
     if (guard_load_terms(container, &verdict.terms, err) < 0)
         return -1;
@@ -152,7 +156,7 @@ static int admit_exec(const struct container *container, struct launch *launch, 
     confine(launch, &verdict.terms);
     if (oversight_check(container, "exec", &verdict, err) < 0)
         return -1;
-    return backend_carry(container, &verdict.terms, launch, err);
+    return backend_carry(container, &verdict.terms, execution->checkpoint, launch, err);
 }
 
 static int admit_update(const struct container *container, const struct oci_resources *current,

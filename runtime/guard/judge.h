@@ -1,13 +1,15 @@
 /* Policy applied to a bundle on this host: what create and explain both do. */
 #pragma once
 
+#include "runtime/guard/image.h"
 #include "runtime/lifecycle/runtime.h"
 #include "runtime/policy/harden.h"
 
 struct admission {
     struct policy policy;
     struct verdict verdict;
-    int supervisor_report; /* during create, from its start until it is ready */
+    struct manifest manifest; /* if the profile has checkpoints */
+    int supervisor_report;    /* during create, from its start until it is ready */
 };
 
 /* `survey` needs its sources, namespaces and cgroup. Refusals are in the verdict, and are no failure here. */

@@ -26,6 +26,12 @@ static int record(const struct container *container, const struct terms *terms, 
     return 0;
 }
 
+int oversight_record(const struct container *container, const struct terms *terms, const char *event,
+                     const struct json *fields, struct error *err)
+{
+    return record(container, terms, event, fields, NULL, err);
+}
+
 int oversight_check(const struct container *container, const char *verb, const struct verdict *verdict,
                     struct error *err)
 {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "runtime/lifecycle/checkpoint.h"
 #include "runtime/lifecycle/container.h"
 #include "runtime/lifecycle/handover.h"
 
@@ -9,7 +10,8 @@ struct creation {
     const char *id, *bundle;
     struct handover handover;
     bool no_pivot, no_new_keyring;
-    bool has_config; /* in `config`, so that the bundle is not read */
+    bool has_config;            /* in `config`, so that the bundle is not read */
+    struct checkpoint *restore; /* what to go on from, or NULL */
 
     struct oci_config config;
     struct sources sources;

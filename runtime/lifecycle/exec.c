@@ -13,6 +13,7 @@ static int admit(struct execution *execution, struct error *err)
     if (status == STATUS_PAUSED && !execution->ignore_paused)
         return error_set(err, "cannot exec in a paused container; resume it, or use --ignore-paused");
     launch->state = container_state(container, status);
+    launch->extras.output = execution->output;
     launch->init_pid = container->record.pid;
     launch->init_pidfd = container_open_init(container);
     if (launch->init_pidfd < 0)
@@ -26,7 +27,7 @@ static int admit(struct execution *execution, struct error *err)
         launch->process->apparmor_profile = execution->config.process.apparmor_profile;
     if (text_is_empty(launch->process->selinux_label))
         launch->process->selinux_label = execution->config.process.selinux_label;
-    return container->runtime->guard ? container->runtime->guard->admit_exec(container, launch, err) : 0;
+    return container->runtime->guard ? container->runtime->guard->admit_exec(execution, err) : 0;
 }
 
 static int plan(struct execution *execution, struct error *err)

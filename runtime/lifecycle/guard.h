@@ -5,6 +5,7 @@
 #pragma once
 
 #include "runtime/lifecycle/create.h"
+#include "runtime/lifecycle/lifecycle.h"
 
 struct guard {
     /* Nothing is made yet. Hardens the config and asks for extras, or refuses. */
@@ -19,7 +20,7 @@ struct guard {
     int (*watch)(struct creation *creation, struct error *err);
     int (*before_start)(const struct container *container, struct error *err);
     /* Hardens the process of an exec, by the policy saved at create. */
-    int (*admit_exec)(const struct container *container, struct launch *launch, struct error *err);
+    int (*admit_exec)(struct execution *execution, struct error *err);
     /* As `watch`, for the process of an exec. */
     int (*watch_exec)(const struct container *container, const struct launch *launch, struct error *err);
     /* Hardens the limits of an update. `current` holds those in force. */

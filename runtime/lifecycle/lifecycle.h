@@ -1,6 +1,7 @@
 /* What can be done to a container that exists. */
 #pragma once
 
+#include "runtime/lifecycle/checkpoint.h"
 #include "runtime/lifecycle/container.h"
 #include "runtime/lifecycle/handover.h"
 
@@ -26,6 +27,8 @@ struct execution {
     struct handover handover;
     struct strings subgroups; /* --cgroup */
     bool ignore_paused;
+    const struct checkpoint *checkpoint; /* if the process is to take one, in a tier that is carried */
+    const int *output;                   /* as in struct launch_extras */
 
     struct launch launch;
 };

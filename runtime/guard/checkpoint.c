@@ -1,0 +1,140 @@
+#include "runtime/guard/checkpoint.h"
+
+#include <unistd.h>
+
+#include "libcontainer/base/fd.h"
+#include "libcontainer/base/file.h"
+#include "libcontainer/base/step.h"
+#include "libcontainer/process/pidfd.h"
+#include "runtime/backend/backend.h"
+#include "runtime/guard/guard.h"
+#include "runtime/guard/image.h"
+#include "runtime/guard/judge.h"
+#include "runtime/guard/oversight.h"
+#include "runtime/lifecycle/lifecycle.h"
+
+#define DUMP_LOG "dump.log"
+
+struct taking {
+    struct container *container;
+    struct checkpoint *checkpoint;
+    struct verdict verdict;
+    struct oci_config config;
+    struct manifest manifest;
+};
+
+static void require_enabled(struct verdict *verdict)
+{
+    if (!verdict->terms.profile.checkpoint)
+        verdict_refuse(verdict, "checkpoint", "checkpoint",
+                       "the profile %s has no checkpoints; set \"checkpoint\": true in it before the "
+                       "container is created",
+                       verdict->terms.profile_name);
+}
+
+static int admit(struct taking *taking, struct error *err)
+{
+    const struct container *container = taking->container;
+    enum container_status status = container_status(container);
+    if (status != STATUS_RUNNING && status != STATUS_PAUSED)
+        return error_set(err, "cannot checkpoint %s, which is %s: container not running", container->id,
+                         container_status_name(status));
+    if (guard_load_terms(container, &taking->verdict.terms, err) < 0)
+        return -1;
+    require_enabled(&taking->verdict);
+    if (oversight_check(container, "checkpoint", &taking->verdict, err) < 0 ||
+        container_fetch(container, MANIFEST_FILE, &manifest_shape, &taking->manifest, err) < 0)
+        return -1;
+    return container_load_config(container, &taking->config, err);
+}
+
+/* The tier's launcher runs as an exec does, with the state's file as its output. */
+static int ask_engine(struct taking *taking, struct error *err)
+{
+    const struct checkpoint *checkpoint = taking->checkpoint;
+    const int flags = O_WRONLY | O_CREAT | O_TRUNC | O_NOFOLLOW | O_CLOEXEC;
+    if (container_status(taking->container) == STATUS_PAUSED)
+        return error_set(err, "the tier's engine is paused with the container; resume it first");
+    /* The engine reads them as the workload's user. The folder above keeps the host's users out. */
+    if (mkdirat(checkpoint->image, ENGINE_STATE, 0755) < 0 ||
+        fchmodat(checkpoint->image, ENGINE_STATE, 0755, 0) < 0)
+        return error_errno(err, "fill %s", checkpoint->image_path);
+    auto_close int state = openat(checkpoint->image, ENGINE_STATE "/" ENGINE_STATE_FILE, flags, 0644);
+    auto_close int log = openat(checkpoint->work, DUMP_LOG, flags, 0600);
+    if (state < 0 || log < 0 || fchmod(state, 0644) < 0)
+        return error_errno(err, "fill %s", checkpoint->image_path);
+
+    struct execution execution = {.container = taking->container,
+                                  .config = taking->config,
+                                  .process = taking->config.process,
+                                  .checkpoint = checkpoint,
+                                  .output = (const int[]){state, log}};
+    execution.process.terminal = false;
+    execution.process.args = strings_split(taking->verdict.arena, "agentrt checkpoint", ' ');
+    if (lifecycle_exec(&execution, err) < 0)
+        return -1;
+    fd_close(&execution.launch.pidfd);
+    int status = process_reap(execution.launch.pid);
+    if (status != 0)
+        return error_set(err, "the tier's engine failed with status %d; see %s/" DUMP_LOG, status,
+                         checkpoint->work_path);
+    return 0;
+}
+
+static int save(struct taking *taking, struct error *err)
+{
+    struct arena *arena = taking->verdict.arena;
+    const struct checkpoint *checkpoint = taking->checkpoint;
+    struct json *fields = json_new(arena, JSON_OBJECT);
+    json_add(fields, "image", json_string(arena, checkpoint->image_path));
+    /* First, because the container may end with the next step. */
+    if (oversight_record(taking->container, &taking->verdict.terms, "checkpoint", fields, err) < 0 ||
+        ask_engine(taking, err) < 0)
+        return -1;
+    return image_finish(arena, checkpoint, &taking->manifest, err);
+}
+
+int checkpoint_take(struct container *container, struct checkpoint *checkpoint, struct error *err)
+{
+    struct taking taking = {container, checkpoint, .verdict.arena = container->runtime->arena};
+    if (admit(&taking, err) < 0 || image_create(taking.verdict.arena, checkpoint, &taking.config, err) < 0)
+        return -1;
+    if (save(&taking, err) < 0) {
+        image_discard(checkpoint);
+        return error_context(err, "checkpoint %s", container->id);
+    }
+    return checkpoint->leave_running ? 0 : lifecycle_destroy(container, err);
+}
+
+int checkpoint_admit(struct creation *creation, struct error *err)
+{
+    struct admission *admission = creation->admission;
+    struct verdict *verdict = &admission->verdict;
+    if (creation->restore && !verdict->refusals.count)
+        require_enabled(verdict);
+    if (verdict->refusals.count || !verdict->terms.profile.checkpoint)
+        return 0;
+    admission->manifest = manifest_of(verdict, &creation->config);
+    if (!creation->restore)
+        return 0;
+    struct manifest saved = {0};
+    if (image_open(verdict->arena, creation->restore, &creation->config, &saved, err) < 0)
+        return -1;
+    manifest_compare(verdict, &saved, &admission->manifest);
+    return 0;
+}
+
+int checkpoint_prepare(struct creation *creation, struct error *err)
+{
+    const struct admission *admission = creation->admission;
+    struct arena *arena = creation->runtime->arena;
+    if (!admission->verdict.terms.profile.checkpoint)
+        return 0;
+    if (container_store(&creation->container, MANIFEST_FILE, &manifest_shape, &admission->manifest, err) < 0)
+        return -1;
+    if (!creation->restore)
+        return 0;
+    struct json *fields = json_new(arena, JSON_OBJECT);
+    json_add(fields, "image", json_string(arena, creation->restore->image_path));
+    return oversight_record(&creation->container, &admission->verdict.terms, "restore", fields, err);
+}
