@@ -149,6 +149,7 @@ const struct shape profile_credential_shape = OBJECT_SHAPE(T,
     REQUIRED(env, "env", CHECKED_STRING(check_variable)),
     REQUIRED(file, "file", ABSOLUTE_PATH),
     REQUIRED(hosts, "hosts", ARRAY_OF(CHECKED_STRING(check_credential_host))),
+    OPTIONAL(headers, "headers", &strings_shape),
     OPTIONAL(methods, "methods", ARRAY_OF(CHECKED_STRING(check_method))),
     OPTIONAL(paths, "paths", ARRAY_OF(CHECKED_STRING(check_request_path))));
 #undef T

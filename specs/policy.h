@@ -39,6 +39,7 @@ struct profile_credential {
     const char *env, *file;
     struct strings hosts;
     struct strings methods, paths; /* empty for any */
+    struct strings headers;        /* that carry it, beside the usual ones */
 };
 
 struct profile {

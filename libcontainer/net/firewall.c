@@ -22,6 +22,7 @@ static const struct chain {
     uint32_t hook;
     int32_t priority;
 } chains[FIREWALL_STAGES] = {
+    [FIREWALL_UNTRACKED] = {"sort", "filter", NF_INET_LOCAL_OUT, -300},
     /* iptables translates at -100. */
     [FIREWALL_REDIRECT] = {"divert", "nat", NF_INET_LOCAL_OUT, -110},
     [FIREWALL_FILTER] = {"judge", "filter", NF_INET_LOCAL_OUT, 0},

@@ -10,6 +10,7 @@
 
 #define LOOPBACK_INDEX 1
 #define FLOW_TAG 0x61720000
+#define OWN_ZONE 0x6172
 #define DESTINATION_PORT_AT 2 /* in TCP and UDP alike */
 
 struct attribute {
@@ -124,6 +125,14 @@ static void act(struct nftnl_rule *rule, enum firewall_action action, uint16_t a
         break;
     case DO_LOG:
         nftables.nftnl_expr_set_u16(add(rule, "log", NULL, 0), NFTNL_EXPR_LOG_GROUP, argument);
+        break;
+    case DO_SET_APART:
+        nftables.nftnl_expr_set_u16(ADD(rule, "immediate", {NFTNL_EXPR_IMM_DREG, NFT_REG_1}),
+                                    NFTNL_EXPR_IMM_DATA, OWN_ZONE);
+        /* For this direction only: replies carry no mark. */
+        nftables.nftnl_expr_set(
+            ADD(rule, "ct", {NFTNL_EXPR_CT_SREG, NFT_REG_1}, {NFTNL_EXPR_CT_KEY, NFT_CT_ZONE}),
+            NFTNL_EXPR_CT_DIR, &(uint8_t){IP_CT_DIR_ORIGINAL}, sizeof(uint8_t));
         break;
     case DO_TAG:
         ADD(rule, "immediate", {NFTNL_EXPR_IMM_DREG, NFT_REG_1}, {NFTNL_EXPR_IMM_DATA, FLOW_TAG});

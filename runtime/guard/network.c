@@ -114,7 +114,7 @@ static int install_gate(struct attachment *attachment, struct error *err)
     if (found && !attachment->is_reload)
         return check_same(attachment, found, table.comment, err);
     if (firewall_install(firewall, &table, found != NULL, err) < 0)
-        return error_context(err, "the kernel needs nftables with inet, ct, nat, redir and reject");
+        return error_context(err, "the kernel needs nftables with inet, ct, zones, nat, redir and reject");
     return 0;
 }
 

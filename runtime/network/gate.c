@@ -89,6 +89,8 @@ static void plan_proxy(struct plan *plan)
 {
     const struct firewall_rule to_proxy = {FIREWALL_REDIRECT, DO_REDIRECT, PROXY_PORT,
                                            .protocol = IPPROTO_TCP};
+    /* Or with a port that the workload has just used, agentrt-egress would inherit its redirection. */
+    add(plan, RULE(FIREWALL_UNTRACKED, DO_SET_APART, .mark = GATE_MARK));
     /* Even agentrt-egress, should it be taken over. */
     refuse_class(plan, ADDRESS_METADATA);
     for (enum firewall_stage stage = FIREWALL_REDIRECT; stage <= FIREWALL_FILTER; stage++) {

@@ -22,7 +22,7 @@ static void converse(const char *bytes, size_t length, size_t step)
     const char *path = "/a", *placeholder = PLACEHOLDER;
     struct profile_credential credential = {"TOKEN", .paths = {&path, 1, 0}};
     struct loan loan = {&credential, .placeholders = {&placeholder, 1, 0}};
-    struct exchange exchange = {"example.com", false, {&loan, 1, 0}, fetch, .record = record};
+    struct exchange exchange = {"example.com", 443, false, {&loan, 1, 0}, fetch, .record = record};
     size_t asked = 0, asking = strnlen(bytes, length), answered = asking + 1;
     exchange_start(&exchange);
     while (!exchange.is_over) {

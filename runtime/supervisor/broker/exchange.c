@@ -65,7 +65,10 @@ static int on_request_head(http_parser *parser)
 {
     struct exchange *exchange = exchange_of(parser);
     struct turn *turn = &exchange->turn;
-    struct request request = {&exchange->request, &exchange->loans, exchange->is_listed,
+    const char *authority = exchange->port == HTTPS_PORT ? exchange->host
+                                                         : arena_format(&exchange->request.arena, "%s:%u",
+                                                                        exchange->host, exchange->port);
+    struct request request = {&exchange->request, &exchange->loans, exchange->is_listed, authority,
                               .scrubber = &turn->scrubber};
     struct error err;
     if (!head_finish(&exchange->request))

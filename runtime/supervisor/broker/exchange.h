@@ -11,6 +11,7 @@
 struct exchange {
     /* Given. */
     const char *host;
+    uint16_t port;
     bool is_listed;
     struct loans loans;
     /* Fills in the values of the loans, for each request. */

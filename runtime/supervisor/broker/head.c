@@ -29,7 +29,7 @@ int head_on_name(http_parser *parser, const char *bytes, size_t length)
             (struct header){text_new(&head->arena), text_new(&head->arena)};
     head->is_in_value = false;
     text_add_bytes(&head->headers.items[head->headers.count - 1].name, bytes, length);
-    return 0;
+    return head->headers.count > MAX_HEADERS ? -1 : 0;
 }
 
 int head_on_value(http_parser *parser, const char *bytes, size_t length)

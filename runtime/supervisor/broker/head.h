@@ -7,6 +7,7 @@
 #include "libcontainer/base/text.h"
 
 #define MAX_HEAD_BYTES 65536
+#define MAX_HEADERS 256
 
 struct header {
     struct text name, value;

@@ -6,16 +6,16 @@
 #include "runtime/network/rules.h"
 #include "runtime/supervisor/broker/target.h"
 
-/* The exchange writes its own. */
-#define FRAMING "connection keep-alive content-length transfer-encoding te trailer upgrade http2-settings"
+/* We write our own. */
+#define FRAMING                                                                                              \
+    "host connection keep-alive content-length transfer-encoding te trailer upgrade http2-settings"
 /* They would hide an echo, or have a server look past the host and path that were judged. */
 #define UNWANTED                                                                                             \
     "accept-encoding sec-websocket-extensions forwarded x-forwarded-* x-host x-original-ur[il] x-rewrite-url"
-#define SHOWN "host user-agent referer origin range content-* accept* if-* sec-websocket-protocol"
 #define CREDENTIALS                                                                                             \
     "*authorization *token *apikey *api-key *auth *auth-key *access-key *subscription-key *secret *secret-key " \
     "*password *credential *credentials"
-#define NO_CREDENTIALS "*[cx]srf*"
+#define NO_CREDENTIALS "*[cx]srf* *page-token *continuation-token *next-token *idempotency-token"
 #define CREDENTIAL_PARAMETERS                                                                                 \
     "*access-token=?* *auth-token=?* *private-token=?* job-token=?* *apikey=?* *api-key=?* client-secret=?* " \
     "password=?* x-*-credential=?* key=????????????????????????????????*"
@@ -37,29 +37,43 @@ static bool refuse(struct request *request, const char *rule, const char *reason
     return false;
 }
 
-/* The real value, if `text` starts with a placeholder. `rest` is what follows that. */
-static const char *redeem(struct request *request, const char *text, const char **rest)
+/* The real value, if `text` is a placeholder. */
+static const char *redeem(struct request *request, const char *text)
 {
     list_each (loan, *request->loans) {
-        list_each (placeholder, loan->placeholders) {
-            if (!(*rest = text_after(text, *placeholder)))
-                continue;
-            if (!loan->is_used)
-                scrubber_add(request->scrubber, loan->value, *placeholder);
-            loan->is_used = true;
-            return loan->value;
-        }
+        if (!strings_contain(&loan->placeholders, text))
+            continue;
+        if (!loan->is_used)
+            scrubber_add(request->scrubber, loan->value, arena_string(arena_of(request), text));
+        loan->is_used = true;
+        return loan->value;
     }
     return NULL;
 }
 
-static const char *redeem_whole(struct request *request, const char *text)
+static char *encode_base64(struct arena *arena, const char *text)
 {
-    const char *rest, *value = redeem(request, text, &rest);
-    return value && !*rest ? value : NULL;
+    char *encoded = arena_alloc(arena, strlen(text) / 3 + 2, 4);
+    EVP_EncodeBlock((unsigned char *)encoded, (const unsigned char *)text, (int)strlen(text));
+    return encoded;
 }
 
-/* These four give the value to send, and the first three NULL for a credential that is not ours. */
+/* The service may have kept it from an earlier request, also within Basic authentication. */
+static void expect_echo(struct request *request, const struct loan *loan)
+{
+    struct arena *arena = arena_of(request);
+    const char *shown = loan->placeholders.count ? loan->placeholders.items[0] : PLACEHOLDER_START;
+    scrubber_add(request->scrubber, loan->value, shown);
+    for (int before = 0; before < 3; before++) {
+        const char *shifted = arena_format(arena, "%*s%s", before, "", loan->value);
+        char *encoded = encode_base64(arena, shifted);
+        /* The characters that depend on the value alone. */
+        encoded[strlen(shifted) * 4 / 3] = '\0';
+        scrubber_add(request->scrubber, encoded + (before ? before + 1 : 0), shown);
+    }
+}
+
+/* These three give the value to send, or NULL for a credential that is not ours. */
 
 static const char *rewrite_basic(struct request *request, const char *encoded)
 {
@@ -71,15 +85,14 @@ static const char *rewrite_basic(struct request *request, const char *encoded)
     if (*password)
         *password++ = '\0';
     /* A service may take either half for the token. */
-    const char *as_password = redeem_whole(request, password), *as_user = redeem_whole(request, user);
+    const char *as_password = redeem(request, password), *as_user = redeem(request, user);
     const char *other = as_password ? user : password;
     if (!(as_password && as_user) &&
         (!(as_password || as_user) || strlen(other) > (strchr(other, '@') ? MAX_ADDRESS : MAX_WORD)))
         return NULL;
     const char *pair =
         arena_format(arena, "%s:%s", as_user ? as_user : user, as_password ? as_password : password);
-    char *real = arena_alloc(arena, strlen(pair) / 3 + 2, 4);
-    EVP_EncodeBlock((unsigned char *)real, (const unsigned char *)pair, (int)strlen(pair));
+    const char *real = encode_base64(arena, pair);
     scrubber_add(request->scrubber, real, arena_string(arena, encoded));
     return arena_format(arena, "Basic %s", real);
 }
@@ -91,28 +104,25 @@ static const char *rewrite_credential(struct request *request, const char *text)
     size_t word = strlen(text);
     while (word && !strchr(" =", text[word - 1]))
         word--;
-    const char *value = word <= MAX_WORD ? redeem_whole(request, text + word) : NULL;
+    const char *value = word <= MAX_WORD ? redeem(request, text + word) : NULL;
     return value ? arena_format(arena_of(request), "%.*s%s", (int)word, text, value) : NULL;
 }
 
 static const char *rewrite_cookie(struct request *request, const char *text)
 {
     size_t name = strcspn(text, "=;, \t");
-    const char *value = text[name] == '=' ? redeem_whole(request, text + name + 1) : NULL;
+    const char *value = text[name] == '=' ? redeem(request, text + name + 1) : NULL;
     return value ? arena_format(arena_of(request), "%.*s=%s", (int)name, text, value) : NULL;
 }
 
-static const char *rewrite_other(struct request *request, const char *text)
+/* In any other, the workload could choose one that the service stores, or sends back changed. */
+static bool is_for_credentials(const struct request *request, const char *name)
 {
-    struct text result = text_new(arena_of(request));
-    for (const char *found; (found = strstr(text, PLACEHOLDER_START)) && result.length < MAX_HEAD_BYTES;) {
-        const char *rest, *value = redeem(request, found, &rest);
-        text_add_bytes(&result, text, (size_t)(found - text));
-        text_add(&result, value ? value : PLACEHOLDER_START);
-        text = value ? rest : found + strlen(PLACEHOLDER_START);
-    }
-    text_add(&result, text);
-    return result.bytes;
+    list_each (loan, *request->loans)
+        list_each (listed, loan->credential->headers)
+            if (strcasecmp(name, *listed) == 0)
+                return true;
+    return name_matches(name, CREDENTIALS) && !name_matches(name, NO_CREDENTIALS);
 }
 
 static bool rewrite_header(struct request *request, const struct header *header)
@@ -124,12 +134,10 @@ static bool rewrite_header(struct request *request, const struct header *header)
     if (name_matches(name, "cookie")) {
         if (!(value = rewrite_cookie(request, value)))
             return true;
-    } else if (*value && name_matches(name, CREDENTIALS) && !name_matches(name, NO_CREDENTIALS)) {
+    } else if (*value && is_for_credentials(request, name)) {
         if (!(value = rewrite_credential(request, value)))
             return refuse(request, RULE_FOREIGN,
                           arena_format(arena_of(request), "%.64s is no placeholder for this host", name));
-    } else if (!name_matches(name, SHOWN)) {
-        value = rewrite_other(request, value);
     }
     text_add_format(&request->sent, "%s: %s\r\n", name, value);
     return request->sent.length <= 2 * MAX_HEAD_BYTES ||
@@ -185,14 +193,12 @@ bool request_rewrite(struct request *request)
     }
     list_each (loan, *request->loans) {
         loan->is_used = false;
-        /* The service may have kept it from an earlier request. */
-        scrubber_add(request->scrubber, loan->value,
-                     loan->placeholders.count ? loan->placeholders.items[0] : PLACEHOLDER_START);
+        expect_echo(request, loan);
         /* What is judged is what is sent. */
         target = normal && loan->credential->paths.count ? normal : target;
     }
     request->sent = text_new(arena);
-    text_add_format(&request->sent, "%s %s HTTP/1.1\r\n", method, target);
+    text_add_format(&request->sent, "%s %s HTTP/1.1\r\nHost: %s\r\n", method, target, request->authority);
     list_each (header, head->headers)
         if (!rewrite_header(request, header))
             return false;

@@ -20,6 +20,7 @@ struct request {
     const struct head *head;
     struct loans *loans;
     bool is_listed;
+    const char *authority; /* for Host, by whose port a server may route */
 
     /* In the arena of `scrubber`. */
     struct scrubber *scrubber; /* which learns what to take out of the response */

@@ -18,7 +18,8 @@
 
 struct side {
     SSL *tls;
-    short awaited; /* what poll must report before it can go on */
+    short awaited;  /* what poll must report before it can go on */
+    bool is_broken; /* it has ended, and not in good order */
 };
 
 struct session {
@@ -51,7 +52,7 @@ static bool await(struct session *session, int milliseconds)
         sides[i]->awaited = 0;
     }
     int count = (int)TEMP_FAILURE_RETRY(poll(watched, array_length(watched), milliseconds));
-    if (watched[0].revents || watched[1].revents)
+    if (watched[0].revents || watched[1].revents || watched[2].revents & POLLRDHUP)
         _exit(0);
     return count > 0;
 }
@@ -72,6 +73,7 @@ static int outcome(struct side *side, int result)
 {
     int code = SSL_get_error(side->tls, result);
     ERR_clear_error();
+    side->is_broken = side->is_broken || code == SSL_ERROR_SYSCALL || code == SSL_ERROR_SSL;
     if (code != SSL_ERROR_WANT_READ && code != SSL_ERROR_WANT_WRITE)
         return result > 0 ? result : -1;
     side->awaited |= code == SSL_ERROR_WANT_READ ? POLLIN : POLLOUT;
@@ -161,9 +163,15 @@ static void relay(struct session *session, struct exchange *exchange)
         int heard = !exchange->is_over && !exchange->to_client.length
                         ? outcome(&session->server, SSL_read(session->server.tls, bytes, sizeof bytes))
                         : 0;
-        if (heard)
+        if (heard < 0 && session->server.is_broken)
+            exchange->is_over = true; /* with no last chunk, so the client sees that it was cut */
+        else if (heard)
             exchange_hear_server(exchange, bytes, heard < 0 ? 0 : (size_t)heard);
-        await(session, answered || passed || asked || heard ? 0 : -1);
+        bool is_stalled = !answered && !passed && !asked && !heard;
+        /* A client that we are not reading from would otherwise leave unnoticed. */
+        if (is_stalled && !(session->client.awaited & POLLIN))
+            session->client.awaited |= POLLRDHUP;
+        await(session, is_stalled ? -1 : 0);
     }
 }
 
@@ -192,12 +200,11 @@ void worker_run(const struct worker *worker)
 {
     struct arena arena = {0}; /* ends with the process */
     struct session session = {worker,
-                              {worker->to_client, 0},
-                              {worker->to_server, 0},
+                              {.tls = worker->to_client},
+                              {.tls = worker->to_server},
                               arena_alloc(&arena, worker->loans.count, sizeof(struct secret))};
-    struct exchange exchange = {
-        worker->job.name.text, worker->job.is_listed, worker->loans, fetch_secrets, record,
-        .context = &session};
+    struct exchange exchange = {worker->job.name.text, worker->job.port, worker->job.is_listed, worker->loans,
+                                fetch_secrets,         record,           .context = &session};
     struct error err;
     /* Before a byte is read from either side. */
     if (confine(worker, &err) < 0 || !take_socket(worker, worker->to_client) ||

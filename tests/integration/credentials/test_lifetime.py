@@ -8,8 +8,8 @@ import pytest
 from harness import command, lane, procfs
 from harness.policy import write_policy
 from harness.service import HOST, SECRET, write_secret
-from harness.wait import settles
-from harness.workload import CA_FILE, brokers
+from harness.wait import settles, wait_for
+from harness.workload import CA_FILE, brokers, head
 
 OTHER = "other.example.net"
 
@@ -107,3 +107,23 @@ def test_mistakes_in_the_policy(agentrt, make_member, set_policy, secret_file):
         agentrt.run(bundle).error(phrase)
     set_policy(others=many[:31])
     assert len(set(agentrt.sh(bundle, "echo $TOKEN $T0 $T30").split())) == 3
+
+
+def test_a_worker_ends_with_a_client_that_has_pipelined(workload, service):
+    service.answer = lambda exchange: None
+    connection = workload.connect()
+    connection.send(head("/", workload.bearer) * 2)
+    wait_for(lambda: service.requests, "the first request")
+    connection.close()
+    wait_for(lambda: len(brokers()) == 1, "the worker's end")
+
+
+def test_a_secret_is_never_within_the_workloads_reach(agentrt, start, make_member, set_policy, secret_file, tmp):
+    (shared := tmp / "shared").mkdir()
+    (shared / "link").symlink_to(secret_file)
+    (tmp / "link").symlink_to("shared/link")
+    workload = start(make_member().bind(shared, "/shared"))
+    for file in (tmp / "link", write_secret(tmp / "late").rename(shared / "secret")):
+        set_policy(file=str(file))
+        agentrt("policy", "reload", workload.container.id).error("mounted")
+        assert "host-path" in agentrt("explain", "--bundle", make_member().bind(shared, "/shared").save()).out

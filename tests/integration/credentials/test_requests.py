@@ -12,7 +12,7 @@ STRANGER = "stranger-0123456789abcdef0123456789"
 
 def test_the_value_is_put_in(workload, service, logged):
     for name, form in (("Authorization", "Bearer {}".format), ("authorization", "token {}".format),
-                       ("X-Api-Key", str), ("X-Unusual", "a={0}; b={0}".format), ("Cookie", "session={}".format),
+                       ("X-Api-Key", str), ("Cookie", "session={}".format),
                        ("Cookie", "__Secure-a-long-name.session-token={}".format),
                        ("Authorization", lambda value: basic("git", value)),
                        ("Authorization", lambda value: basic(value, "")),
@@ -25,7 +25,7 @@ def test_the_value_is_put_in(workload, service, logged):
 def test_not_where_a_server_would_store_it(workload, service):
     token = workload.token
     stored = dict.fromkeys(["User-Agent", "Referer", "Origin", "Range", "Content-Type", "Content-Disposition",
-                            "Accept", "Accept-Language", "If-None-Match"], token)
+                            "Accept", "Accept-Language", "If-None-Match", "Access-Control-Request-Headers", "Slug"], token)
     headers = {**workload.bearer, **stored, "Content-Length": len(token)}
     assert workload.send(head(f"/{token}?q={token}", headers, "POST") + token).status == 200
     assert service.last.headers["Authorization"] == f"Bearer {SECRET}"
@@ -183,3 +183,15 @@ def test_a_request_without_a_placeholder(start, service, allow, outside_the_limi
     assert workload.request("/outside").status == outside_the_limits
     assert workload.request("/outside", workload.bearer).status == 403
     assert not any(SECRET in str(request.headers) for request in service.requests)
+
+
+def test_a_listed_header_carries_it(start, service):
+    workload = start(headers=["X-Licence"])
+    assert workload.request("/", {"x-licence": workload.token, "X-Page-Token": "5"}).status == 200
+    assert (service.last.headers["X-Licence"], service.last.headers["X-Page-Token"]) == (SECRET, "5")
+    assert workload.request("/", {"X-Licence": STRANGER}).status == 403
+
+
+def test_the_port_in_host_is_the_real_one(workload, service):
+    assert workload.send(f"GET / HTTP/1.1\r\nHost: {HOST}:81\r\n\r\n").status == 200
+    assert service.last.headers.get_all("Host") == [HOST]

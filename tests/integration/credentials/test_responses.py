@@ -1,6 +1,9 @@
 """A server that sends the real value back."""
 import gzip
+import os
 import queue
+import socket
+import struct
 
 from harness import lane
 from harness.service import SECRET, basic
@@ -84,3 +87,30 @@ def test_compressed(workload, service):
         exchange.write(b"%x\r\n%s\r\n0\r\n\r\n" % (len(data := gzip.compress(SECRET.encode())), data))
     service.answer = answer
     assert workload.request("/", workload.bearer).status == 502
+
+
+def test_the_basic_form_of_an_earlier_request(workload, service):
+    for user in ("a", "ab", "abc"):
+        kept = basic(user, SECRET)
+        service.answer = lambda exchange, kept=kept: exchange.reply(kept)
+        body = workload.request("/", {}).body
+        assert workload.token in body and kept[16:-4] not in body
+
+
+def test_a_body_cut_by_a_reset_does_not_look_whole(workload, service):
+    heard = queue.Queue()
+
+    def answer(exchange):
+        exchange.begin(200, {"Connection": "close"})
+        exchange.write("half\n")
+        heard.get(timeout=30)
+        exchange.connection.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
+        os.close(exchange.connection.detach())
+        exchange.close_connection = True
+    service.answer = answer
+    connection = workload.connect()
+    connection.send(head("/", workload.bearer))
+    while connection.reader.readline() not in (b"half\n", b""):
+        pass
+    heard.put(True)
+    assert connection.reader.read() == b"\r\n"

@@ -12,7 +12,7 @@ import pytest
 
 from harness import command, procfs
 from harness.hosts import ECHO_PORT, GREETING_PORT, PROXY_PORT
-from harness.network import OTHER, OTHER6, PRIVATE, RESOLVER, WEB
+from harness.network import OTHER, OTHER6, PRIVATE, RESOLVER, WEB, entered
 from harness.wait import wait_for
 
 GREETING = b"greetings\n"
@@ -195,3 +195,13 @@ def test_reload(allow, agentrt, set_network, pod):
 def test_a_long_list(allow, pod):
     allow(*(f"192.0.2.{n % 256}:{n + 1}" for n in range(400)), *(f"h{n}.example.com" for n in range(2000)), f"{WEB}:22")
     assert pod.exchange(WEB, GREETING_PORT) == GREETING
+
+
+def test_the_proxy_may_use_a_port_that_the_workload_has_used(allow, pod):
+    """Both ask the same resolver, so only the mark tells their flows apart."""
+    allow("web.example.com:*")
+    with entered(pod.path):
+        Path("/proc/sys/net/ipv4/ip_local_port_range").write_text("40000 40019")
+    for _ in range(100):
+        assert pod.resolve("web.example.com")
+    assert pod.exchange("web.example.com", GREETING_PORT) == GREETING
