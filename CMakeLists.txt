@@ -127,11 +127,18 @@ endif()
 add_executable(agentrt-init cmd/init/main.c)
 link_statically(agentrt-init)
 
+add_executable(agentrt-wasm cmd/wasm/main.c)
+target_link_libraries(agentrt-wasm PRIVATE backend)
+# It is found and installed as the programs are.
+add_library(agentrt-wasm.so MODULE cmd/wasm/preload.c)
+set_target_properties(agentrt-wasm.so PROPERTIES PREFIX "" SUFFIX "")
+set(CMAKE_INSTALL_SO_NO_EXE OFF)
+
 add_executable(bare-runtime cmd/bare-runtime/main.c)
 target_link_libraries(bare-runtime PRIVATE commands)
 
 # Every program that helper_find looks for. bare-runtime is never installed.
-set(HELPER_PROGRAMS agentrt-broker agentrt-egress agentrt-init agentrt-supervisor)
+set(HELPER_PROGRAMS agentrt-broker agentrt-egress agentrt-init agentrt-supervisor agentrt-wasm agentrt-wasm.so)
 list(JOIN HELPER_PROGRAMS " " helper_names)
 target_compile_definitions(setup PRIVATE HELPER_PROGRAMS="${helper_names}")
 install(TARGETS agentrt)

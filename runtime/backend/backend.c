@@ -5,11 +5,13 @@
 #include <unistd.h>
 
 #include "libcontainer/base/path.h"
+#include "runtime/backend/wasm/wasm.h"
 
 static const struct backend native_backend = {.name = "native"};
 
 const struct backend *const backends[] = {
     &native_backend,
+    &wasm_backend,
     NULL,
 };
 

@@ -76,6 +76,6 @@ def _evaluate(program, data):
             position += if_true if _JUMPS[code](accumulator, constant) else if_false
 
 
-def allows(programs, call_number, arch=NATIVE):
-    data = struct.pack("II7Q", call_number, arch, *[0] * 7)
+def allows(programs, call_number, arch=NATIVE, first_argument=0):
+    data = struct.pack("II7Q", call_number, arch, 0, first_argument, *[0] * 5)
     return all(_evaluate(program, data) in (_ALLOW, _LOG) for program in programs)

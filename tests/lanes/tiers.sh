@@ -4,6 +4,18 @@
 lane_packages=tiers
 lane_needs_root=yes
 
+# Debian does not package it.
+find_wasmer() {
+    local prefix=${XDG_CACHE_HOME:-$HOME/.cache}/agentrt/wasmer
+    PATH=$PATH:$prefix/bin
+    if ! command -v wasmer >/dev/null && command -v micromamba >/dev/null; then
+        echo "installing wasmer in $prefix"
+        micromamba create --quiet --yes --prefix "$prefix" --channel conda-forge wasmer=7.0
+    fi
+}
+
 lane_run() {
+    local PATH=$PATH
+    find_wasmer || return
     run_pytest tests/tiers
 }

@@ -45,6 +45,13 @@ static void write_file(const char *path)
     puts(file >= 0 && write(file, "data", 4) == 4 && close(file) == 0 ? "written" : "unwritable");
 }
 
+/* As `write`, but to a file that exists, and without truncating it. */
+static void change_file(const char *path)
+{
+    int file = open(path, O_RDWR);
+    puts(file >= 0 && write(file, "data", 4) == 4 && close(file) == 0 ? "written" : "unwritable");
+}
+
 static void allocate(const char *mebibytes)
 {
     static volatile char *block;
@@ -83,9 +90,9 @@ static const struct {
     const char *name;
     void (*run)(const char *argument);
 } steps[] = {
-    {"say", say},        {"complain", complain}, {"env", print_variable},
-    {"read", read_file}, {"write", write_file},  {"allocate", allocate},
-    {"exit", end},       {"crash", crash},       {"wait", wait_for_signal},
+    {"say", say},        {"change", change_file},   {"complain", complain}, {"env", print_variable},
+    {"read", read_file}, {"write", write_file},     {"allocate", allocate}, {"exit", end},
+    {"crash", crash},    {"wait", wait_for_signal},
 };
 
 int main(int argc, char **argv)

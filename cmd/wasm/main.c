@@ -1,0 +1,6 @@
+#include "runtime/backend/wasm/wasm.h"
+
+int main(int argc, char **argv)
+{
+    return wasm_launcher_main(argc, argv);
+}
