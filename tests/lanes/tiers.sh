@@ -17,5 +17,5 @@ find_wasmer() {
 lane_run() {
     local PATH=$PATH
     find_wasmer || return
-    run_pytest tests/tiers
+    run_pytest tests/tiers --for-engine
 }
