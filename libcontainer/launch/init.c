@@ -110,13 +110,15 @@ static int build_carrier(struct launch *launch, struct error *err)
     struct rootfs *outer = &launch->carrier_rootfs;
     if (!launch->extras.carrier)
         return 0;
+    umask(0); /* again, after the hooks */
     if (rootfs_attach_root(outer, err) < 0 || rootfs_mount_all(outer, err) < 0 ||
-        rootfs_make_devices(outer, err) < 0 || rootfs_restrict(outer, err) < 0)
+        rootfs_make_devices(outer, err) < 0)
         return -1;
     auto_close int place = root_open_real(outer->root, WORKLOAD_ROOT);
-    return place < 0 || mount_bind(launch->rootfs.root, place, 0) < 0
-               ? error_errno(err, "bind " WORKLOAD_ROOT)
-               : 0;
+    if (place < 0 || mount_bind(launch->rootfs.root, place, 0) < 0)
+        return error_errno(err, "bind " WORKLOAD_ROOT);
+    /* Last, so that the carrier can mask parts of the container's tree too. */
+    return rootfs_restrict(outer, err);
 }
 
 static int pivot(struct launch *launch, struct error *err)

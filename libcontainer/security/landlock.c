@@ -62,7 +62,7 @@ static int allow_path(int ruleset, const char *path, uint64_t access)
     if (fstat(fd, &status) < 0)
         return -1;
     if (!S_ISDIR(status.st_mode))
-        access &= ACCESS_WRITE_FILE;
+        access &= ACCESS_WRITE_FILE | LANDLOCK_ACCESS_FS_READ_FILE | LANDLOCK_ACCESS_FS_EXECUTE;
     return allow(ruleset, fd, access) < 0 && errno != EBADFD ? -1 : 0;
 }
 
@@ -104,4 +104,21 @@ int landlock_restrict_to_reading(int folder, struct error *err)
         syscall(SYS_landlock_restrict_self, ruleset, 0) < 0)
         return error_errno(err, "apply Landlock");
     return 0;
+}
+
+int landlock_restrict_to_paths(const struct strings *readable, const struct strings *writable,
+                               struct error *err)
+{
+    struct ruleset_attributes attributes = {
+        .handled_access_fs = ACCESS_UP_TO_REFER | (landlock_version() >= 3 ? ACCESS_TRUNCATE : 0)};
+    auto_close int ruleset = (int)syscall(SYS_landlock_create_ruleset, &attributes, sizeof attributes, 0);
+    if (ruleset < 0)
+        return error_errno(err, "make a ruleset");
+    list_each (path, *readable)
+        if (allow_path(ruleset, *path, ACCESS_READ) < 0)
+            return error_errno(err, "allow reading %s", *path);
+    list_each (path, *writable)
+        if (allow_path(ruleset, *path, attributes.handled_access_fs) < 0)
+            return error_errno(err, "allow writing to %s", *path);
+    return syscall(SYS_landlock_restrict_self, ruleset, 0) < 0 ? error_errno(err, "enforce the ruleset") : 0;
 }
