@@ -134,14 +134,26 @@ add_library(agentrt-wasm.so MODULE cmd/wasm/preload.c)
 set_target_properties(agentrt-wasm.so PROPERTIES PREFIX "" SUFFIX "")
 set(CMAKE_INSTALL_SO_NO_EXE OFF)
 
+add_executable(agentrt-microvm cmd/microvm/main.c)
+target_link_libraries(agentrt-microvm PRIVATE backend)
+
 add_executable(bare-runtime cmd/bare-runtime/main.c)
 target_link_libraries(bare-runtime PRIVATE commands)
 
 # Every program that helper_find looks for. bare-runtime is never installed.
 set(HELPER_PROGRAMS agentrt-broker agentrt-egress agentrt-init agentrt-supervisor agentrt-wasm agentrt-wasm.so)
+list(APPEND HELPER_PROGRAMS agentrt-microvm)
+# A microVM's init has no libraries to load. Without it that tier is refused.
+if(has_archives)
+  add_executable(agentrt-guest cmd/guest/main.c)
+  target_link_libraries(agentrt-guest PRIVATE backend)
+  link_statically(agentrt-guest)
+  list(APPEND HELPER_PROGRAMS agentrt-guest)
+endif()
 list(JOIN HELPER_PROGRAMS " " helper_names)
 target_compile_definitions(setup PRIVATE HELPER_PROGRAMS="${helper_names}")
 install(TARGETS agentrt)
+install(PROGRAMS contrib/agentrt-prepare-microvm TYPE BIN)
 install(TARGETS ${HELPER_PROGRAMS} DESTINATION ${HELPER_DIR})
 include(contrib/packaging.cmake)
 

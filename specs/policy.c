@@ -154,6 +154,12 @@ const struct shape profile_credential_shape = OBJECT_SHAPE(T,
     OPTIONAL(paths, "paths", ARRAY_OF(CHECKED_STRING(check_request_path))));
 #undef T
 
+#define T struct profile_microvm
+static const struct shape microvm = OBJECT_SHAPE(T,
+    OPTIONAL(accelerator, "accelerator", ONE_OF("kvm emulation")),
+    OPTIONAL(boot_files, "bootFiles", ABSOLUTE_PATH));
+#undef T
+
 #define T struct profile
 const struct shape profile_shape = OBJECT_SHAPE(T,
     OPTIONAL(extends, "extends", &string_shape),
@@ -173,6 +179,7 @@ const struct shape profile_shape = OBJECT_SHAPE(T,
     F(keep_kubernetes_token, "keepKubernetesToken", &bool_shape),
     F(show_denials, "showDenials", &bool_shape),
     F(checkpoint, "checkpoint", &bool_shape),
+    OPTIONAL(microvm, "microvm", &microvm),
     OPTIONAL(engine, "engine", ABSOLUTE_PATH),
     F(isolation, "isolation", ONE_OF("native gvisor microvm wasm")));
 #undef T

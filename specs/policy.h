@@ -67,6 +67,10 @@ struct profile {
     bool checkpoint;
     const char *isolation;
     const char *engine; /* of that tier; NULL to look for it */
+    struct profile_microvm {
+        const char *accelerator; /* "kvm", as NULL, or "emulation" */
+        const char *boot_files;
+    } microvm;
 };
 
 struct policy_audit {

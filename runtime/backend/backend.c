@@ -5,12 +5,14 @@
 #include <unistd.h>
 
 #include "libcontainer/base/path.h"
+#include "runtime/backend/microvm/microvm.h"
 #include "runtime/backend/wasm/wasm.h"
 
 static const struct backend native_backend = {.name = "native"};
 
 const struct backend *const backends[] = {
     &native_backend,
+    &microvm_backend,
     &wasm_backend,
     NULL,
 };

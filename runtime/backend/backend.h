@@ -32,6 +32,8 @@ struct carriage {
     int root;                            /* the carrier's, to put files in; -1 for an exec */
     struct launch_extras *confining;     /* starts with the baseline and Landlock */
     const struct checkpoint *checkpoint; /* the flags, for the hooks `checkpoint` and `restore` */
+    const char *reaper;                  /* in the container: the init that the profile asks for, or NULL */
+    int inherited_fds;                   /* as in struct launch */
 };
 
 struct backend {

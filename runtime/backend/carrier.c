@@ -96,7 +96,9 @@ int backend_carry(const struct container *container, const struct terms *terms,
                                 arena_new(arena, struct oci_config),
                                 -1,
                                 &launch->extras,
-                                checkpoint};
+                                checkpoint,
+                                launch->extras.wrapper,
+                                launch->inherited_fds};
     launch->extras.carrier = carriage.carrier;
     launch->extras.wrapper = NULL; /* reaping is up to the tier */
     *carriage.carrier = plan_carrier(&carriage);

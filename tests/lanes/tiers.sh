@@ -14,8 +14,15 @@ find_wasmer() {
     fi
 }
 
+prepare_microvm() {
+    if [[ ! -e build/microvm/kernel ]] && apt-cache show linux-image-cloud-amd64 &>/dev/null; then
+        contrib/agentrt-prepare-microvm build/microvm
+    fi
+}
+
 lane_run() {
     local PATH=$PATH
     find_wasmer || return
+    prepare_microvm || return
     run_pytest tests/tiers --for-engine
 }

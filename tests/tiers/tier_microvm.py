@@ -1,0 +1,13 @@
+"""QEMU under software emulation, which works on any machine, with the kernel that the lane prepares."""
+import pytest
+
+from harness import lane
+
+MEMORY = 320
+BOOT_FILES = lane.TESTS.parent / "build/microvm"
+
+
+def prepare(folder):
+    if not (BOOT_FILES / "kernel").exists():
+        pytest.skip(f"the microvm tier: on Debian for x86-64, run contrib/agentrt-prepare-microvm {BOOT_FILES}")
+    return {"microvm": {"accelerator": "emulation", "bootFiles": str(BOOT_FILES)}}
