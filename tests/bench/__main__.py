@@ -1,6 +1,8 @@
 """Takes each measure from each contender in turn, so that all meet the same machine noise."""
 import argparse
+import contextlib
 import json
+import math
 import os
 import platform
 import random
@@ -9,22 +11,28 @@ from pathlib import Path
 
 from harness import cgroups, lane
 
-from . import supervisor
+from . import docker, growth, supervisor
 from .contenders import find_contenders
 from .measures import MEASURES
 
 WARM_UP_ROUNDS = 5
-NAMES = [*MEASURES, "supervisor"]
+# These take their own samples, and give figures by name.
+STUDIES = {"supervisor": supervisor, "docker": docker, "growth": growth}
+NAMES = [*MEASURES, *STUDIES]
 
 
 def sample(measure, contenders, rounds):
     contenders = [contender for contender in contenders if contender.name in ("agentrt", *measure.peers)]
     samples = {contender.name: [] for contender in contenders}
-    for _ in range(WARM_UP_ROUNDS + rounds):
-        # Shuffled, because the kernel's deferred clean-up after one run falls on the next.
-        for contender in random.sample(contenders, len(contenders)):
-            samples[contender.name].append(measure.take(contender))
-    return {name: values[WARM_UP_ROUNDS:] for name, values in samples.items()}
+    warm_up = math.ceil(WARM_UP_ROUNDS * measure.share)
+    with contextlib.ExitStack() as settings:
+        for contender in contenders:
+            settings.enter_context(measure.setting(contender))
+        for _ in range(warm_up + max(2, round(rounds * measure.share))):
+            # Shuffled, because the kernel's deferred clean-up after one run falls on the next.
+            for contender in random.sample(contenders, len(contenders)):
+                samples[contender.name].append(measure.take(contender))
+    return {name: values[warm_up:] for name, values in samples.items()}
 
 
 def summarise(samples):
@@ -60,19 +68,20 @@ def main():
             f"cgroup v{2 if cgroups.UNIFIED else 1}")
     results = {name: summarise(sample(MEASURES[name], contenders, options.rounds))
                for name in options.measures or MEASURES if name in MEASURES}
-    alone = supervisor.take(contenders[0], options.rounds) if "supervisor" in (options.measures or NAMES) else {}
+    studies = {name: STUDIES[name].take(contenders[0], options.rounds)
+               for name in options.measures or STUDIES if name in STUDIES}
 
     if options.json:
         print(json.dumps({"host": host, "rounds": options.rounds, "versions": versions, "results": results,
-                          "supervisor": alone}))
+                          **studies}))
         return
     print(f"{host}; {options.rounds} rounds")
     for name, summary in results.items():
         print_table(MEASURES[name], summary, versions)
-    if alone:
-        print("\nthe supervisor")
-    for label, value in alone.items():
-        print(f"  {label:36}{round(value, 2):>9}")
+    for name, figures in studies.items():
+        print(f"\n{name}")
+        for label, value in figures.items():
+            print(f"  {label:36}{round(value, 2):>9}")
 
 
 main()

@@ -1,4 +1,5 @@
 """The runtimes under comparison, each with a bundle that gives the same container."""
+import copy
 import os
 import shutil
 import sys
@@ -21,6 +22,12 @@ class Contender:
     def use(self, config):
         self.bundle.config = config
         self.bundle.set("linux.cgroupsPath", self.bundle.cgroup).save()
+
+    def variant(self):
+        """Another bundle with the same root, and a config to change."""
+        bundle = Bundle(self.bundle.path.parent)
+        bundle.config = copy.deepcopy(self.bundle.config)
+        return bundle.set("root.path", str(self.bundle.rootfs)).set("linux.cgroupsPath", bundle.cgroup)
 
 
 def docker_config():

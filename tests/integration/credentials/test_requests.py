@@ -25,7 +25,8 @@ def test_the_value_is_put_in(workload, service, logged):
 def test_not_where_a_server_would_store_it(workload, service):
     token = workload.token
     stored = dict.fromkeys(["User-Agent", "Referer", "Origin", "Range", "Content-Type", "Content-Disposition",
-                            "Accept", "Accept-Language", "If-None-Match", "Access-Control-Request-Headers", "Slug"], token)
+                            "Accept", "Accept-Language", "If-None-Match", "Slug",
+                            "Access-Control-Request-Headers"], token)
     headers = {**workload.bearer, **stored, "Content-Length": len(token)}
     assert workload.send(head(f"/{token}?q={token}", headers, "POST") + token).status == 200
     assert service.last.headers["Authorization"] == f"Bearer {SECRET}"

@@ -1,0 +1,56 @@
+"""How a start grows with the host's load, and with the config's size."""
+import statistics
+import time
+
+from .measures import milliseconds, milliseconds_of, run, sleepers
+
+LIVE = 1000
+# About what Docker sends.
+USUAL = {"mounts": 10, "variables": 30, "rules": 20}
+
+
+def with_mounts(bundle, count):
+    for index in range(count):
+        bundle.bind(bundle.rootfs / "bin", f"/dev/shm/{index}", "ro")
+
+
+def with_variables(bundle, count):
+    bundle.process["env"] += [f"NAME_{index}={'x' * 40}" for index in range(count)]
+
+
+def with_rules(bundle, count):
+    bundle.linux["seccomp"]["syscalls"] += [
+        {"names": ["personality"], "action": "SCMP_ACT_ALLOW",
+         "args": [{"index": 0, "value": 1000 + index, "op": "SCMP_CMP_EQ"}]} for index in range(count)]
+
+
+def by_size(contender, rounds):
+    """If time is linear, each item costs as much at 10 times the usual number as at 5."""
+    figures = {}
+    for kind, add in (("mounts", with_mounts), ("variables", with_variables), ("rules", with_rules)):
+        bundles = {factor: contender.variant() for factor in (1, 5, 10)}
+        for factor, bundle in bundles.items():
+            add(bundle, USUAL[kind] * factor)
+        samples = [[milliseconds(contender, "run", "--bundle", bundle.save(), bundle.id)
+                    for bundle in bundles.values()] for _ in range(rounds)]
+        for factor, column in zip(bundles, zip(*samples)):
+            figures[f"ms with {USUAL[kind] * factor} more {kind}"] = statistics.median(column)
+    return figures
+
+
+def by_load(contender, rounds):
+    """`unshare` makes the same namespaces and nothing else, so its growth is the kernel's."""
+    bare = ["/usr/bin/unshare", "--mount", "--uts", "--ipc", "--net", "--pid", "--fork", "/bin/true"]
+
+    def medians(when):
+        time.sleep(3)  # for the kernel's deferred work
+        ours, kernel = zip(*[(run(contender), milliseconds_of(bare)) for _ in range(rounds)])
+        return {f"ms {when}": statistics.median(ours), f"ms of unshare {when}": statistics.median(kernel)}
+
+    alone = medians("alone")
+    with sleepers(contender, LIVE):
+        return alone | medians(f"beside {LIVE}")
+
+
+def take(contender, rounds):
+    return by_size(contender, rounds) | by_load(contender, rounds)
