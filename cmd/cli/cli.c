@@ -1,6 +1,7 @@
 #include "cmd/cli/cli.h"
 
 #include <limits.h>
+#include <malloc.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <unistd.h>
@@ -172,6 +173,8 @@ int cli_main(const struct program *program, int argc, char **argv)
     struct invocation invocation = {.runtime = {.arena = &arena, .guard = program->guard},
                                     .program = program};
     struct error err = {0};
+    /* Or the heap would grow and shrink by a call each time that an arena comes and goes. */
+    mallopt(M_TOP_PAD, 2 << 20);
     /* If the caller ignores this signal, the kernel would reap our children before we could. */
     sigaction(SIGCHLD, &(struct sigaction){.sa_handler = SIG_DFL}, NULL);
 

@@ -80,7 +80,7 @@ struct launch {
 
 /* A launch that holds nothing yet. */
 struct launch launch_new(struct arena *arena, const struct oci_config *config, struct oci_process *process);
-/* `cache` is as for seccomp_compile_cached. */
+/* `cache` is as in seccomp_cache.h. */
 must_check int launch_plan_init(struct launch *launch, struct sources *sources, int cache, struct error *err);
 must_check int launch_plan_exec(struct launch *launch, int cache, struct error *err);
 

@@ -2,10 +2,12 @@
 
 #include <errno.h>
 #include <linux/seccomp.h>
+#include <seccomp.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
 #include "libcontainer/base/log.h"
+#include "libcontainer/security/seccomp_cache.h"
 
 #define FLAG_WAIT_KILLABLE_RECV (1U << 5) /* Linux 5.19 */
 
@@ -40,8 +42,7 @@ static bool only_allows_or_fails(const struct oci_seccomp *profile)
     return text_is_one_of(profile->default_action, mild);
 }
 
-static int plan_profile(struct arena *arena, int cache, const struct oci_seccomp *profile, bool native_only,
-                        struct seccomp_filter *filter, struct error *err)
+static int plan_flags(const struct oci_seccomp *profile, struct seccomp_filter *filter, struct error *err)
 {
     list_each (name, profile->flags) {
         uint64_t flag;
@@ -59,7 +60,7 @@ static int plan_profile(struct arena *arena, int cache, const struct oci_seccomp
     else if (!allows_always(profile, "sendmsg"))
         return error_set(
             err, "syscalls: with SCMP_ACT_NOTIFY, sendmsg must be allowed, to hand the listener over");
-    return seccomp_compile_cached(arena, cache, profile, native_only, &filter->program, err);
+    return 0;
 }
 
 /* The kernel ignores the data of a listener's verdict, so the error can stay there for the way back. */
@@ -69,48 +70,94 @@ static void redirect_denials(struct bpf_program *program, uint32_t from, uint32_
     bpf_replace_verdict(program, from | EAFNOSUPPORT, to | EAFNOSUPPORT);
 }
 
-static int plan_baseline(struct arena *arena, int cache, const struct seccomp_baseline *baseline,
-                         bool config_listens, struct seccomp_filter *filter, struct error *err)
+/* One program. Either part may be NULL. */
+struct recipe {
+    const struct seccomp_baseline *baseline;
+    const struct oci_seccomp *profile;
+    bool native_only; /* a baseline gives other ABIs nothing, so the profile need not be compiled for them */
+    bool config_listens;
+};
+
+static int compile_baseline(struct arena *arena, const struct recipe *recipe, struct bpf_program *program,
+                            struct error *err)
 {
     struct bpf_program allowlist;
-    if (seccomp_compile_cached(arena, cache, &baseline->exceptions, true, &filter->program, err) < 0 ||
-        seccomp_compile_cached(arena, cache, &baseline->allowlist, true, &allowlist, err) < 0)
-        return -1;
-    bpf_chain(arena, &filter->program, &allowlist);
+    if (seccomp_compile(arena, &recipe->baseline->exceptions, true, program, err) < 0 ||
+        seccomp_compile(arena, &recipe->baseline->allowlist, true, &allowlist, err) < 0)
+        return error_context(err, "the seccomp baseline");
+    bpf_chain(arena, program, &allowlist);
 
     /* A process has one listener at most. Then our errors stay errors, which outrank any listener. */
-    if (config_listens) {
-        bpf_replace_verdict(&filter->program, SECCOMP_RET_ERRNO | EBUSY, SECCOMP_RET_ALLOW);
-    } else if (baseline->wants_listener) {
-        redirect_denials(&filter->program, SECCOMP_RET_ERRNO, SECCOMP_RET_USER_NOTIF);
-        filter->listener = LISTENER_FOR_BASELINE;
+    if (recipe->config_listens)
+        bpf_replace_verdict(program, SECCOMP_RET_ERRNO | EBUSY, SECCOMP_RET_ALLOW);
+    else if (recipe->baseline->wants_listener)
+        redirect_denials(program, SECCOMP_RET_ERRNO, SECCOMP_RET_USER_NOTIF);
+    return 0;
+}
+
+static struct text key_of(struct arena *arena, const struct recipe *recipe)
+{
+    const struct seccomp_baseline *baseline = recipe->baseline;
+    struct text key = text_new(arena);
+    text_add_format(&key, "%s %s %d%d%d%d%d", AGENTRT_VERSION, seccomp_library_version(arena), !baseline,
+                    !recipe->profile, recipe->native_only, recipe->config_listens,
+                    baseline && baseline->wants_listener);
+    if (baseline) {
+        seccomp_key_add(&key, &baseline->exceptions);
+        seccomp_key_add(&key, &baseline->allowlist);
     }
+    if (recipe->profile)
+        seccomp_key_add(&key, recipe->profile);
+    return key;
+}
+
+static int build(struct arena *arena, int cache, struct recipe recipe, struct bpf_program *program,
+                 struct error *err)
+{
+    struct text key = key_of(arena, &recipe);
+    struct bpf_program own = *program = (struct bpf_program){0};
+    if (seccomp_cache_load(cache, &key, program))
+        return 0;
+    if (recipe.baseline && compile_baseline(arena, &recipe, program, err) < 0)
+        return -1;
+    if (recipe.profile && seccomp_compile(arena, recipe.profile, recipe.native_only, &own, err) < 0)
+        return error_context(err, "linux.seccomp");
+    if (recipe.profile)
+        bpf_chain(arena, program, &own);
+    if (recipe.native_only)
+        bpf_shorten(arena, program, seccomp_arch_native(), SECCOMP_RET_KILL_PROCESS);
+    seccomp_cache_store(cache, &key, program);
     return 0;
 }
 
 int seccomp_plan(struct arena *arena, int cache, const struct seccomp_baseline *baseline,
                  const struct oci_seccomp *profile, struct seccomp_filters *filters, struct error *err)
 {
-    /* A baseline gives other ABIs nothing, so the profile need not be compiled for them. */
     struct seccomp_filter own = {0};
-    if (profile && plan_profile(arena, cache, profile, baseline != NULL, &own, err) < 0)
+    if (profile && plan_flags(profile, &own, err) < 0)
         return error_context(err, "linux.seccomp");
-
     if (baseline) {
         struct seccomp_filter *base = list_add(arena, filters);
-        if (plan_baseline(arena, cache, baseline, own.listener, base, err) < 0)
-            return error_context(err, "the seccomp baseline");
+        base->listener = baseline->wants_listener && !own.listener ? LISTENER_FOR_BASELINE : LISTENER_NONE;
         /*
          * Of two filters the kernel takes the profile's error over the baseline's listener or ENOSYS.
          * As one program, the baseline speaks first, and the same calls are denied.
          */
-        if (profile && only_allows_or_fails(profile) && allows_always(profile, "sendmsg") &&
-            base->program.count + own.program.count <= BPF_MAXINSNS) {
-            bpf_chain(arena, &base->program, &own.program);
-            base->flags = own.flags;
-            return 0;
+        if (profile && only_allows_or_fails(profile) && allows_always(profile, "sendmsg")) {
+            if (build(arena, cache, (struct recipe){baseline, profile, .native_only = true}, &base->program,
+                      err) < 0)
+                return -1;
+            if (base->program.count <= BPF_MAXINSNS) {
+                base->flags = own.flags;
+                return 0;
+            }
         }
+        if (build(arena, cache, (struct recipe){baseline, NULL, true, own.listener}, &base->program, err) < 0)
+            return -1;
     }
+    if (profile &&
+        build(arena, cache, (struct recipe){NULL, profile, .native_only = baseline}, &own.program, err) < 0)
+        return -1;
     if (profile)
         *list_add(arena, filters) = own;
     return 0;

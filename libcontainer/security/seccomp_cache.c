@@ -1,29 +1,63 @@
 /* An entry is the program, then the key that it was compiled from, then a checksum of both. */
+#include "libcontainer/security/seccomp_cache.h"
+
 #include <unistd.h>
 
 #include "libcontainer/base/file.h"
 #include "libcontainer/base/log.h"
-#include "libcontainer/security/seccomp_compile.h"
 
 /* Entries that share a slot replace each other, which bounds the folder. */
 #define SLOTS 256
 
+/* After FNV-1a, but by words. It is to catch damage, not malice. */
 static uint64_t checksum(const char *bytes, size_t length)
 {
-    uint64_t hash = 0xcbf29ce484222325; /* FNV-1a */
-    for (size_t i = 0; i < length; i++)
-        hash = (hash ^ (unsigned char)bytes[i]) * 0x100000001b3;
+    uint64_t hash = 0xcbf29ce484222325;
+    for (size_t at = 0; at < length; at += sizeof hash) {
+        uint64_t word = 0;
+        memcpy(&word, bytes + at, length - at < sizeof word ? length - at : sizeof word);
+        hash = (hash ^ word) * 0x100000001b3;
+        hash ^= hash >> 32;
+    }
     return hash;
 }
 
-static struct text make_key(struct arena *arena, const struct oci_seccomp *profile, bool native_only)
+static const char *entry_name(const struct text *key)
 {
-    struct oci_seccomp compiled_part = *profile;
-    compiled_part.listener_path = compiled_part.listener_metadata = NULL;
-    struct text key =
-        json_format(arena, shape_encode(arena, &oci_seccomp_shape, &compiled_part), JSON_ONE_LINE);
-    text_add_format(&key, " %s %s %d", AGENTRT_VERSION, seccomp_library_version(arena), native_only);
-    return key;
+    return arena_format(key->arena, "seccomp-%02x",
+                        (unsigned)(checksum(key->bytes, key->length) >> 32) % SLOTS);
+}
+
+static void add_numbers(struct text *key, uint64_t first, uint64_t second)
+{
+    text_add_bytes(key, (uint64_t[]){first, second}, 2 * sizeof first);
+}
+
+static void add_word(struct text *key, const char *word)
+{
+    text_add(key, word ? word : "");
+    text_add_bytes(key, "", 1);
+}
+
+void seccomp_key_add(struct text *key, const struct oci_seccomp *profile)
+{
+    add_word(key, profile->default_action);
+    add_numbers(key, profile->default_errno_ret.is_set, profile->default_errno_ret.value);
+    add_numbers(key, profile->architectures.count, profile->syscalls.count);
+    list_each (architecture, profile->architectures)
+        add_word(key, *architecture);
+    list_each (rule, profile->syscalls) {
+        add_word(key, rule->action);
+        add_numbers(key, rule->errno_ret.is_set, rule->errno_ret.value);
+        add_numbers(key, rule->names.count, rule->args.count);
+        list_each (name, rule->names)
+            add_word(key, *name);
+        list_each (argument, rule->args) {
+            add_numbers(key, argument->index, argument->value);
+            add_numbers(key, argument->value_two, 0);
+            add_word(key, argument->op);
+        }
+    }
 }
 
 static bool is_ours_alone(int folder)
@@ -33,13 +67,13 @@ static bool is_ours_alone(int folder)
            !(status.st_mode & 022);
 }
 
-static bool load_entry(struct arena *arena, int cache, const char *name, const struct text *key,
-                       struct bpf_program *program)
+bool seccomp_cache_load(int cache, const struct text *key, struct bpf_program *program)
 {
     struct text entry;
     struct error ignored;
     uint64_t stored;
-    if (file_read(arena, cache, name, JSON_MAX_BYTES, &entry, &ignored) < 0 ||
+    if (!is_ours_alone(cache) ||
+        file_read(key->arena, cache, entry_name(key), JSON_MAX_BYTES, &entry, &ignored) < 0 ||
         entry.length <= key->length + sizeof stored)
         return false;
     size_t checked = entry.length - sizeof stored, code = checked - key->length;
@@ -51,31 +85,15 @@ static bool load_entry(struct arena *arena, int cache, const char *name, const s
     return true;
 }
 
-static void store_entry(struct arena *arena, int cache, const char *name, const struct text *key,
-                        const struct bpf_program *program)
+void seccomp_cache_store(int cache, const struct text *key, const struct bpf_program *program)
 {
-    struct text entry = text_new(arena);
+    struct text entry = text_new(key->arena);
     text_add_bytes(&entry, program->items, program->count * sizeof *program->items);
     text_add_bytes(&entry, key->bytes, key->length);
     uint64_t sum = checksum(entry.bytes, entry.length);
     text_add_bytes(&entry, &sum, sizeof sum);
     struct error err;
-    if (file_replace(cache, name, entry.bytes, entry.length, 0600, &err) < 0)
+    if (is_ours_alone(cache) &&
+        file_replace(cache, entry_name(key), entry.bytes, entry.length, 0600, &err) < 0)
         log_debug("seccomp cache: %s", err.message);
-}
-
-int seccomp_compile_cached(struct arena *arena, int cache, const struct oci_seccomp *profile,
-                           bool native_only, struct bpf_program *program, struct error *err)
-{
-    if (!is_ours_alone(cache))
-        return seccomp_compile(arena, profile, native_only, program, err);
-    struct text key = make_key(arena, profile, native_only);
-    const char *name =
-        arena_format(arena, "seccomp-%02x", (unsigned)(checksum(key.bytes, key.length) >> 32) % SLOTS);
-    if (load_entry(arena, cache, name, &key, program))
-        return 0;
-    if (seccomp_compile(arena, profile, native_only, program, err) < 0)
-        return -1;
-    store_entry(arena, cache, name, &key, program);
-    return 0;
 }

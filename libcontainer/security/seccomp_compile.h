@@ -10,11 +10,5 @@ extern const struct named_value seccomp_actions[], seccomp_operators[], seccomp_
 /* With `native_only`, the profile's architectures are checked but not compiled. */
 must_check int seccomp_compile(struct arena *arena, const struct oci_seccomp *profile, bool native_only,
                                struct bpf_program *program, struct error *err);
-/*
- * The same through a cache, which saves most of a start. `cache` is a folder, or -1. An entry is used
- * only if it holds this very profile, and only in a folder that no one else can write to.
- */
-must_check int seccomp_compile_cached(struct arena *arena, int cache, const struct oci_seccomp *profile,
-                                      bool native_only, struct bpf_program *program, struct error *err);
 /* "2.5.4" */
 const char *seccomp_library_version(struct arena *arena);

@@ -34,7 +34,7 @@ struct confinement {
     const struct argument_rule *by_argument;
     size_t argument_rules;
     int readable; /* the folder in which it may open files, or -1 if `calls` open none */
-    int cache;    /* as for seccomp_compile_cached */
+    int cache;    /* as in seccomp_cache.h */
 };
 
 must_check int helper_confine(const struct confinement *confinement, struct error *err);

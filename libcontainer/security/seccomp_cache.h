@@ -1,0 +1,13 @@
+/*
+ * Compiled filters, which save most of a start. `cache` is a folder, or -1. An entry is used only if it holds
+ * this very key, and only in a folder that no one else can write to.
+ */
+#pragma once
+
+#include "libcontainer/security/bpf.h"
+#include "specs/oci.h"
+
+/* Adds all of a profile that its program depends on. */
+void seccomp_key_add(struct text *key, const struct oci_seccomp *profile);
+must_check bool seccomp_cache_load(int cache, const struct text *key, struct bpf_program *program);
+void seccomp_cache_store(int cache, const struct text *key, const struct bpf_program *program);
