@@ -118,7 +118,8 @@ static void add_search(struct arena *arena, struct bpf_program *out, const struc
 
 static bool is_same(const struct bpf_program *a, const struct bpf_program *b)
 {
-    return a->count == b->count && memcmp(a->items, b->items, a->count * sizeof *a->items) == 0;
+    return a->count == b->count && a->items && b->items &&
+           memcmp(a->items, b->items, a->count * sizeof *a->items) == 0;
 }
 
 void bpf_shorten(struct arena *arena, struct bpf_program *program, uint32_t arch, uint32_t for_other_archs)

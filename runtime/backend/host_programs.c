@@ -22,7 +22,7 @@ int host_programs_show(struct arena *arena, struct oci_config *config, int root,
         /* A link costs less than a mount, and most hosts have these as links into /usr. */
         if (!realpath(*path, target) || text_is(target, *path) || !path_below(target, "/usr"))
             host_path_show(arena, config, *path);
-        else if (symlinkat(target, root, *path + 1) < 0)
+        else if (symlinkat(target, root, arena_format(arena, ".%s", *path)) < 0)
             return error_errno(err, "link %s", *path);
     }
     return 0;
