@@ -137,6 +137,13 @@ set(CMAKE_INSTALL_SO_NO_EXE OFF)
 add_executable(agentrt-microvm cmd/microvm/main.c)
 target_link_libraries(agentrt-microvm PRIVATE backend)
 
+add_executable(agentrt-gvisor cmd/gvisor/main.c)
+target_link_libraries(agentrt-gvisor PRIVATE backend)
+
+add_executable(agentrt-gvisor-guest cmd/gvisor-guest/main.c)
+target_include_directories(agentrt-gvisor-guest PRIVATE $<TARGET_PROPERTY:backend,INCLUDE_DIRECTORIES>)
+link_statically(agentrt-gvisor-guest)
+
 add_executable(bare-runtime cmd/bare-runtime/main.c)
 target_link_libraries(bare-runtime PRIVATE commands)
 
@@ -150,6 +157,7 @@ if(has_archives)
   link_statically(agentrt-guest)
   list(APPEND HELPER_PROGRAMS agentrt-guest)
 endif()
+list(APPEND HELPER_PROGRAMS agentrt-gvisor agentrt-gvisor-guest)
 list(JOIN HELPER_PROGRAMS " " helper_names)
 target_compile_definitions(setup PRIVATE HELPER_PROGRAMS="${helper_names}")
 install(TARGETS agentrt)

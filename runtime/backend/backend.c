@@ -5,16 +5,14 @@
 #include <unistd.h>
 
 #include "libcontainer/base/path.h"
+#include "runtime/backend/gvisor/gvisor.h"
 #include "runtime/backend/microvm/microvm.h"
 #include "runtime/backend/wasm/wasm.h"
 
 static const struct backend native_backend = {.name = "native"};
 
 const struct backend *const backends[] = {
-    &native_backend,
-    &microvm_backend,
-    &wasm_backend,
-    NULL,
+    &native_backend, &gvisor_backend, &microvm_backend, &wasm_backend, NULL,
 };
 
 const struct backend *backend_named(const char *name)

@@ -15,6 +15,8 @@
 #define ENGINE_STATE "engine-state"
 #define ENGINE_STATE_FILE "checkpoint.img"
 
+#define CARRIER_FOLDER "carrier" /* in the state folder: its root */
+
 /* For one init or exec: what is to run, and what runs it. */
 struct carriage {
     struct arena *arena;
@@ -55,6 +57,8 @@ struct backend {
     int (*checkpoint)(struct carriage *carriage, struct error *err);
     /* After carry_init. The process is to go on from /ENGINE_STATE/ENGINE_STATE_FILE, which it can read. */
     int (*restore)(struct carriage *carriage, struct error *err);
+    /* Fails if the running container could not take on this profile's network. */
+    int (*check_reload)(const struct container *container, const struct profile *profile, struct error *err);
 };
 
 /* Ends with NULL. */

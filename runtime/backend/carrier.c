@@ -9,8 +9,6 @@
 #include "runtime/supervisor/helper_path.h"
 #include "specs/oci_example.h"
 
-#define CARRIER_FOLDER "carrier" /* in the state folder: its root */
-
 static const struct {
     const char *destination, *type, *options;
 } own_mounts[] = {

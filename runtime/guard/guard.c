@@ -20,8 +20,6 @@
 #include "runtime/policy/harden.h"
 #include "runtime/supervisor/helper_path.h"
 
-#define INIT_IN_CONTAINER "/dev/agentrt-init"
-
 int guard_load_terms(const struct container *container, struct terms *terms, struct error *err)
 {
     *terms = (struct terms){0};

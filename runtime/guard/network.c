@@ -12,6 +12,7 @@
 #include "libcontainer/net/loopback.h"
 #include "libcontainer/net/visit.h"
 #include "libcontainer/process/pidfd.h"
+#include "runtime/backend/backend.h"
 #include "runtime/guard/credentials.h"
 #include "runtime/guard/guard.h"
 #include "runtime/guard/judge.h"
@@ -240,6 +241,9 @@ int network_reload(const struct container *container, struct error *err)
         container_load_config(container, &config, err) < 0 ||
         read_new_network(container->runtime, &verdict.terms, err) < 0 ||
         credentials_check_unmounted(arena, &verdict.terms.profile, &config, err) < 0)
+        return -1;
+    const struct backend *backend = backend_named(verdict.terms.profile.isolation);
+    if (backend && backend->check_reload && backend->check_reload(container, &verdict.terms.profile, err) < 0)
         return -1;
     return attach((struct attachment){container, &config, &verdict, namespace, init, .is_shared = true,
                                       .is_reload = true},

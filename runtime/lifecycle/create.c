@@ -78,6 +78,7 @@ static int make_fifo(int folder, const char *name, int *fd, struct error *err)
 static int plan_init(struct creation *creation, struct error *err)
 {
     struct launch *launch = &creation->launch;
+    creation->container.record.is_carried = launch->extras.carrier != NULL;
     auto_close int cache = container_open_cache(creation->runtime);
     if (launch_plan_init(launch, &creation->sources, cache, err) < 0 ||
         make_fifo(creation->container.folder, START_FIFO, &launch->start_fifo, err) < 0)

@@ -38,6 +38,7 @@ struct terms {
 
 #define TERMS_FILE "policy.json"
 #define AGENT_FOLDER_INSIDE "/run/agentrt"
+#define INIT_IN_CONTAINER "/dev/agentrt-init"
 #define TRUST_INSIDE "/dev/agentrt-ca.pem"
 
 extern const struct shape terms_shape;

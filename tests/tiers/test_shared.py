@@ -66,7 +66,7 @@ def test_egress_is_closed_but_for_the_allowlist(agentrt, bundle, tier, configure
         return
     bundle.namespace("network", pod.path).bind(hosts.resolv_conf, "/etc/resolv.conf", "ro")
     assert agentrt.sh(bundle, f"""for host in web.example.com other.example.net {network.OTHER}; do
-        wget -qO- http://$host/hello 2>/dev/null || echo denied; done""").split() == ["hello", "denied", "denied"]
+        {tier.FETCH} 2>/dev/null || echo denied; done""").split() == ["hello", "denied", "denied"]
     assert hosts.connections == [(network.WEB, 80)] and "other.example.net" not in hosts.lookups
 
 

@@ -1,0 +1,10 @@
+/* The runtime's side of the gvisor tier. */
+#pragma once
+
+#include "runtime/backend/backend.h"
+
+extern const struct backend gvisor_backend;
+
+void gvisor_judge(struct verdict *verdict, const struct oci_config *config);
+/* If so, gVisor's own network stack serves the workload, and has only loopback. */
+bool gvisor_is_offline(const struct profile *profile);

@@ -1,0 +1,205 @@
+"""What is particular to the gvisor tier."""
+import json
+import os
+import platform
+import signal
+import socket
+from pathlib import Path
+
+import pytest
+
+from harness import network, procfs
+from harness.bundle import capture
+from harness.terminal import listen, receive_terminal
+from harness.wait import wait_for
+
+pytestmark = pytest.mark.usefixtures("configure")
+
+CALLS = {"x86_64": {"unshare": 272, "clone3": 435, "sync": 162},
+         "aarch64": {"unshare": 97, "clone3": 435, "sync": 81}}[platform.machine()]
+CLONE_NEWUSER = 0x10000000
+# gVisor's kernel would allow the first and the last.
+CONFINEMENT = f"""probe syscall {CALLS['unshare']} {CLONE_NEWUSER}; probe syscall {CALLS['clone3']}
+    probe syscall {CALLS['sync']}; id -u; awk '/CapEff/ {{print $2}}' /proc/self/status
+    grep -c '^[^ ]* / [^ ]* ro' /proc/mounts"""
+CONFINED = ["EPERM", "ENOSYS", "EDOM", "1000", "0" * 16, "1"]
+OWN_FILTER = {"defaultAction": "SCMP_ACT_ALLOW",
+              "syscalls": [{"names": ["sync"], "action": "SCMP_ACT_ERRNO", "errnoRet": 33}]}
+COUNTER = "echo kept >/tmp/note; n=0; while :; do n=$((n+1)); echo $n; sleep 0.05; done"
+
+
+@pytest.fixture
+def tier_name():
+    return "gvisor"
+
+
+def test_kernel_and_confinement_in_init_and_exec(agentrt, bundle):
+    bundle.set("linux.seccomp", OWN_FILTER).set("process.user.umask", 0o027)
+    bundle.process["env"] += [f"LARGE{number}=" + "x" * 100000 for number in range(2)]
+    container = agentrt.launch(bundle, f"{CONFINEMENT}; uname -r; umask; hostname; echo end; exec sleep 1000")
+    assert container.sh(f"{CONFINEMENT}; echo ${{#LARGE1}}").split() == [*CONFINED, "100000"]
+    container.wait_for_output("end")
+    assert container.output.split() == [*CONFINED, "4.4.0", "0027", "box", "end"]
+    assert [container.exec(program).code for program in ("absent", "/etc/passwd")] == [127, 126]
+    for pid in container.pids():
+        assert os.readlink(f"/proc/{pid}/ns/user") != os.readlink("/proc/self/ns/user")
+        assert "Seccomp:\t2" in Path(f"/proc/{pid}/status").read_text()
+    assert container.output_file.stat().st_uid == 0
+
+
+def test_lifecycle(agentrt, bundle):
+    container = agentrt.create(bundle.shell(
+        "trap 'echo caught' USR1; trap 'sleep 0.1; echo spared' TERM; echo ready; while :; do sleep 0.05; done"))
+    container.exec("true").error("start the container first")
+    container.start().ok()
+    container.wait_for_output("ready")
+    agentrt("pause", container.id).ok()
+    assert container.status == "paused"
+    agentrt("resume", container.id).ok()
+    agentrt("update", "--memory", "300m", container.id).ok()
+    container.kill("USR1").ok()
+    container.wait_for_output("caught")
+    agentrt("kill", "--all", container.id, "TERM").ok()
+    container.wait_for_output("spared")
+
+    for number, seconds in ((signal.SIGTERM, 1001), (signal.SIGKILL, 1002)):
+        def is_inside():
+            return f"sleep {seconds}" in container.exec("ps").ok()
+        pid = container.exec_detached("sleep", seconds)
+        wait_for(is_inside, "the exec")
+        os.kill(pid, number)
+        wait_for(lambda: not is_inside() and not procfs.is_alive(pid), "the exec to end")
+    container.kill("KILL").ok()
+    container.wait_until_stopped()
+
+
+def test_terminals(agentrt, bundle, tmp):
+    script = "trap 'echo interrupted; exit' INT; stty size; read line; echo got $line; while :; do sleep 0.05; done"
+
+    bundle.set("process.terminal", True).set("process.consoleSize", {"height": 31, "width": 97})
+    with listen(tmp / "console") as listener:
+        container = agentrt.create(bundle.shell(script), "--console-socket", tmp / "console")
+        with receive_terminal(listener) as first:
+            container.start().ok()
+            first.expect("31 97")
+            container.exec_detached("sh", "-c", script, flags=["--tty", "--console-socket", tmp / "console"])
+            with receive_terminal(listener) as second:
+                for terminal in (second, first):
+                    terminal.type("words\n")
+                    terminal.expect("got words")
+                    terminal.type("\x03")
+                    terminal.expect("interrupted")
+            container.wait_until_stopped()
+
+
+def test_mounts_keep_their_flags_and_links_stay_in_the_image(agentrt, bundle, configure, shared):
+    configure(scratch={"size": "1MiB", "exec": False})
+    (shared / ".envrc").write_text("protected\n")
+    (shared / ".envrc").chmod(0o666)
+    bundle.add_file("/usr/share/own/mark", "the image's\n")
+    bundle.add_link("/link", "/usr/share")
+    bundle.bind(shared, "/link/doc")
+    assert agentrt.sh(bundle, """cat /link/doc/.envrc
+        echo changed >/link/doc/.envrc || echo read-only
+        head -c 2000000 /dev/zero >/tmp/large || echo full; rm /tmp/large
+        echo '#!/bin/true' >/tmp/script; chmod +x /tmp/script; /tmp/script || echo noexec""").split() == [
+            "protected", "read-only", "full", "noexec"]
+
+
+def test_the_profile_dev(agentrt, bundle, configure):
+    configure(extends="dev")
+    bundle.set("linux.seccomp", capture("docker-default")["linux"]["seccomp"])
+    result = agentrt.run(bundle.shell("id -u; echo made >/new; cat /new /proc/1/comm; exit 3"))
+    assert (result.code, result.out.split()) == (3, ["0", "made", "agentrt-init"]), result
+    assert not (bundle.rootfs / "new").exists()
+
+
+def test_a_closed_network_is_loopback_and_stays_so(agentrt, bundle, tier, configure, hosts, pod):
+    bundle.namespace("network", pod.path).bind(hosts.resolv_conf, "/etc/resolv.conf", "ro")
+    container = agentrt.launch(bundle, "echo hello >/tmp/hello; httpd -p 80 -h /tmp; echo ready; exec sleep 1000")
+    container.wait_for_output("ready")
+    assert container.sh(f"""for host in 127.0.0.1 web.example.com {network.WEB} {network.WEB6}; do
+        {tier.FETCH} 2>/dev/null || echo denied; done""").split() == ["hello", "denied", "denied", "denied"]
+    assert hosts.connections == hosts.lookups == []
+    configure(network={"allow": ["web.example.com"]})
+    agentrt("policy", "reload", container.id).error("has none to open")
+
+
+def test_with_an_allowlist_connections_come_in_and_rules_reload(agentrt, bundle, tier, configure, hosts, pod):
+    configure(network={"allow": ["web.example.com"]})
+    bundle.namespace("network", pod.path).bind(hosts.resolv_conf, "/etc/resolv.conf", "ro")
+    container = agentrt.launch(bundle, "exec nc -ll -p 8080 -e echo served")
+
+    def is_served():
+        with socket.socket() as client:
+            return client.connect_ex((pod.address, 8080)) == 0 and client.recv(100) == b"served\n"
+    wait_for(is_served, "an answer")
+    for allow, expected in (([], "denied"), (["web.example.com"], "hello")):
+        configure(network={"allow": allow})
+        agentrt("policy", "reload", container.id).ok()
+        assert container.sh(f"host=web.example.com; {tier.FETCH} 2>/dev/null || echo denied") == expected
+
+
+def test_a_counter_goes_on_after_a_restore(agentrt, bundle, configure, tmp):
+    configure(checkpoint=True)
+    container = agentrt.launch(bundle.set("linux.seccomp", OWN_FILTER),
+                               f"check() {{ {CONFINEMENT}; echo end; }}; trap 'check >/tmp/checked' USR1; {COUNTER}")
+    container.wait_for_output("\n3\n")
+    agentrt("checkpoint", "--leave-running", "--image-path", tmp / "image", bundle.id).error("--leave-running")
+    agentrt("checkpoint", "--image-path", tmp / "image", bundle.id).ok()
+    last = int(container.output.split()[-1])
+    assert not agentrt.leftovers()
+
+    container.output_file.unlink()
+    agentrt.try_create(bundle, "--detach", "--image-path", tmp / "image", verb="restore").ok()
+    container.wait_for_output(f"{last + 2}\n")
+    assert int(container.output.strip("\0").split()[0]) == last + 1
+    container.kill("USR1").ok()
+    assert container.sh(f"""until grep -sq end /tmp/checked; do sleep 0.05; done
+        cat /tmp/note /tmp/checked; {CONFINEMENT}""").split() == ["kept", *CONFINED, "end", *CONFINED]
+
+
+def test_a_checkpoint_that_would_lose_files_is_not_taken(agentrt, bundle, configure, tmp):
+    configure(checkpoint=True)
+    bundle.add_file("/tmp/from-the-image")
+    container = agentrt.launch(bundle)
+    agentrt("checkpoint", "--image-path", tmp / "image", bundle.id).error("dump.log")
+    assert "/tmp began with files" in (tmp / "image/dump.log").read_text()
+    assert container.status == "running"
+
+
+def test_the_limit_on_pids_holds_and_is_explained(agentrt, bundle, configure):
+    configure(limits={"pids": 128})
+    result = agentrt.run(bundle.command("probe", "fork", 200))
+    assert (result.code, result.out) == (125, "") and "limit on pids" in result.err, result
+
+
+def test_more_descriptors_are_not_dropped_unseen(agentrt, bundle):
+    agentrt.launcher = ["sh", "-c", 'exec "$@" 3</dev/null', "sh"]
+    result = agentrt.run(bundle, "--preserve-fds", 1)
+    assert result.code == 125 and "--preserve-fds" in result.err
+
+
+@pytest.mark.parametrize("keys, path, value, phrase", [
+    ({}, "linux.sysctl", {"kernel.shmmax": "1"}, "cannot set kernel.shmmax"),
+    ({"extends": "strict"}, "hostname", "box", "128 pids or more"),
+    ({"devices": {"allow": ["/dev/fuse"]}}, "linux.devices",
+     [{"path": "/dev/fuse", "type": "c", "major": 10, "minor": 229}], "cannot pass in /dev/fuse"),
+    ({}, "process.apparmorProfile", "own", "has no AppArmor"),
+    ({}, "process.selinuxLabel", "system_u:system_r:container_t:s0", "has no SELinux"),
+    ({}, "linux.seccomp", {"defaultAction": "SCMP_ACT_ALLOW", "listenerPath": "/agent"}, "to an agent"),
+    ({"mounts": {"allowSockets": ["/run/own.sock"]}}, "hostname", "box", "the host's sockets"),
+    ({"checkpoint": True}, "process.terminal", True, "cannot save a terminal"),
+    ({"checkpoint": True, "extends": "dev"}, "hostname", "box", "cannot save a disposable root"),
+    ({"checkpoint": True, "network": {"mode": "public"}}, "hostname", "box", "with a closed network"),
+])
+def test_what_it_cannot_do_is_refused(agentrt, bundle, configure, keys, path, value, phrase):
+    configure(**keys)
+    assert phrase in json.dumps(agentrt.explain(bundle.set(path, value))["refusals"])
+
+
+def test_shared_and_user_namespaces_are_refused(agentrt, make_bundle):
+    other = agentrt.create(make_bundle())
+    assert "cannot join" in agentrt.try_create(
+        make_bundle().namespace("ipc", f"/proc/{other.pid}/ns/ipc")).refused("profile")
+    assert "user namespace" in agentrt.try_create(make_bundle().user_namespace((0, 100000, 65536))).refused("profile")
