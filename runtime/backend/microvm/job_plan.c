@@ -7,18 +7,21 @@
 #include "runtime/backend/microvm/wire/job.h"
 #include "runtime/policy/baseline.h"
 
-bool mount_is_guests_own(const struct oci_mount *mount)
+bool mount_is_of_the_kernel(const struct oci_mount *mount)
 {
     return !oci_mount_is_bind(mount) &&
-           (text_is_one_of(mount->type, "proc sysfs cgroup cgroup2 devpts mqueue") ||
-            text_is_one_of(mount->destination, "/dev /dev/shm"));
+           text_is_one_of(mount->type, "proc sysfs cgroup cgroup2 devpts mqueue");
 }
 
 /* A mount of the host's is bound again, because virtiofs carries none of its flags. */
 static struct oci_mount plan_mount(struct arena *arena, const struct oci_mount *mount)
 {
     static const struct named_value flags[] = {{"ro", MOUNT_ATTR_RDONLY}, {"noexec", MOUNT_ATTR_NOEXEC}};
-    if (mount_is_guests_own(mount))
+    struct mount_options options = mount_options_parse(arena, &mount->options);
+    /* On the host its files would take memory twice: there, and in the guest's cache. */
+    bool is_empty_tmpfs = !oci_mount_is_bind(mount) && text_is(mount->type, "tmpfs") &&
+                          !(options.behaviour & (MOUNT_COPY_UP | MOUNT_OVERLAY));
+    if (mount_is_of_the_kernel(mount) || is_empty_tmpfs)
         return *mount;
     /* Where a user namespace kept the host from mounting its own. */
     if (text_is(mount->destination, "/sys"))
@@ -26,7 +29,6 @@ static struct oci_mount plan_mount(struct arena *arena, const struct oci_mount *
                                   .options = strings_split(arena, "ro nosuid nodev noexec", ' ')};
     struct oci_mount bind = {mount->destination, "bind", mount->destination,
                              .options = strings_split(arena, "rbind nosuid nodev", ' ')};
-    struct mount_options options = mount_options_parse(arena, &mount->options);
     array_each (flag, flags)
         if ((options.own.attr_set | options.tree.attr_set) & flag->value)
             strings_add(arena, &bind.options, flag->name);

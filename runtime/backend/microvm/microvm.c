@@ -68,8 +68,8 @@ static void judge_mounts(struct verdict *verdict, const struct oci_config *confi
             !S_ISREG(source.st_mode))
             refuse(place, "can share only files and folders, which %s is not; remove it", mount->source);
         /* Only in those places are the host's hidden from the guest. */
-        if (mount_is_guests_own(mount) &&
-            !text_is_one_of(path, "/proc /sys /sys/fs/cgroup /dev /dev/pts /dev/shm /dev/mqueue"))
+        if (mount_is_of_the_kernel(mount) &&
+            !text_is_one_of(path, "/proc /sys /sys/fs/cgroup /dev/pts /dev/mqueue"))
             refuse(place, "cannot mount %s at %s; remove it", mount->type, path);
     }
 }
@@ -190,9 +190,11 @@ static int carry_init(struct carriage *carriage, struct error *err)
     carriage_show(carriage, path_from(arena, boot_files(profile), INITRAMFS_FILE),
                   BOOT_FOLDER "/" INITRAMFS_FILE);
     /* Through the host's /proc, a guest's kernel could write to virtiofsd's own memory. */
-    const char *hidden[] = {WORKLOAD_ROOT "/proc", WORKLOAD_ROOT "/sys", WORKLOAD_ROOT "/dev/mqueue"};
+    const char *hidden[] = {"/proc", "/sys", "/dev/mqueue"};
     array_each (path, hidden)
-        strings_add(arena, &carriage->carrier->linux.masked_paths, *path);
+        if (oci_mount_find(carriage->config, *path)) /* or it could be a link of the image's */
+            strings_add(arena, &carriage->carrier->linux.masked_paths,
+                        arena_format(arena, WORKLOAD_ROOT "%s", *path));
     grant_capabilities(carriage);
     plan_baseline(carriage);
     return 0;

@@ -5,8 +5,8 @@
 
 extern const struct backend microvm_backend;
 
-/* Whether the guest mounts one of its own, where other mounts are shared from the host. */
-bool mount_is_guests_own(const struct oci_mount *mount);
+/* Such as /proc. The guest mounts its own. */
+bool mount_is_of_the_kernel(const struct oci_mount *mount);
 /* Puts the job for the carriage's process into the carrier's environment. */
 must_check int job_hand_over(struct carriage *carriage, struct error *err);
 

@@ -1,4 +1,6 @@
 /* The host's end of a session: it stands in for the process in the guest. */
+#include <errno.h>
+#include <poll.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <sys/ioctl.h>
@@ -12,6 +14,24 @@
 #include "runtime/backend/microvm/wire/job.h"
 #include "runtime/backend/microvm/wire/relay.h"
 
+/* Until the guest is up there is no program to pass these to. Returns the signal's number, 0 or -1. */
+static int await_guest(int socket, struct error *err)
+{
+    const int stopping[] = {SIGTERM, SIGINT, SIGHUP, SIGQUIT};
+    struct signalfd_siginfo signal = {0};
+    sigset_t set;
+    sigemptyset(&set);
+    array_each (number, stopping)
+        sigaddset(&set, *number);
+    auto_close int signals = signalfd(-1, &set, SFD_CLOEXEC);
+    struct pollfd watches[] = {{socket, POLLIN, 0}, {signals, POLLIN, 0}};
+    if (signals < 0 || TEMP_FAILURE_RETRY(poll(watches, array_length(watches), -1)) < 0 ||
+        (watches[1].revents && read(signals, &signal, sizeof signal) < 0))
+        return error_errno(err, "wait for the guest");
+    return (int)signal.ssi_signo;
+}
+
+/* Returns as await_guest does. */
 static int send_job(struct arena *arena, struct relay *relay, struct error *err)
 {
     const char *piece;
@@ -19,6 +39,9 @@ static int send_job(struct arena *arena, struct relay *relay, struct error *err)
         struct frame answer;
         relay_send(relay, (struct frame){FRAME_DATA, STREAM_JOB, piece,
                                          .length = strnlen(piece, FRAME_MAX_PAYLOAD)});
+        int stopped = await_guest(relay->socket, err);
+        if (stopped)
+            return stopped;
         if (relay_receive(relay, &answer, err) < 0)
             return -1;
         if (answer.type != FRAME_TAKEN)
@@ -81,8 +104,10 @@ int client_run(int socket, bool has_terminal, struct error *err)
         return -1;
     if (has_terminal)
         send_size(relay);
-    if (send_job(&arena, relay, err) < 0)
-        return -1;
+    *err->message = '\0';
+    int stopped = send_job(&arena, relay, err);
+    if (stopped)
+        return stopped < 0 ? -1 : 128 + stopped;
 
     struct frame frame;
     int event;

@@ -56,7 +56,8 @@ struct strings vmm_command(struct arena *arena, const struct machine *machine)
     strings_add(arena, &command,
                 machine->is_emulated
                     ? arena_format(arena,
-                                   KERNEL_ARGUMENTS " no_timer_check tsc=reliable tsc_early_khz=%" PRIu64,
+                                   KERNEL_ARGUMENTS
+                                   " mitigations=off no_timer_check tsc=reliable tsc_early_khz=%" PRIu64,
                                    cycles_per_millisecond())
                     : KERNEL_ARGUMENTS);
     return command;

@@ -1,0 +1,237 @@
+"""The microvm tier. A boot takes seconds, so each container shows several things."""
+import os
+import platform
+import random
+import struct
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from harness import command, lane, procfs, seccomp
+from harness.bundle import capture
+from harness.docker import IMAGE, Docker
+from harness.network import RESOLVER
+from harness.policy import write_policy
+from harness.terminal import listen, spawn_on_terminal
+from harness.wait import settles
+
+pytestmark = pytest.mark.usefixtures("configure")
+
+PREPARE = lane.TESTS.parent / "contrib/agentrt-prepare-microvm"
+OPEN, CLOSE, DATA, END, TAKEN, UNWANTED, SIGNAL, RESIZE, STARTED, EXIT = range(10)
+
+
+@pytest.fixture
+def tier_name():
+    return "microvm"
+
+
+def check_the_workload(container):
+    sh = container.sh
+    assert sh("uname -r") != platform.release()
+    status = procfs.parse_status(sh("cat /proc/1/status"))
+    assert (status["Name"], status["Uid"].split()[0], status["NoNewPrivs"]) == ("sh", "1000", "1")
+    assert set(procfs.capabilities(status).values()) == {0}
+    # The first is the baseline's to deny, and the second the config's.
+    assert sh(f"probe syscall {seccomp.number('unshare')} 0; probe syscall {seccomp.number('sysinfo')} 0; "
+              "cat /sys/fs/cgroup/pids.max; hostname").split() == ["EPERM", "EPERM", "256", "box"]
+    assert sh("cp /bin/busybox /tmp/true; cp /tmp/true /data/; /tmp/true && echo ran; /data/true || echo $?"
+              ).split() == ["ran", "126"]
+
+
+def check_the_engines(container):
+    statuses = {pid: procfs.status_of(pid) for pid in container.pids()}
+    pids = {status["Name"]: pid for pid, status in statuses.items()}
+    assert set(pids) == {"agentrt-microvm", "virtiofsd", "qemu-system-x86"}
+    for status in statuses.values():
+        assert (set(status["Uid"].split()), status["NoNewPrivs"], status["Seccomp"]) == ({"1000"}, "1", "2")
+        assert int(status["CapPrm"], 16) == int(status["CapAmb"], 16) == 0, status["Name"]
+    for name in ("virtiofsd", "qemu-system-x86"):
+        assert Path(f"/proc/{pids[name]}/environ").read_bytes() == b""
+    tree = Path(f"/proc/{pids['virtiofsd']}/root")
+    assert (tree / "data/true").exists() and not [*(tree / "proc").iterdir(), *(tree / "sys").iterdir()]
+
+
+def check_loopback(container, pod, logged):
+    """The guest has what a native workload has there, which the resolver of an engine is no part of."""
+    for name in ("tcp", "tcp6"):
+        sockets = [line.split() for line in Path(f"/proc/{container.pid}/net/{name}").read_text().splitlines()]
+        assert not [words for words in sockets if (words[3], words[7]) == ("0A", "1000")]
+    with pod.socket("0.0.0.0") as server:
+        server.bind(("0.0.0.0", 8080))
+        server.listen()
+        script = "for host in 127.0.0.5 127.0.0.11 127.0.0.1; do nc -w 9 $host 8080 -e true; echo $?; done"
+        # With no resolv.conf, the guest asks its own 127.0.0.1.
+        assert container.sh(script + "; wget -q http://other.example.net/; echo $?").split() == ["0", "1", "1", "1"]
+    assert logged("net.denied", host="other.example.net")
+
+
+def check_streams(container):
+    data = random.randbytes(1 << 20)
+    argv = container.runtime.argv("exec", container.id, "tee", "/dev/stderr")
+    result = subprocess.run(argv, input=data, capture_output=True, timeout=lane.TIMEOUT)
+    assert (result.returncode, result.stdout == data, result.stderr == data) == (0, True, True)
+    # More than one message holds.
+    assert container.sh("echo ${#LONG}", flags=["--env", "LONG=" + "é" * 40000]) in ("40000", "80000")
+
+    # One that nobody reads holds up no other, and ends with its reader.
+    flood = container.runtime.spawn("exec", container.id, "yes")
+    assert flood.stdout.readline() == "y\n"
+    assert container.sh("sleep 1000 & echo left") == "left"
+    flood.stdout.close()
+    assert flood.wait(lane.TIMEOUT) == 128 + 13
+
+
+def check_endings(container):
+    missing = container.exec("absent")
+    assert missing.code == 127 and "executable file not found" in missing.err, missing
+    assert container.exec("/etc").code == 126
+    # The guest runs out of memory before its engines do.
+    assert container.sh("fallocate -l 60m /tmp/full; probe allocate 100; echo $?").split()[-1] == "137"
+    assert "cannot pass descriptors on" in container.exec("true", flags=["--preserve-fds", 1]).err
+
+    pid = container.exec_detached("sh", "-c", "echo second; exec sleep 999")
+    container.wait_for_output("second")
+    os.kill(pid, 9)
+    assert settles(lambda: "sleep 999" not in container.sh("ps"))
+
+    container.runtime("pause", container.id).ok()
+    container.runtime("resume", container.id).ok()
+    container.runtime("kill", "--all", container.id, "TERM").ok()
+    container.wait_for_output("asked to stop")
+    container.wait_until_stopped()
+
+
+def test_a_running_container(agentrt, bundle, shared, pod, logged):
+    bundle.namespace("network", pod.path).set("linux.resources.memory.limit", 320 << 20)
+    bundle.bind(shared, "/data", "noexec").set("linux.seccomp", capture("docker-default")["linux"]["seccomp"])
+    for rule in bundle.linux["seccomp"]["syscalls"]:
+        rule["names"] = [name for name in rule["names"] if name != "sysinfo"] + ["unshare"] * ("read" in rule["names"])
+    container = agentrt.launch(bundle, "trap 'echo asked to stop; exit' TERM; sleep 1000 & wait")
+    check_the_workload(container)
+    check_the_engines(container)
+    check_loopback(container, pod, logged)
+    check_streams(container)
+    check_endings(container)
+
+
+def test_a_terminal_and_the_dev_profile(agentrt, bundle, configure):
+    configure(extends="dev", limits={"memory": "512MiB", "cpus": 1})
+    bundle.set("process.terminal", True).command("sh")
+    process, terminal = spawn_on_terminal(agentrt, "run", "--bundle", bundle.save(), bundle.id, rows=30, columns=90)
+    with terminal:
+        terminal.expect("# ")
+        terminal.type("stty size; touch /made; chown 7:8 /made; stat -c owner=%u:%g /made; cat /proc/1/comm\n")
+        for text in ("30 90", "owner=7:8", "agentrt-init", "# "):
+            terminal.expect(text)
+        terminal.type("(trap 'stty size' WINCH; echo wait$((1))ng; while :; do sleep 0.1; done)\n")
+        terminal.expect("wait1ng")
+        terminal.resize(40, 100)
+        terminal.expect("40 100")
+        terminal.type("\x03")
+        terminal.expect("# ")
+
+        second, its_terminal = spawn_on_terminal(agentrt, "exec", "--tty", bundle.id, "tty")
+        with its_terminal:
+            its_terminal.expect("/dev/pts/1")
+            assert second.wait() == 0
+        terminal.type("exit 9\n")
+        assert process.wait() == 9
+    assert not (bundle.rootfs / "made").exists()
+
+
+def test_docker(tier, tmp, rootfs_template, hosts):
+    docker = Docker(tmp)
+    try:
+        docker.start(rootfs_template)
+        write_policy(docker.custom, {"profiles": {"default": {**tier.keys, "network": {"allow": ["web.example.com"]}}}})
+        # Here the resolver is on loopback.
+        docker("network", "create", "--subnet=172.30.0.0/24", "own").ok()
+        result = docker("run", "--rm", "--interactive", "--runtime=agentrt-custom", "--network=own",
+                        f"--dns={RESOLVER}", IMAGE, "sh", "-c",
+                        "uname -r; cat; wget -qO- http://web.example.com/hello; exit 7", input="typed\n")
+        docker("network", "rm", "own").ok()
+        release, *rest = result.out.split()
+        assert (result.code, rest) == (7, ["typed", "hello"]), result
+        assert release != platform.release() and release.encode() in (tier.BOOT_FILES / "kernel").read_bytes()
+    finally:
+        docker.stop()
+
+
+@pytest.fixture
+def mock_vmm(configure, tmp):
+    """A shell script in QEMU's place, with the serial port as descriptor $port."""
+    def write(script):
+        engine = tmp / "bin/mock"
+        engine.parent.mkdir()
+        engine.write_text(f'#!/bin/bash\n[[ $* =~ id=port,fd=([0-9]+) ]]; port=${{BASH_REMATCH[1]}}\n{script}\n')
+        engine.chmod(0o755)
+        configure(engine=str(engine))
+    return write
+
+
+def frame(kind, value=0, payload=b"", session=1):
+    return struct.pack(">BBHI", kind, value, len(payload), session) + payload
+
+
+@pytest.mark.parametrize("sent, code, message", [
+    (frame(99), 125, "a message of type 99"),
+    (frame(SIGNAL, 9), 125, "is not allowed"),
+    (frame(DATA, 0, b"into stdin"), 125, "is not allowed"),
+    (struct.pack(">BBHI", DATA, 1, 65535, 1), 125, "65535 bytes is not allowed"),
+    (frame(EXIT, 1, session=5) + frame(TAKEN, 3) + frame(EXIT, 3, b"\x1b[2J"), 3, "agentrt: \\x1b[2J"),
+], ids=["unknown", "signal", "stdin", "long", "escape"])
+def test_bad_messages_from_the_guest(agentrt, bundle, mock_vmm, sent, code, message):
+    escaped = "".join(f"\\x{byte:02x}" for byte in sent)
+    mock_vmm(f"printf '{escaped}' >&$port; exec sleep 1000")
+    result = agentrt.run(bundle)
+    assert result.code == code and message in result.err, result
+
+
+def test_the_vmm_has_no_files_of_the_workloads_and_its_failure_is_told(agentrt, bundle, mock_vmm):
+    mock_vmm("""for path in /workload/bin/busybox /boot/kernel; do : 2>&- <$path && did+="read $path, "; done
+                for path in /workload/tmp/file /tmp/file; do : 2>&- >$path && did+="wrote $path, "; done
+                echo "<$did>"; exit 3""")
+    result = agentrt.run(bundle)
+    assert result.code == 125 and "the VMM ended with status 3; its last output: " in result.err, result
+    assert "<read /boot/kernel, >" in result.err
+
+
+def test_it_can_be_stopped_while_it_boots(agentrt, bundle, mock_vmm):
+    mock_vmm("exec sleep 1000")
+    running = agentrt.spawn("run", "--bundle", bundle.save(), bundle.id)
+    assert settles(lambda: "sleep 1000" in agentrt("ps", bundle.id).out)
+    agentrt("kill", bundle.id, "TERM").ok()
+    assert running.wait(lane.TIMEOUT) == 128 + 15
+
+
+def test_emulation_is_never_chosen_unasked(agentrt, bundle, configure, tier):
+    configure(microvm={"bootFiles": str(tier.BOOT_FILES)})
+    result = agentrt.run(bundle)
+    if "KVM does not work here" in result.err:
+        assert '"accelerator": "emulation"' in result.refused("profile")
+    else:
+        assert "kvm-clock" in agentrt.sh(bundle, "cat /sys/devices/system/clocksource/*/available_clocksource")
+
+
+def test_what_it_cannot_do_is_refused(agentrt, make_bundle, configure, tmp):
+    def refusal(bundle):
+        return agentrt.try_create(bundle).refused("profile")
+    assert "320 MiB" in refusal(make_bundle().set("linux.resources.memory.limit", 256 << 20))
+    assert "32 pids" in refusal(make_bundle().set("linux.resources.pids.limit", 8))
+    assert "cannot mount mqueue at /queues" in refusal(make_bundle().mount("/queues", "mqueue"))
+    configure(mounts={"allowSockets": [str(tmp / "service")]})
+    with listen(tmp / "service"):
+        assert "only files and folders" in refusal(make_bundle().bind(tmp / "service", "/service"))
+    configure(microvm={"accelerator": "emulation", "bootFiles": str(tmp)})
+    assert f'run "agentrt-prepare-microvm {tmp}"' in refusal(make_bundle())
+
+
+def test_a_bad_package_leaves_the_boot_files_alone(tmp):
+    (tmp / "boot").mkdir()
+    (tmp / "boot/kernel").write_text("old")
+    (tmp / "bad.deb").write_text("no package")
+    result = command.run([PREPARE, "--package", tmp / "bad.deb", tmp / "boot"])
+    assert result.code == 1 and "is not a Debian package" in result.err, result
+    assert {path.name: path.read_text() for path in (tmp / "boot").iterdir()} == {"kernel": "old"}
