@@ -2,5 +2,5 @@
 
 int main(int argc, char **argv)
 {
-    return launcher_main(argc, argv);
+    return microvm_launcher_main(argc, argv);
 }

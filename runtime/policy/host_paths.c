@@ -62,6 +62,7 @@ static const char *const program_folders[] = {
     "/usr/local/lib",
     "/usr/local/libexec",
     "/var/spool/cron",
+    "/var/lib/agentrt-microvm",
 };
 static const char *const harmless_to_read[] = {
     "/etc/localtime",       "/etc/timezone",     "/etc/hosts",         "/etc/hostname",

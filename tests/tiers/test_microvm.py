@@ -19,6 +19,7 @@ from harness.wait import settles
 pytestmark = pytest.mark.usefixtures("configure")
 
 PREPARE = lane.TESTS.parent / "contrib/agentrt-prepare-microvm"
+CLONE_FS, CLONE_NEWUSER = 0x200, 0x10000000
 OPEN, CLOSE, DATA, END, TAKEN, UNWANTED, SIGNAL, RESIZE, STARTED, EXIT = range(10)
 
 
@@ -49,6 +50,9 @@ def check_the_engines(container):
         assert int(status["CapPrm"], 16) == int(status["CapAmb"], 16) == 0, status["Name"]
     for name in ("virtiofsd", "qemu-system-x86"):
         assert Path(f"/proc/{pids[name]}/environ").read_bytes() == b""
+    filters = seccomp.filters_of(container.pid)
+    assert [seccomp.allows(filters, seccomp.number("unshare"), first_argument=flag)
+            for flag in (CLONE_FS, CLONE_NEWUSER)] == [True, False]
     tree = Path(f"/proc/{pids['virtiofsd']}/root")
     assert (tree / "data/true").exists() and not [*(tree / "proc").iterdir(), *(tree / "sys").iterdir()]
 
@@ -235,3 +239,8 @@ def test_a_bad_package_leaves_the_boot_files_alone(tmp):
     result = command.run([PREPARE, "--package", tmp / "bad.deb", tmp / "boot"])
     assert result.code == 1 and "is not a Debian package" in result.err, result
     assert {path.name: path.read_text() for path in (tmp / "boot").iterdir()} == {"kernel": "old"}
+
+
+def test_no_container_may_change_the_boot_files(agentrt, config_only):
+    agentrt.flags = []
+    assert agentrt.refusals(config_only.bind("/var/lib/agentrt-microvm", "/x")) == {"host-path"}

@@ -94,6 +94,7 @@ static void judge(struct verdict *verdict, const struct oci_config *config)
     if (linux->seccomp && !text_is_empty(linux->seccomp->listener_path))
         refuse("linux.seccomp.listenerPath", "cannot reach a seccomp agent; remove it");
     judge_mounts(verdict, config);
+    verdict_note(verdict, "in a microVM, denied system calls are not recorded, and no connection comes in");
 }
 
 static int64_t guest_memory(const struct oci_resources *resources)

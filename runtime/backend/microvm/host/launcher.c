@@ -61,7 +61,7 @@ static int run_init(struct machine *machine, bool has_terminal, struct error *er
     return process_reap(keeper);
 }
 
-int launcher_main(int argc, char **argv)
+int microvm_launcher_main(int argc, char **argv)
 {
     struct error err = {.message = LAUNCHER " is for agentrt to run"};
     sigset_t all;

@@ -29,7 +29,7 @@ struct machine {
 };
 
 /* Arguments: `exec TERMINAL`, or `boot TERMINAL ENGINE ACCELERATOR MIB CPUS`. TERMINAL is yes or no. */
-int launcher_main(int argc, char **argv);
+int microvm_launcher_main(int argc, char **argv);
 
 /* Returns the program's exit code, or -1. With a code, too, `err` holds what is to be said, if anything. */
 must_check int client_run(int socket, bool has_terminal, struct error *err);
