@@ -84,6 +84,8 @@ must_check int cgroup_signal(const struct cgroup *cgroup, int signal, struct err
 
 must_check int cgroup_freeze(const struct cgroup *cgroup, bool frozen, struct error *err);
 bool cgroup_is_frozen(const struct cgroup *cgroup);
+/* The folder that those two use, or NULL. */
+const char *cgroup_freezer_folder(const struct cgroup *cgroup);
 
 /* Kills what is left, waits for it, and removes the group and its unit. Can be repeated. */
 must_check int cgroup_destroy(const struct cgroup *cgroup, struct error *err);

@@ -17,6 +17,11 @@ static struct freezer freezer_of(const struct cgroup *cgroup)
     return (struct freezer){cgroup_v2_folder(cgroup), "cgroup.freeze", "1", "0", false};
 }
 
+const char *cgroup_freezer_folder(const struct cgroup *cgroup)
+{
+    return freezer_of(cgroup).folder;
+}
+
 bool cgroup_is_frozen(const struct cgroup *cgroup)
 {
     auto_arena struct arena arena = {0};

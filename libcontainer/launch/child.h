@@ -14,6 +14,8 @@ _Noreturn void child_main(struct launch *launch, bool is_stage);
 must_check int child_become_init(struct launch *launch, struct error *err);
 must_check int child_become_exec(struct launch *launch, struct error *err);
 must_check int child_confine_and_execute(struct launch *launch, struct error *err);
+/* For a restorer: reports the init, and waits in its place until `start`. */
+must_check int child_stand_in(struct launch *launch, pid_t init, struct error *err);
 /* What a stage does before it clones the final process. */
 must_check int child_stage_init(struct launch *launch, struct error *err);
 must_check int child_stage_exec(struct launch *launch, struct error *err);

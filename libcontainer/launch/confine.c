@@ -139,6 +139,14 @@ static int await_start(struct launch *launch, struct error *err)
                      launch->environment, err);
 }
 
+int child_stand_in(struct launch *launch, pid_t init, struct error *err)
+{
+    log_configure(NULL, false);
+    if (child_tell_runtime(launch, MESSAGE_PID, init, -1, err) < 0 || child_await_runtime(launch, err) < 0)
+        return -1;
+    return await_start(launch, err);
+}
+
 int child_confine_and_execute(struct launch *launch, struct error *err)
 {
     if (steps_run(confine_steps, launch, err) < 0)

@@ -93,7 +93,7 @@ static int set_sysctls(struct launch *launch, struct error *err)
 
 static int set_labels(struct launch *launch, struct error *err)
 {
-    if (!label_is_wanted(launch->process))
+    if (!label_is_wanted(launch->process) || launch->extras.restorer) /* saved processes bring theirs */
         return 0;
     if (procfs_cover_host(err) < 0 || label_set_for_keyring(launch->process, err) < 0)
         return -1;
@@ -119,6 +119,15 @@ static int build_carrier(struct launch *launch, struct error *err)
         return error_errno(err, "bind " WORKLOAD_ROOT);
     /* Last, so that the carrier can mask parts of the container's tree too. */
     return rootfs_restrict(outer, err);
+}
+
+static int restore(struct launch *launch, struct error *err)
+{
+    if (!launch->extras.restorer)
+        return 0;
+    if (launch->extras.restorer->run(launch, err) < 0)
+        return -1;
+    _exit(0);
 }
 
 static int pivot(struct launch *launch, struct error *err)
@@ -156,6 +165,8 @@ static const struct child_step init_steps[] = {
     /* Before the pivot, while the host's /dev/null is in reach. */
     {"restrict paths", restrict_paths},
     {"build carrier", build_carrier},
+    /* A restorer needs the host's programs, and goes no further. */
+    {"restore", restore},
     {"pivot", pivot},
     {"enter user namespace", enter_user_namespace},
 };

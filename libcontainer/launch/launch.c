@@ -4,6 +4,7 @@
 #include <linux/magic.h>
 #include <sched.h>
 #include <signal.h>
+#include <sys/prctl.h>
 #include <sys/socket.h>
 #include <sys/vfs.h>
 #include <unistd.h>
@@ -91,6 +92,11 @@ int launch_plan_init(struct launch *launch, struct sources *sources, int cache, 
 {
     struct namespaces *namespaces = &launch->namespaces;
     namespaces_plan_new(launch->config, namespaces);
+    if (launch->extras.restorer) { /* those two come with the saved processes */
+        namespaces->new_flags &= ~(CLONE_NEWPID | CLONE_NEWTIME);
+        if (prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0) < 0)
+            return error_errno(err, "prctl");
+    }
     if (!oci_namespace_find(launch->config, "mount"))
         return error_set(
             err, "linux.namespaces: a container needs a \"mount\" entry, or its mounts would be the host's");
@@ -299,8 +305,32 @@ int launch_open_namespace(const struct launch *launch, const char *type, struct 
     return fd < 0 ? error_errno(err, "open %s", path) : fd;
 }
 
+int launch_await_restored(struct launch *launch, struct error *err)
+{
+    struct message message;
+    if (launch_proceed(launch, err) < 0 || await_message(launch, MESSAGE_PID, &message, err) < 0)
+        return -1;
+    if (message.value <= 0)
+        return error_set(err, "the restored process has no pid");
+    fd_close(&launch->pidfd);
+    launch->restorer_pid = launch->pid;
+    launch->state.pid = launch->pid = message.value;
+    launch->pidfd = process_open(launch->pid); /* the restorer never reaps it */
+    return launch->pidfd < 0 ? error_errno(err, "pidfd_open") : 0;
+}
+
+void launch_reap_restorer(struct launch *launch)
+{
+    if (launch->restorer_pid)
+        process_reap(launch->restorer_pid);
+    launch->restorer_pid = 0;
+}
+
 void launch_abort(struct launch *launch)
 {
+    if (launch->restorer_pid)
+        kill(launch->restorer_pid, SIGKILL);
+    launch_reap_restorer(launch);
     if (launch->pid <= 0)
         return;
     kill(launch->pid, SIGKILL); /* not reaped yet, so still ours */

@@ -15,6 +15,16 @@
 
 #define WORKLOAD_ROOT "/workload"
 
+struct launch;
+
+/*
+ * Brings a saved init back. It runs in the child once the file tree is built, with no pid namespace and all
+ * privileges. It makes the init a child of its own, and calls child_stand_in before that runs.
+ */
+struct restorer {
+    int (*run)(struct launch *launch, struct error *err);
+};
+
 /* What can be asked for beyond an OCI config. */
 struct launch_extras {
     const struct seccomp_baseline *baseline;
@@ -33,6 +43,7 @@ struct launch_extras {
      * file tree. That has the container's tree at WORKLOAD_ROOT.
      */
     struct oci_config *carrier;
+    struct restorer *restorer;
     bool holds_network; /* fill in `network_namespace` */
 };
 
@@ -69,6 +80,7 @@ struct launch {
     /* The process, and what it has handed over. */
     int channel;
     pid_t pid;
+    pid_t restorer_pid; /* from when `pid` is the restored init */
     int pidfd;
     int terminal, baseline_listener;
     int network_namespace;
@@ -92,10 +104,14 @@ must_check int launch_release(struct launch *launch, struct error *err);
 must_check int launch_await(struct launch *launch, enum message_type expected, struct error *err);
 /* Answers the first two. Until the second answer, the child ends if the runtime does. */
 must_check int launch_proceed(struct launch *launch, struct error *err);
+/* With a restorer, in place of the first answer and MESSAGE_READY. `pid` and `pidfd` become the init's. */
+must_check int launch_await_restored(struct launch *launch, struct error *err);
 
 /* One of the process's namespaces, by its type in the config. */
 must_check int launch_open_namespace(const struct launch *launch, const char *type, struct error *err);
 
+/* After `start`: waits for a restorer to end, which makes the init a child of the caller. */
+void launch_reap_restorer(struct launch *launch);
 /* Kills and reaps the process, if there is one. */
 void launch_abort(struct launch *launch);
 /* Closes all but `pidfd` and `terminal`. */

@@ -21,8 +21,13 @@ static const char *unescape(struct arena *arena, const char *field)
 
 int mount_table_read(struct arena *arena, struct mount_table *table, struct error *err)
 {
+    return mount_table_read_at(arena, "/proc/self/mountinfo", table, err);
+}
+
+int mount_table_read_at(struct arena *arena, const char *path, struct mount_table *table, struct error *err)
+{
     struct text content;
-    if (file_read(arena, AT_FDCWD, "/proc/self/mountinfo", 256 * 1024 * 1024, &content, err) < 0)
+    if (file_read(arena, AT_FDCWD, path, 256 * 1024 * 1024, &content, err) < 0)
         return -1;
     struct strings lines = strings_split(arena, content.bytes, '\n');
     list_each (line, lines) {
@@ -31,7 +36,7 @@ int mount_table_read(struct arena *arena, struct mount_table *table, struct erro
         struct strings tail = strings_split(arena, separator ? separator + 3 : "", ' ');
         struct mount_entry *entry = list_add(arena, table);
         if (head.count < 5 || tail.count < 2 || !number_parse(head.items[0], UINT64_MAX, &entry->id))
-            return error_set(err, "/proc/self/mountinfo: cannot read the line \"%.200s\"", *line);
+            return error_set(err, "%s: cannot read the line \"%.200s\"", path, *line);
         entry->device = head.items[2];
         entry->root = unescape(arena, head.items[3]);
         entry->point = unescape(arena, head.items[4]);

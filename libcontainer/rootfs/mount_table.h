@@ -16,5 +16,8 @@ struct mount_entry {
 struct mount_table LIST_OF(struct mount_entry);
 
 must_check int mount_table_read(struct arena *arena, struct mount_table *table, struct error *err);
+/* Another process's. */
+must_check int mount_table_read_at(struct arena *arena, const char *path, struct mount_table *table,
+                                   struct error *err);
 must_check int mount_table_find(struct arena *arena, uint64_t id, struct mount_entry *entry,
                                 struct error *err);

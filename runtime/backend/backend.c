@@ -7,9 +7,8 @@
 #include "libcontainer/base/path.h"
 #include "runtime/backend/gvisor/gvisor.h"
 #include "runtime/backend/microvm/microvm.h"
+#include "runtime/backend/native/native.h"
 #include "runtime/backend/wasm/wasm.h"
-
-static const struct backend native_backend = {.name = "native"};
 
 const struct backend *const backends[] = {
     &native_backend, &gvisor_backend, &microvm_backend, &wasm_backend, NULL,
@@ -67,7 +66,7 @@ void backend_judge(struct verdict *verdict, const struct oci_config *config)
     if (backend->carry_init && config->hooks.start_container.count)
         verdict_refuse(verdict, "profile", "hooks.startContainer",
                        "the tier %s cannot run startContainer hooks; remove them", name);
-    if (terms->profile.checkpoint && !backend->checkpoint)
+    if (terms->profile.checkpoint && backend->carry_init && !backend->checkpoint)
         verdict_refuse(verdict, "checkpoint", "checkpoint",
                        "the tier %s has no checkpoints; unset \"checkpoint\" in the profile %s", name,
                        terms->profile_name);

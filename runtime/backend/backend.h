@@ -14,6 +14,7 @@
  */
 #define ENGINE_STATE "engine-state"
 #define ENGINE_STATE_FILE "checkpoint.img"
+#define DUMP_LOG "dump.log" /* in the work folder */
 
 #define CARRIER_FOLDER "carrier" /* in the state folder: its root */
 

@@ -13,8 +13,6 @@
 #include "runtime/guard/oversight.h"
 #include "runtime/lifecycle/lifecycle.h"
 
-#define DUMP_LOG "dump.log"
-
 struct taking {
     struct container *container;
     struct checkpoint *checkpoint;
@@ -78,7 +76,17 @@ static int ask_engine(struct taking *taking, struct error *err)
     if (status != 0)
         return error_set(err, "the tier's engine failed with status %d; see %s/" DUMP_LOG, status,
                          checkpoint->work_path);
-    return 0;
+    return image_describe(taking->verdict.arena, checkpoint, &taking->manifest, err);
+}
+
+/* The manifest comes first, so that nothing is left to fail once CRIU has ended the container. */
+static int ask_criu(struct taking *taking, struct error *err)
+{
+    struct externals *externals = &taking->manifest.externals;
+    if (native_survey(taking->container, externals, err) < 0 ||
+        image_describe(taking->verdict.arena, taking->checkpoint, &taking->manifest, err) < 0)
+        return -1;
+    return native_dump(taking->container, taking->checkpoint, externals, err);
 }
 
 static int save(struct taking *taking, struct error *err)
@@ -88,10 +96,9 @@ static int save(struct taking *taking, struct error *err)
     struct json *fields = json_new(arena, JSON_OBJECT);
     json_add(fields, "image", json_string(arena, checkpoint->image_path));
     /* First, because the container may end with the next step. */
-    if (oversight_record(taking->container, &taking->verdict.terms, "checkpoint", fields, err) < 0 ||
-        ask_engine(taking, err) < 0)
+    if (oversight_record(taking->container, &taking->verdict.terms, "checkpoint", fields, err) < 0)
         return -1;
-    return image_finish(arena, checkpoint, &taking->manifest, err);
+    return native_is_checkpointable(&taking->verdict.terms) ? ask_criu(taking, err) : ask_engine(taking, err);
 }
 
 int checkpoint_take(struct container *container, struct checkpoint *checkpoint, struct error *err)
@@ -106,6 +113,24 @@ int checkpoint_take(struct container *container, struct checkpoint *checkpoint, 
     return checkpoint->leave_running ? 0 : lifecycle_destroy(container, err);
 }
 
+static int admit_native(struct creation *creation, const struct externals *saved, struct error *err)
+{
+    struct verdict *verdict = &creation->admission->verdict;
+    if (saved && saved->streams.count != STREAMS)
+        return error_set(err, "--image-path: %s/" MANIFEST_FILE " is damaged", creation->restore->image_path);
+    if (creation->launch.inherited_fds > STREAMS)
+        verdict_refuse(verdict, "checkpoint", "--preserve-fds",
+                       "descriptors that are passed on cannot be checkpointed; pass on stdio alone");
+    /* They would run outside the container, as root. */
+    if (saved && creation->config.hooks.start_container.count)
+        verdict_refuse(verdict, "checkpoint", "hooks.startContainer",
+                       "a restore cannot run startContainer hooks; remove them");
+    native_name_streams(verdict, saved, &creation->admission->manifest.externals);
+    if (saved)
+        native_plan_restore(&creation->launch, creation->restore, saved);
+    return 0;
+}
+
 int checkpoint_admit(struct creation *creation, struct error *err)
 {
     struct admission *admission = creation->admission;
@@ -115,13 +140,19 @@ int checkpoint_admit(struct creation *creation, struct error *err)
     if (verdict->refusals.count || !verdict->terms.profile.checkpoint)
         return 0;
     admission->manifest = manifest_of(verdict, &creation->config);
-    if (!creation->restore)
-        return 0;
     struct manifest saved = {0};
-    if (image_open(verdict->arena, creation->restore, &creation->config, &saved, err) < 0)
-        return -1;
-    manifest_compare(verdict, &saved, &admission->manifest);
-    return 0;
+    if (creation->runtime->has_no_engine)
+        verdict_refuse(
+            verdict, "checkpoint", "checkpoint",
+            "a sandbox has no bundle to be restored with; choose a profile without \"checkpoint\"");
+    if (creation->restore) {
+        if (image_open(verdict->arena, creation->restore, &creation->config, &saved, err) < 0)
+            return -1;
+        manifest_compare(verdict, &saved, &admission->manifest);
+    }
+    if (verdict->refusals.count || !native_is_checkpointable(&verdict->terms))
+        return 0;
+    return admit_native(creation, creation->restore ? &saved.externals : NULL, err);
 }
 
 int checkpoint_prepare(struct creation *creation, struct error *err)

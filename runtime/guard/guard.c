@@ -7,7 +7,7 @@
 #include "libcontainer/base/log.h"
 #include "libcontainer/base/path.h"
 #include "runtime/audit/writer.h"
-#include "runtime/backend/backend.h"
+#include "runtime/backend/native/native.h"
 #include "runtime/guard/agent_folder.h"
 #include "runtime/guard/checkpoint.h"
 #include "runtime/guard/credentials.h"
@@ -28,12 +28,13 @@ int guard_load_terms(const struct container *container, struct terms *terms, str
     return 0;
 }
 
-static void confine(struct launch *launch, const struct terms *terms)
+/* CRIU would drop a Landlock domain unseen, and turn the errors that a listener gives into ENOSYS. */
+static void confine(struct launch *launch, const struct terms *terms, bool for_criu)
 {
     struct seccomp_baseline *baseline = baseline_for(launch->arena, terms);
-    baseline->wants_listener = true;
+    baseline->wants_listener = !for_criu;
     launch->extras.baseline = baseline;
-    launch->extras.use_landlock = landlock_version() > 0;
+    launch->extras.use_landlock = !for_criu && landlock_version() > 0;
 }
 
 static int admit(struct creation *creation, struct error *err)
@@ -56,7 +57,7 @@ static int admit(struct creation *creation, struct error *err)
         return -1;
     creation->warnings = verdict->warnings;
 
-    confine(launch, &verdict->terms);
+    confine(launch, &verdict->terms, native_is_checkpointable(&verdict->terms));
     launch->rootfs.extras = verdict->rootfs;
     launch->extras.holds_network = true;
     launch->extras.user_namespace_last = verdict->needs_id_range;
@@ -151,7 +152,7 @@ static int admit_exec(struct execution *execution, struct error *err)
     harden_exec(&verdict, launch->config, launch->process);
     if (!container->runtime->is_rootless)
         check_not_host_root(&verdict, launch->config, launch->process);
-    confine(launch, &verdict.terms);
+    confine(launch, &verdict.terms, false);
     if (oversight_check(container, "exec", &verdict, err) < 0)
         return -1;
     return backend_carry(container, &verdict.terms, execution->checkpoint, launch, err);

@@ -8,7 +8,6 @@
 #include "libcontainer/base/fd.h"
 #include "libcontainer/base/file.h"
 #include "libcontainer/base/path.h"
-#include "runtime/backend/backend.h"
 #include "runtime/policy/baseline.h"
 #include "runtime/policy/harden.h"
 
@@ -19,7 +18,8 @@
 const struct shape manifest_shape = OBJECT_SHAPE(T,
     FIELD(T, version, "version", INTEGER(uint32_t, 1, MANIFEST_VERSION), FIELD_REQUIRED),
     FIELD(T, confinement, "confinement", &string_map_shape, FIELD_REQUIRED),
-    FIELD(T, streams, "streams", &strings_shape, 0));
+    FIELD(T, externals.streams, "streams", &strings_shape, 0),
+    FIELD(T, externals.mounts, "mounts", &strings_shape, 0));
 #undef T
 /* clang-format on */
 
@@ -70,6 +70,8 @@ struct manifest manifest_of(const struct verdict *verdict, const struct oci_conf
                  "user capabilities noNewPrivileges rlimits apparmorProfile selinuxLabel terminal");
     note_members(arena, &manifest, tree, "root", "readonly");
     note_members(arena, &manifest, tree, "linux", "seccomp devices maskedPaths readonlyPaths mountLabel");
+    note(arena, &manifest, "linux.resources.devices",
+         json_member(json_member(json_member(tree, "linux"), "resources"), "devices"));
     note_mounts(arena, &manifest, config);
     return manifest;
 }
@@ -109,21 +111,32 @@ static const char *mount_that_shows(struct arena *arena, const struct oci_config
     return is_inside(path, config->root.path) ? "/" : NULL;
 }
 
+/* Of a path that may not exist yet. */
+static const char *resolve(struct arena *arena, const char *path)
+{
+    char resolved[PATH_MAX];
+    const char *existing = path, *rest = "";
+    for (; !realpath(existing, resolved); existing = path_parent(arena, existing)) {
+        if (text_is_one_of(existing, ". /"))
+            return path;
+        rest = arena_format(arena, "/%s%s", path_last(existing), rest);
+    }
+    return path_clean(arena, arena_format(arena, "%s%s", resolved, rest));
+}
+
 static int open_folder(struct arena *arena, const char **path, bool make, const struct oci_config *config,
                        int *folder, struct error *err)
 {
     struct stat status;
-    *folder = make ? folder_ensure(*path, 0700, err) : open(*path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    if (*folder < 0)
-        return make ? -1 : error_errno(err, "open %s", *path);
-    const char *real = fd_path(arena, *folder);
-    if (!real || fstat(*folder, &status) < 0)
-        return error_errno(err, "look at %s", *path);
-    *path = real;
-    const char *shown = mount_that_shows(arena, config, real);
+    const char *real = *path = resolve(arena, *path), *shown = mount_that_shows(arena, config, real);
     if (shown)
         return error_set(err, "the container can reach %s through its %s; choose a folder elsewhere", real,
                          shown);
+    *folder = make ? folder_ensure(real, 0700, err) : open(real, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    if (*folder < 0 && make)
+        return -1;
+    if (*folder < 0 || fstat(*folder, &status) < 0)
+        return error_errno(err, "open %s", real);
     if (status.st_uid != geteuid() || status.st_mode & (S_IWGRP | S_IWOTH))
         return error_set(err, "another user can write to %s; choose a folder that is yours alone", real);
     return 0;
@@ -177,8 +190,8 @@ int image_open(struct arena *arena, struct checkpoint *checkpoint, const struct 
     return error_context(err, "--image-path: %s", checkpoint->image_path);
 }
 
-int image_finish(struct arena *arena, const struct checkpoint *checkpoint, const struct manifest *manifest,
-                 struct error *err)
+int image_describe(struct arena *arena, const struct checkpoint *checkpoint, const struct manifest *manifest,
+                   struct error *err)
 {
     struct text text = json_format(arena, shape_encode(arena, &manifest_shape, manifest), JSON_INDENTED);
     if (file_replace(checkpoint->image, MANIFEST_FILE, text.bytes, text.length, 0600, err) < 0)

@@ -4,17 +4,15 @@
  */
 #pragma once
 
-#include "runtime/lifecycle/checkpoint.h"
-#include "runtime/lifecycle/container.h"
-#include "runtime/policy/verdict.h"
+#include "runtime/backend/native/native.h"
 
-/* Made at create and kept in the state folder. In a checkpoint's folder it is the last file written. */
+/* Made at create and kept in the state folder. A checkpoint's folder gets a copy. */
 #define MANIFEST_FILE "checkpoint.json"
 
 struct manifest {
     uint32_t version;
     struct string_map confinement; /* what a restored process brings along, as JSON text by its name */
-    struct strings streams;        /* CRIU's names for the first stdin, stdout and stderr */
+    struct externals externals;    /* in the native tier */
 };
 
 extern const struct shape manifest_shape;
@@ -29,7 +27,7 @@ must_check int image_create(struct arena *arena, struct checkpoint *checkpoint,
                             const struct oci_config *config, struct error *err);
 must_check int image_open(struct arena *arena, struct checkpoint *checkpoint, const struct oci_config *config,
                           struct manifest *manifest, struct error *err);
-must_check int image_finish(struct arena *arena, const struct checkpoint *checkpoint,
-                            const struct manifest *manifest, struct error *err);
+must_check int image_describe(struct arena *arena, const struct checkpoint *checkpoint,
+                              const struct manifest *manifest, struct error *err);
 /* After a failure: removes all but the log. */
 void image_discard(const struct checkpoint *checkpoint);

@@ -173,6 +173,11 @@ static int await_ready(struct creation *creation, struct error *err)
                                                       : launch_await(&creation->launch, MESSAGE_READY, err);
 }
 
+static int await_restored(struct creation *creation, struct error *err)
+{
+    return launch_await_restored(&creation->launch, err);
+}
+
 static int watch(struct creation *creation, struct error *err)
 {
     return creation->runtime->guard ? creation->runtime->guard->watch(creation, err) : 0;
@@ -219,6 +224,28 @@ static const struct create_step create_steps[] = {
     {"hand over", hand_over},
 };
 
+/* The same where a restorer brings the init. That exists only late, and does not run until `start`. */
+static const struct create_step restore_steps[] = {
+    {"record plan", record_plan},
+    {"prepare policy", prepare_guard},
+    {"plan container", plan_init},
+    {"make cgroup", make_cgroup},
+    {"start restorer", spawn_init},
+    {"save config", save_config},
+    {"build file tree", await_mounts},
+    {"join Intel RDT group", join_rdt},
+    {"move interfaces", move_interfaces},
+    {"run hooks", run_hooks},
+    {"await processes", await_restored},
+    /* After the restorer has made the nodes again. */
+    {"restrict devices", restrict_devices},
+    {"start supervisor", supervise},
+    {"guard network", attach_guard},
+    {"watch init", watch},
+    {"record init", record_init},
+    {"hand over", hand_over},
+};
+
 static int admit(struct creation *creation, struct error *err)
 {
     const struct runtime *runtime = creation->runtime;
@@ -238,7 +265,8 @@ int lifecycle_create(struct creation *creation, struct error *err)
     int result = admit(creation, err);
     if (result == 0 && (result = container_claim(&creation->container, err)) == 0) {
         ignore_result(step_end("read and judge config", 0, began, err));
-        result = steps_run(create_steps, creation, err);
+        result = creation->launch.extras.restorer ? steps_run(restore_steps, creation, err)
+                                                  : steps_run(create_steps, creation, err);
     }
     sources_close(&creation->sources);
     launch_close(&creation->launch);

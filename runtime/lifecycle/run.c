@@ -29,6 +29,7 @@ int lifecycle_run(struct creation *creation, bool keep, struct error *err)
             log_warning("%s", cleanup.message);
         return -1;
     }
+    launch_reap_restorer(&creation->launch);
     if (!stays)
         return 0;
     int code = foreground_wait(&creation->launch, signals);

@@ -1,5 +1,5 @@
 # shellcheck shell=bash disable=SC2034,SC2154
-# What the host may lack, under Debian's kernel in QEMU: cgroup v2, systemd, AppArmor and SELinux.
+# What the host may lack, under Debian's kernel in QEMU: cgroup v2, systemd, AppArmor, SELinux and CRIU.
 
 lane_packages=guest
 lane_needs_root=yes
@@ -24,7 +24,8 @@ guest_first_half() {
         $tests/policy/test_profiles.py::test_{dev_root_is_writable_and_thrown_away,home_shows_what_the_image_put_there} \
         $tests/supervisor/test_supervisor.py::test_{denials_of_init_and_of_exec,limits_are_recorded_while_it_runs} \
         $tests/supervisor/test_supervisor.py::test_time_limit_counts_from_start_and_ends_a_paused_container \
-        $tests/network/test_gate.py::test_{closed_by_default,open_mode,a_closed_network_logs_what_it_denies} ||
+        $tests/network/test_gate.py::test_{closed_by_default,open_mode,a_closed_network_logs_what_it_denies} \
+        tests/guest/test_checkpoint.py ||
         status=1
     tests/guest/boot build/guest "" tests/support/isolate --for-engine --own-system /usr/bin/python3 -m pytest \
         "tests/engines/podman/test_podman.py::test_pause_and_update[rootless]" "${pytest_arguments[@]}" || status=1

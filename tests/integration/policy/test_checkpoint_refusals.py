@@ -1,5 +1,41 @@
 """What checkpoint and restore refuse before CRIU is needed. tests/guest/test_checkpoint.py has the rest."""
+import os
+import shutil
+import subprocess
+
 import pytest
+
+from harness.policy import use_profile
+from harness.runtime import Container
+from harness.wait import wait_for
+
+
+@pytest.fixture
+def allowed(agentrt, tmp):
+    return use_profile(agentrt, tmp, checkpoint=True)
+
+
+@pytest.fixture
+def running(allowed, bundle, shared):
+    bundle.bind(shared, "/shared").shell("echo up; read -r line")
+    process = allowed.spawn("run", "--bundle", bundle.save(), bundle.id, stderr=subprocess.DEVNULL)
+    assert process.stdout.readline() == "up\n"
+    yield Container(allowed, bundle)
+    process.stdin.close()
+    process.wait()
+
+
+@pytest.fixture
+def image(running, tmp):
+    """Only the manifest, which is all that policy reads."""
+    (tmp / "image").mkdir(mode=0o700)
+    shutil.copy(running.runtime.root / running.id / "checkpoint.json", tmp / "image")
+    return tmp / "image"
+
+
+def restore(runtime, bundle, image):
+    bundle.set("linux.cgroupsPath", bundle.cgroup + "-again")
+    return runtime("restore", "--bundle", bundle.save(), "--image-path", image, "again")
 
 
 def test_off_by_default(agentrt, bundle, make_bundle, tmp):
@@ -20,3 +56,86 @@ def test_unsupported_flags(agentrt, verb):
                  "--page-server=a:1", "--ext-unix-sk", "--shell-job", "--link-remap", "--tcp-skip-in-flight",
                  "--lsm-profile=a:b", "--lsm-mount-context=a", "--manage-cgroups-mode=full", "--empty-ns=ipc"]:
         agentrt(verb, flag, "id").error(flag.split("=")[0], "is not supported")
+
+
+def test_what_it_does_without_is_said(allowed, bundle):
+    assert any("without Landlock" in note for note in allowed.explain(bundle)["notes"])
+    result = allowed.run(bundle.shell("unshare -U true 2>&1; cat /run/agentrt/denials*"))
+    assert "without Landlock" in result.err
+    assert result.ok().endswith("Operation not permitted")
+
+
+@pytest.mark.parametrize("keys, change, phrase", [
+    ({"extends": "dev"}, lambda bundle: None, "user namespace"),
+    ({"root": "disposable"}, lambda bundle: None, "disposable root"),
+    ({}, lambda bundle: bundle.set("process.terminal", True), "terminal"),
+    ({}, lambda bundle: bundle.set("linux.seccomp", {"defaultAction": "SCMP_ACT_ALLOW", "listenerPath": "/a"}),
+     "listener"),
+    ({"credentials": [{"env": "TOKEN", "file": "/a/token", "hosts": ["api.example.com"]}]}, lambda bundle: None,
+     "placeholders"),
+])
+def test_what_could_not_be_carried(agentrt, bundle, tmp, keys, change, phrase):
+    change(bundle)
+    refusals = use_profile(agentrt, tmp, checkpoint=True, **keys).explain(bundle)["refusals"]
+    assert any(refusal["rule"] == "checkpoint" and phrase in refusal["message"] for refusal in refusals), refusals
+
+
+def test_idmapped_mount_and_shared_namespace(allowed, running, make_bundle, shared):
+    assert "checkpoint" in allowed.refusals(make_bundle().namespace("ipc", f"/proc/{running.pid}/ns/ipc"))
+    os.chown(shared, 1234, 1234)
+    assert "idmapped" in allowed.run(make_bundle().bind(shared, "/shared")).refused("checkpoint")
+
+
+def test_descriptors_that_only_landlock_guards(allowed, bundle):
+    assert "as stdout" in allowed.try_create(bundle).refused("checkpoint")
+    assert "stdio alone" in allowed.run(bundle, "--preserve-fds", "1").refused("checkpoint")
+
+
+def test_folder_of_a_checkpoint(allowed, running, tmp, shared):
+    def checkpoint(folder):
+        return allowed("checkpoint", "--image-path", folder, running.id)
+
+    checkpoint(shared / "image").error("the container can reach", "/shared")
+    checkpoint(running.bundle.rootfs / "image").error("the container can reach")
+    assert not (shared / "image").exists()
+    folder = tmp / "used"
+    folder.mkdir()
+    (folder / "file").write_text("kept")
+    checkpoint(folder).error("is not empty")
+    folder.chmod(0o777)
+    checkpoint(folder).error("another user can write")
+    assert (folder / "file").read_text() == "kept" and running.status == "running"
+
+
+def test_an_exec_would_be_lost(allowed, running, tmp):
+    allowed.spawn("exec", running.id, "sleep", "1000")
+    wait_for(lambda: len(running.pids()) > 1, "the exec")
+    allowed("checkpoint", "--image-path", tmp / "image", running.id).error("came from an exec")
+    assert running.status == "running" and os.listdir(tmp / "image") == []
+
+
+def test_folder_of_a_restore(allowed, bundle, image, tmp):
+    restore(allowed, bundle, tmp / "none").error("--image-path", "no such file")
+    os.chown(image, 1234, 0)
+    restore(allowed, bundle, image).error("another user can write")
+    os.chown(image, 0, 0)
+    (image / "checkpoint.json").write_text("{")
+    restore(allowed, bundle, image).error("checkpoint.json")
+    (image / "checkpoint.json").unlink()
+    restore(allowed, bundle, image).error("no finished checkpoint")
+
+
+@pytest.mark.parametrize("keys, change, name", [
+    ({}, lambda bundle: bundle.set("process.user.uid", 1234), "process.user"),
+    ({}, lambda bundle: bundle.config["mounts"][-1]["options"].append("ro"), "mounts[/shared]"),
+    ({}, lambda bundle: bundle.without_mounts("/shared"), "mounts[/shared]"),
+    ({"seccomp": {"allowGroups": ["debug"]}}, lambda bundle: None, "seccomp"),
+])
+def test_restore_under_other_confinement(allowed, bundle, image, tmp, keys, change, name):
+    change(bundle)
+    assert name in restore(use_profile(allowed, tmp, checkpoint=True, **keys), bundle, image).refused("checkpoint")
+
+
+def test_restore_is_judged_like_a_create(allowed, bundle, image):
+    message = restore(allowed, bundle.without_namespace("pid"), image).error("refused by policy")
+    assert "[checkpoint]" not in message

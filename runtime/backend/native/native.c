@@ -1,0 +1,96 @@
+/* What a container must be like for CRIU to carry it whole. */
+#include "runtime/backend/native/native.h"
+
+#include <inttypes.h>
+#include <linux/magic.h>
+#include <sys/sysmacros.h>
+#include <sys/vfs.h>
+
+#include "libcontainer/base/fd.h"
+#include "libcontainer/base/file.h"
+#include "libcontainer/rootfs/mount_api.h"
+
+bool native_is_checkpointable(const struct terms *terms)
+{
+    return terms->profile.checkpoint && text_is(terms->profile.isolation, native_backend.name);
+}
+
+static void refuse(struct verdict *verdict, const char *path, const char *what, const char *remedy)
+{
+    verdict_refuse(verdict, "checkpoint", path,
+                   "%s cannot be checkpointed; %s, or unset \"checkpoint\" in the profile %s", what, remedy,
+                   verdict->terms.profile_name);
+}
+
+static void judge_namespaces(struct verdict *verdict, const struct oci_config *config)
+{
+    const char *const own[] = {"pid", "ipc", "uts"};
+    if (oci_namespace_find(config, "user"))
+        refuse(verdict, "linux.namespaces", "a container with a user namespace",
+               "run it as root, under a profile whose \"user\" is \"non-root\"");
+    array_each (type, own)
+        if (!oci_namespace_is_new(config, *type))
+            refuse(verdict, "linux.namespaces",
+                   arena_format(verdict->arena, "a container that shares its %s namespace", *type),
+                   "give it one of its own");
+}
+
+static void judge_mounts(struct verdict *verdict, const struct oci_config *config)
+{
+    if (verdict->rootfs.disposable_root_size)
+        refuse(verdict, "root", "a disposable root", "set \"root\" to \"read-only\"");
+    list_each (mount, config->mounts) {
+        const char *place = oci_mount_place(verdict->arena, mount);
+        if (mount->uid_mappings.count)
+            refuse(verdict, place,
+                   arena_format(verdict->arena, "the idmapped mount at %s", mount->destination),
+                   "give its files to the workload's user and set mounts.mapOwner to \"never\"");
+    }
+}
+
+static void judge(struct verdict *verdict, const struct oci_config *config)
+{
+    if (!verdict->terms.profile.checkpoint)
+        return;
+    judge_namespaces(verdict, config);
+    judge_mounts(verdict, config);
+    if (config->process.terminal)
+        refuse(verdict, "process.terminal", "a container with a terminal", "run it without one");
+    if (config->linux.seccomp && !text_is_empty(config->linux.seccomp->listener_path))
+        refuse(verdict, "linux.seccomp.listenerPath", "a seccomp agent's listener", "remove it");
+    strings_add(verdict->arena, &verdict->warnings,
+                "the profile has checkpoints, so the container runs without Landlock, and the system calls "
+                "that it is denied are not logged");
+}
+
+const struct backend native_backend = {.name = "native", .judge = judge};
+
+/* NULL unless it is a pipe or the null device. */
+static const char *name_stream(struct arena *arena, int fd)
+{
+    struct stat status;
+    struct statfs system;
+    if (fstat(fd, &status) < 0 || fstatfs(fd, &system) < 0)
+        return NULL;
+    if (system.f_type == PIPEFS_MAGIC)
+        return arena_format(arena, "pipe:[%" PRIu64 "]", (uint64_t)status.st_ino);
+    if (S_ISCHR(status.st_mode) && status.st_rdev == makedev(1, 3))
+        return arena_format(arena, "file[%" PRIx64 ":%" PRIx64 "]", mount_id(fd), (uint64_t)status.st_ino);
+    return NULL;
+}
+
+void native_name_streams(struct verdict *verdict, const struct externals *saved, struct externals *externals)
+{
+    static const char *const names[STREAMS] = {"stdin", "stdout", "stderr"};
+    auto_close int null = open("/dev/null", O_RDWR | O_CLOEXEC);
+    for (size_t i = 0; i < STREAMS; i++) {
+        bool stays_null = saved && !stream_is_pipe(saved->streams.items[i]);
+        const char *name = name_stream(verdict->arena, stays_null ? null : (int)i);
+        /* It is Landlock that keeps a workload from opening such a file again, with more rights. */
+        if (!name)
+            refuse(verdict, names[i],
+                   arena_format(verdict->arena, "a file, socket or terminal as %s", names[i]),
+                   "use a pipe or /dev/null");
+        strings_add(verdict->arena, &externals->streams, name);
+    }
+}
