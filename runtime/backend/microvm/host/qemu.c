@@ -6,6 +6,8 @@
 #include "runtime/backend/microvm/host/launcher.h"
 #include "runtime/backend/microvm/wire/job.h"
 
+/* Emulation is slow at five levels of page tables, and at the byte-wise copies that the other two invite. */
+#define EMULATED_CPU "max,la57=off,erms=off,fsrm=off"
 #define KERNEL_ARGUMENTS "console=ttyS0 quiet panic=-1 reboot=t cryptomgr.notests random.trust_cpu=on"
 
 /* An emulated guest reads the host's cycle counter, and runs too unevenly to find its rate by itself. */
@@ -32,7 +34,7 @@ struct strings vmm_command(struct arena *arena, const struct machine *machine)
     const char *const parts[] = {
         "-nodefaults -no-user-config -display none -no-reboot -serial stdio",
         "-sandbox on,obsolete=deny,elevateprivileges=deny,spawn=deny,resourcecontrol=deny",
-        machine->is_emulated ? "-accel tcg,tb-size=32 -cpu max,la57=off"
+        machine->is_emulated ? "-accel tcg,tb-size=32 -cpu " EMULATED_CPU
                              : "-accel kvm -cpu host,vmx=off,svm=off",
         "-machine microvm,acpi=on,rtc=on,memory-backend=ram -global virtio-mmio.force-legacy=false",
         arena_format(arena, "-smp %" PRIu64 " -m %" PRIu64, machine->cpus, machine->memory),
