@@ -167,5 +167,6 @@ include(contrib/packaging.cmake)
 
 if(AGENTRT_TESTS)
   add_subdirectory(tests/unit)
+  add_subdirectory(tests/faults)
   add_subdirectory(tests/fuzz)
 endif()

@@ -1,6 +1,7 @@
 #include "specs/oci.h"
 
 #include <fcntl.h>
+#include <sys/stat.h>
 
 #include "libcontainer/base/path.h"
 
@@ -165,7 +166,10 @@ const struct shape oci_config_shape = OBJECT_SHAPE(T,
 int oci_config_load(struct arena *arena, const char *bundle, struct oci_config *config, struct error *err)
 {
     const char *path = path_from(arena, bundle, "config.json");
+    struct stat status;
     *config = (struct oci_config){0};
+    if (stat(path, &status) == 0 && S_ISFIFO(status.st_mode))
+        return error_set(err, "%s is a pipe, which could be waited on for ever; write a file", path);
     if (shape_load(arena, &oci_config_shape, AT_FDCWD, path, config, err) < 0)
         return -1;
     return oci_config_validate(arena, bundle, config, err) < 0 ? error_context(err, "%s", path) : 0;

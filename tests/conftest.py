@@ -32,10 +32,10 @@ def pytest_runtest_setup(item):
 
 
 @pytest.hookimpl(hookwrapper=True)
-def pytest_runtest_call():
+def pytest_runtest_call(item):
     """Turns a hang into a failure."""
     signal.signal(signal.SIGALRM, lambda *_: pytest.fail("the test hangs"))
-    signal.setitimer(signal.ITIMER_REAL, 3 * lane.TIMEOUT)
+    signal.setitimer(signal.ITIMER_REAL, (60 if item.get_closest_marker("slow") else 3) * lane.TIMEOUT)
     yield
     signal.setitimer(signal.ITIMER_REAL, 0)
 

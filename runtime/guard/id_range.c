@@ -67,10 +67,22 @@ int id_range_claim(const struct container *container, struct oci_config *config,
     return error_set(err, "all %u id ranges are in use; delete some containers", ID_RANGES);
 }
 
+/* For a state folder that has lost its files. */
+static const char *search_register(struct arena *arena, const struct container *container)
+{
+    auto_closedir DIR *listing = fd_list(AT_FDCWD, REGISTER);
+    for (struct dirent *entry; listing && (entry = fd_list_next(listing));)
+        if (text_is(read_link(arena, dirfd(listing), entry->d_name), container->path))
+            return arena_string(arena, entry->d_name);
+    return NULL;
+}
+
 int id_range_release(const struct container *container, struct error *err)
 {
     auto_arena struct arena arena = {0};
     const char *name = read_link(&arena, container->folder, BACK_LINK);
+    if (!name && faccessat(container->folder, TERMS_FILE, F_OK, 0) < 0)
+        name = search_register(&arena, container);
     if (!name)
         return 0;
     auto_close int ranges = lock_register(err);

@@ -12,6 +12,7 @@
 
 #define PLANNED_RECORD "planned.json"
 #define FINAL_RECORD "state.json"
+#define SPARES ".spares" /* in the root: a copy of each planned record, should its folder be lost */
 #define EFFECTIVE_CONFIG "config.json"
 #define ID_CHARACTERS "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789_+-."
 
@@ -115,6 +116,12 @@ int container_claim(struct container *container, struct error *err)
     return result;
 }
 
+static const char *spare_path(const struct container *container)
+{
+    return arena_format(container->runtime->arena, "%s/" SPARES "/%s", container->runtime->root,
+                        container->id);
+}
+
 static int load_record(struct container *container, const char *name, struct error *err)
 {
     struct record record = {0};
@@ -129,6 +136,9 @@ int container_open(const struct runtime *runtime, const char *id, enum container
 {
     if (container_name(runtime, id, container, err) < 0)
         return -1;
+    /* If that fails, so does the rest. */
+    if (access == CONTAINER_SALVAGE && faccessat(AT_FDCWD, spare_path(container), F_OK, 0) == 0)
+        mkdir(container->path, 0700);
     container->folder = open(container->path, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
     if (container->folder < 0)
         return errno == ENOENT ? does_not_exist(container, err)
@@ -149,10 +159,15 @@ int container_open(const struct runtime *runtime, const char *id, enum container
     if (access != CONTAINER_SALVAGE)
         return err->code == ENOENT ? does_not_exist(container, err)
                                    : error_context(err, "%s", container->path);
+    is_damaged = is_damaged || err->code != ENOENT;
+    auto_close int root = open(runtime->root, O_PATH | O_CLOEXEC);
+    if (check_trusted(root, runtime->root, err) == 0 &&
+        load_record(container, spare_path(container), err) == 0)
+        return 0;
     if (is_damaged)
         return error_set(
             err,
-            "both records in %s are damaged, so its processes cannot be found; end them, then remove that folder",
+            "the records in %s are damaged, so its processes cannot be found; end them, then remove that folder",
             container->path);
     return 0; /* create died before it had made anything */
 }
@@ -193,9 +208,29 @@ int container_fetch(const struct container *container, const char *name, const s
 
 int container_save(struct container *container, struct error *err)
 {
-    container->record.version = RECORD_VERSION;
-    return container_store(container, container->record.pid ? FINAL_RECORD : PLANNED_RECORD, &record_shape,
-                           &container->record, err);
+    struct record *record = &container->record;
+    record->version = RECORD_VERSION;
+    if (record->pid)
+        return container_store(container, FINAL_RECORD, &record_shape, record, err);
+    struct arena *arena = container->runtime->arena;
+    struct text text = json_format(arena, shape_encode(arena, &record_shape, record), JSON_ONE_LINE);
+    if (file_replace(container->folder, PLANNED_RECORD, text.bytes, text.length, 0600, err) < 0)
+        return error_context(err, "%s", container->path);
+    /* In place, so that a kill leaves no draft outside the folder. */
+    mkdirat(container->folder, "../" SPARES, 0700);
+    auto_close int spare =
+        open(spare_path(container), O_WRONLY | O_CREAT | O_TRUNC | O_NOFOLLOW | O_CLOEXEC, 0600);
+    if (spare < 0 || fd_write_all(spare, text.bytes, text.length) < 0)
+        return error_errno(err, "write %s", spare_path(container));
+    return 0;
+}
+
+int container_remove(const struct container *container, struct error *err)
+{
+    auto_close int root = open(container->runtime->root, O_PATH | O_DIRECTORY | O_CLOEXEC);
+    if (root < 0 || (unlink(spare_path(container)) < 0 && errno != ENOENT))
+        return error_errno(err, "%s", container->runtime->root);
+    return folder_remove(root, container->id, err);
 }
 
 int container_save_config(const struct container *container, const struct oci_config *config,

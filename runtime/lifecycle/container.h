@@ -72,6 +72,7 @@ must_check int container_ids(const struct runtime *runtime, struct strings *ids,
 
 /* First without a pid, then with. The first stays as a fallback, should the second be damaged. */
 must_check int container_save(struct container *container, struct error *err);
+must_check int container_remove(const struct container *container, struct error *err);
 /* A document in the state folder. */
 must_check int container_store(const struct container *container, const char *name, const struct shape *shape,
                                const void *value, struct error *err);

@@ -46,8 +46,7 @@ static int release_guard(struct container *container, struct error *err)
 
 static int remove_state(struct container *container, struct error *err)
 {
-    auto_close int root = open(container->runtime->root, O_PATH | O_DIRECTORY | O_CLOEXEC);
-    return root < 0 ? error_errno(err, "open the state root") : folder_remove(root, container->id, err);
+    return container_remove(container, err);
 }
 
 /* Each can be repeated. Mounts need no step: they end with the container's namespace. */

@@ -3,13 +3,14 @@
 
 #include "libcontainer/base/fd.h"
 #include "libcontainer/base/file.h"
+#include "libcontainer/base/step.h"
 #include "libcontainer/process/command.h"
 #include "libcontainer/process/pidfd.h"
 #include "runtime/lifecycle/guard.h"
 #include "runtime/lifecycle/lifecycle.h"
 
 /* Init holds the report FIFO until execve closes it, so its end without a message means success. */
-static int release_init(const struct container *container, struct error *err)
+static int release_init(struct container *container, struct error *err)
 {
     struct message report;
     auto_close int reports = openat(container->folder, REPORT_FIFO, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
@@ -25,23 +26,39 @@ static int release_init(const struct container *container, struct error *err)
     return -1;
 }
 
+static int tell_guard(struct container *container, struct error *err)
+{
+    return container->runtime->guard ? container->runtime->guard->before_start(container, err) : 0;
+}
+
+static int run_hooks(struct container *container, struct error *err)
+{
+    /* A hook may call the runtime. */
+    container_unlock(container);
+    struct oci_state state = container_state(container, STATUS_RUNNING);
+    return hooks_run("poststart", &container->record.hooks.poststart, &state, NULL, err);
+}
+
+STEP_TYPE(start_step, container);
+
+static const struct start_step start_steps[] = {
+    {"record start", tell_guard},
+    {"start program", release_init},
+    {"run hooks", run_hooks},
+};
+
 int lifecycle_start(struct container *container, struct error *err)
 {
     enum container_status status = container_status(container);
     if (status != STATUS_CREATED)
         return error_set(err, "cannot start container %s: it is %s%s", container->id,
                          status == STATUS_RUNNING ? "already " : "", container_status_name(status));
-    if (container->runtime->guard && container->runtime->guard->before_start(container, err) < 0)
-        return -1;
-    int result = release_init(container, err);
-    /* A hook may call the runtime. */
-    container_unlock(container);
-    struct oci_state state = container_state(container, STATUS_RUNNING);
-    if (result == 0 && hooks_run("poststart", &container->record.hooks.poststart, &state, NULL, err) == 0)
+    if (steps_run(start_steps, container, err) == 0)
         return 0;
 
     /* The spec has a failure here stop the container. Its caller then deletes it. */
     struct error ignored;
+    container_unlock(container);
     auto_close int pidfd = container_open_init(container);
     if (pidfd >= 0 && lifecycle_kill(container, SIGKILL, false, &ignored) == 0)
         ignore_result(process_await_end(pidfd, KILL_WAIT_MILLISECONDS));

@@ -66,7 +66,8 @@ class Runtime:
     def leftovers(self):
         if not self.root.exists():
             return []
-        return [f"state {entry}" for entry in self.root.iterdir() if entry.name != ".cache"]
+        entries = [*self.root.iterdir(), *self.root.glob(".spares/*")]
+        return [f"state {entry}" for entry in entries if entry.name not in (".cache", ".spares")]
 
     def close(self):
         """Removes what succeeded. What a failed command left stays, for the leak check to find."""
