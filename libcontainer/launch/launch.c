@@ -326,6 +326,14 @@ void launch_reap_restorer(struct launch *launch)
     launch->restorer_pid = 0;
 }
 
+void launch_find_cause(const struct launch *launch, struct error *err)
+{
+    struct message message;
+    while (recv(launch->channel, &message, sizeof message, MSG_DONTWAIT) == sizeof message)
+        if (message.type == MESSAGE_FAILED)
+            *err = message.text;
+}
+
 void launch_abort(struct launch *launch)
 {
     if (launch->restorer_pid)

@@ -112,6 +112,8 @@ must_check int launch_open_namespace(const struct launch *launch, const char *ty
 
 /* After `start`: waits for a restorer to end, which makes the init a child of the caller. */
 void launch_reap_restorer(struct launch *launch);
+/* If the process has reported a failure that is still unread, that is the cause, and replaces `err`. */
+void launch_find_cause(const struct launch *launch, struct error *err);
 /* Kills and reaps the process, if there is one. */
 void launch_abort(struct launch *launch);
 /* Closes all but `pidfd` and `terminal`. */

@@ -37,7 +37,7 @@ struct request {
 void *nftables_checked(void *allocated)
 {
     if (!allocated)
-        abort();
+        out_of_memory();
     return allocated;
 }
 

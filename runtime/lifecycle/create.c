@@ -263,11 +263,12 @@ int lifecycle_create(struct creation *creation, struct error *err)
     creation->launch = launch_new(creation->runtime->arena, &creation->config, &creation->config.process);
     uint64_t began = step_begin();
     int result = admit(creation, err);
-    if (result == 0 && (result = container_claim(&creation->container, err)) == 0) {
-        ignore_result(step_end("read and judge config", 0, began, err));
+    if (result == 0 && (result = step_end("read and judge config", 0, began, err)) == 0 &&
+        (result = container_claim(&creation->container, err)) == 0)
         result = creation->launch.extras.restorer ? steps_run(restore_steps, creation, err)
                                                   : steps_run(create_steps, creation, err);
-    }
+    if (result < 0)
+        launch_find_cause(&creation->launch, err);
     sources_close(&creation->sources);
     launch_close(&creation->launch);
     if (result == 0 || creation->container.folder < 0)
