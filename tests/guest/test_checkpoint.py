@@ -13,7 +13,7 @@ from harness.network import WEB
 from harness.policy import write_policy
 from harness.runtime import Container
 from harness.wait import wait_for
-from integration.conftest import logged, pod, teardown  # noqa: F401
+from integration.conftest import host_mount, logged, pod, teardown  # noqa: F401
 
 # The count is in memory alone. Each line of input is one step, and a command to run in it.
 COUNTER = 'n=0; while read -r line; do n=$((n+1)); eval "$line" >/tmp/said 2>&1; echo $n $(cat /tmp/said); done'
@@ -102,7 +102,8 @@ def test_counter_resumes_and_is_still_confined(agentrt, bundle, tmp, shared, hos
     assert third.process.wait() == 128 + signal.SIGKILL
 
 
-def test_detached_under_apparmor(agentrt, bundle, tmp, shared, set_profile, shipped_profile, logged):  # noqa: F811
+def test_detached_under_apparmor(agentrt, bundle, tmp, shared, set_profile,
+                                 shipped_profile, host_mount, logged):  # noqa: F811
     def detach(*verb):
         argv = agentrt.argv(*verb, "--detach", "--bundle", bundle.save(), bundle.id)
         subprocess.check_call(argv, stdin=subprocess.DEVNULL, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
@@ -111,8 +112,11 @@ def test_detached_under_apparmor(agentrt, bundle, tmp, shared, set_profile, ship
         return [int(word) for word in (shared / "counts").read_text().split()]
 
     set_profile(init=True)
+    # Another user's folder, which the workload can write to only while it is idmapped. This tmpfs cannot be.
+    subprocess.check_call(["mkfs.ext4", "-q", "-E", "root_owner=1234:1234", tmp / "disk", "2M"])
+    host_mount("-o", "loop", tmp / "disk", shared)
     (shared / "counts").touch()
-    (shared / "counts").chmod(0o666)
+    os.chown(shared / "counts", 1234, 1234)
     bundle.bind(shared, "/shared").shell("while :; do echo $((n += 1)) >>/shared/counts; sleep 0.5; done")
     container = Container(agentrt, bundle)
     detach("run")
@@ -125,7 +129,7 @@ def test_detached_under_apparmor(agentrt, bundle, tmp, shared, set_profile, ship
     wait_for(lambda: len(counts()) > reached, "the next count")
     assert counts()[:reached + 1] == list(range(1, reached + 2))
     assert confinement(int((tmp / "pid").read_text())) == before
-    assert before["attr/current"] == "agentrt (enforce)\n"
+    assert before["attr/current"] == "agentrt (enforce)\n" and "idmapped" in before["/shared"][1]
 
     # Limits are those of today's policy.
     agentrt("checkpoint", "--image-path", tmp / "two", container.id).ok()

@@ -35,25 +35,13 @@ static void judge_namespaces(struct verdict *verdict, const struct oci_config *c
                    "give it one of its own");
 }
 
-static void judge_mounts(struct verdict *verdict, const struct oci_config *config)
-{
-    if (verdict->rootfs.disposable_root_size)
-        refuse(verdict, "root", "a disposable root", "set \"root\" to \"read-only\"");
-    list_each (mount, config->mounts) {
-        const char *place = oci_mount_place(verdict->arena, mount);
-        if (mount->uid_mappings.count)
-            refuse(verdict, place,
-                   arena_format(verdict->arena, "the idmapped mount at %s", mount->destination),
-                   "give its files to the workload's user and set mounts.mapOwner to \"never\"");
-    }
-}
-
 static void judge(struct verdict *verdict, const struct oci_config *config)
 {
     if (!verdict->terms.profile.checkpoint)
         return;
     judge_namespaces(verdict, config);
-    judge_mounts(verdict, config);
+    if (verdict->rootfs.disposable_root_size)
+        refuse(verdict, "root", "a disposable root", "set \"root\" to \"read-only\"");
     if (config->process.terminal)
         refuse(verdict, "process.terminal", "a container with a terminal", "run it without one");
     if (config->linux.seccomp && !text_is_empty(config->linux.seccomp->listener_path))

@@ -80,10 +80,8 @@ def test_what_could_not_be_carried(agentrt, bundle, tmp, keys, change, phrase):
     assert any(refusal["rule"] == "checkpoint" and phrase in refusal["message"] for refusal in refusals), refusals
 
 
-def test_idmapped_mount_and_shared_namespace(allowed, running, make_bundle, shared):
+def test_shared_namespace(allowed, running, make_bundle):
     assert "checkpoint" in allowed.refusals(make_bundle().namespace("ipc", f"/proc/{running.pid}/ns/ipc"))
-    os.chown(shared, 1234, 1234)
-    assert "idmapped" in allowed.run(make_bundle().bind(shared, "/shared")).refused("checkpoint")
 
 
 def test_descriptors_that_only_landlock_guards(allowed, bundle):
