@@ -18,7 +18,7 @@
 
 /* clang-format off */
 #define T struct record
-static const struct shape record_shape = OBJECT_SHAPE(T,
+const struct shape record_shape = OBJECT_SHAPE(T,
     FIELD(T, version, "version", INTEGER(uint32_t, 1, RECORD_VERSION), FIELD_REQUIRED),
     FIELD(T, oci_version, "ociVersion", &string_shape, FIELD_REQUIRED),
     FIELD(T, bundle, "bundle", &string_shape, FIELD_REQUIRED),

@@ -30,6 +30,8 @@ struct record {
     const char *boot_id;
 };
 
+extern const struct shape record_shape;
+
 struct container {
     const struct runtime *runtime;
     const char *id, *path;
