@@ -130,10 +130,20 @@ def test_what_it_cannot_keep_is_refused(agentrt, make_bundle, job, configure):
     container.exec_process({**base_process("job"), "cwd": "/tmp"}).error("WASI has no working directory")
     refusals = agentrt.explain(make_bundle().mount("/etc/p", "proc"))["refusals"]
     assert "cannot hide the proc mount at /etc/p" in json.dumps(refusals)
+    configure(devices={"allow": ["/dev/fuse"]})
+    fuse = {"path": "/dev/fuse", "type": "c", "major": 10, "minor": 229}
+    assert "cannot pass in /dev/fuse" in json.dumps(
+        agentrt.explain(make_bundle().set("linux.devices", [fuse]))["refusals"])
     for keys, reason in [({"root": "disposable"}, "cannot write to the root"),
+                         ({"mounts": {"allowSockets": ["/run/own.sock"]}}, "has no sockets"),
                          ({"network": {"mode": "open"}}, "has no network")]:
         configure(**keys)
         assert reason in agentrt.run(make_bundle()).refused("profile")
+
+
+def test_more_descriptors_are_not_dropped_unseen(agentrt, job):
+    agentrt.launcher = ["sh", "-c", 'exec "$@" 3</dev/null', "sh"]
+    agentrt.try_create(job(), "--preserve-fds", 1).error("passes in only stdio")
 
 
 def test_the_engine_has_no_sockets_and_keeps_to_the_configs_filter(agentrt, job):

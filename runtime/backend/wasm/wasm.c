@@ -1,6 +1,7 @@
 #include "runtime/backend/wasm/wasm.h"
 
 #include <errno.h>
+#include <unistd.h>
 
 #include "libcontainer/base/path.h"
 #include "runtime/supervisor/helper_path.h"
@@ -26,6 +27,13 @@ static void judge(struct verdict *verdict, const struct oci_config *config)
                        "the tier wasm cannot write to the root; set the profile's root to read-only");
     if (!starts_at_root(verdict->arena, &config->process))
         verdict_refuse(verdict, "profile", "process.cwd", NO_CWD, config->process.cwd);
+    if (config->linux.devices.count)
+        verdict_refuse(verdict, "profile", "linux.devices",
+                       "the tier wasm cannot pass in %s; remove the device",
+                       config->linux.devices.items[0].path);
+    if (profile->mounts.allow_sockets.count)
+        verdict_refuse(verdict, "profile", "mounts",
+                       "the tier wasm has no sockets; remove mounts.allowSockets from the profile");
     /* Through self/mem, the module could write to its engine. */
     list_each (mount, config->mounts)
         if (text_is(mount->type, "proc") && !text_is(path_clean(verdict->arena, mount->destination), "/proc"))
@@ -52,6 +60,8 @@ static int carry_module(struct carriage *carriage, bool is_init, struct error *e
 {
     struct arena *arena = carriage->arena;
     struct oci_process *launcher = &carriage->carrier->process;
+    if (carriage->inherited_fds > STDERR_FILENO + 1)
+        return error_set(err, "the tier wasm passes in only stdio; leave out --preserve-fds and LISTEN_FDS");
     if (carriage_run_helper(carriage, "agentrt-wasm", err) < 0)
         return -1;
     if (is_init)
