@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from harness import network, procfs
-from harness.bundle import capture
+from harness.bundle import base_process, capture
 from harness.terminal import listen, receive_terminal
 from harness.wait import wait_for
 
@@ -106,6 +106,40 @@ def test_mounts_keep_their_flags_and_links_stay_in_the_image(agentrt, bundle, co
             "protected", "read-only", "full", "noexec"]
 
 
+@pytest.mark.parametrize("target, phrase", [
+    *((path, f"/tmp leads to {path}, which") for path in ("/proc", "/sys", "/dev", "/")),
+    ("/empty", "a link to an empty folder")])
+def test_the_images_tmp_brings_in_no_file_system(agentrt, bundle, configure, target, phrase):
+    configure(scratch={"size": "none"})
+    (bundle.rootfs / "tmp").rmdir()
+    (bundle.rootfs / "empty").mkdir()
+    bundle.add_link("/tmp", target)
+    result = agentrt.run(bundle.command("cat", "/proc/version"))
+    assert (result.code, result.out) == (125, "") and phrase in result.err, result
+
+
+@pytest.mark.parametrize("target", [None, "/absent", "/proc/self", "/dev/shm"])
+def test_the_images_tmp_gives_no_room_to_run_programs(agentrt, bundle, configure, target):
+    configure(scratch={"size": "none"})
+    (bundle.rootfs / "tmp").rmdir()
+    if target:
+        bundle.add_link("/tmp", target)
+    assert agentrt.sh(bundle, """(echo '#!/bin/true' >/tmp/script; chmod +x /tmp/script; /tmp/script) 2>/dev/null ||
+        cut -d' ' -f3 /proc/version""") == "4.4.0"
+
+
+def test_a_mount_whose_path_comes_to_lead_to_proc(agentrt, bundle, shared):
+    (shared / "inner").symlink_to("/proc")
+    bundle.mount("/outer/inner", "tmpfs").bind(shared, "/outer")
+    result = agentrt.run(bundle.command("cat", "/proc/version"))
+    assert (result.code, result.out) == (125, "") and "/outer/inner leads to /proc" in result.err, result
+
+
+def test_the_file_server_is_not_shown_the_hosts_kernel(agentrt, bundle):
+    container = agentrt.launch(bundle)
+    assert [os.listdir(f"/proc/{container.pid}/root/workload/{name}") for name in ("proc", "sys")] == [[], []]
+
+
 def test_the_profile_dev(agentrt, bundle, configure):
     configure(extends="dev")
     bundle.set("linux.seccomp", capture("docker-default")["linux"]["seccomp"])
@@ -176,12 +210,20 @@ def test_the_limit_on_pids_holds_and_is_explained(agentrt, bundle, configure):
 
 def test_more_descriptors_are_not_dropped_unseen(agentrt, bundle):
     agentrt.launcher = ["sh", "-c", 'exec "$@" 3</dev/null', "sh"]
-    result = agentrt.run(bundle, "--preserve-fds", 1)
-    assert result.code == 125 and "--preserve-fds" in result.err
+    agentrt.try_create(bundle, "--preserve-fds", 1).error("passes in only stdio")
+
+
+def test_an_exec_is_not_run_otherwise_than_asked(agentrt, bundle):
+    container = agentrt.launch(bundle)
+    container.exec("echo", "a\udcffb").error("only UTF-8")
+    container.exec("true", flags=["--env", "NAME=\udcff"]).error("only UTF-8")
+    container.exec_process({**base_process("true"), "apparmorProfile": "own"}).error("has no AppArmor")
+    assert container.exec("echo", "é").ok() == "é"
 
 
 @pytest.mark.parametrize("keys, path, value, phrase", [
     ({}, "linux.sysctl", {"kernel.shmmax": "1"}, "cannot set kernel.shmmax"),
+    ({}, "domainname", "example.com", "cannot set a domain name"),
     ({"extends": "strict"}, "hostname", "box", "128 pids or more"),
     ({"devices": {"allow": ["/dev/fuse"]}}, "linux.devices",
      [{"path": "/dev/fuse", "type": "c", "major": 10, "minor": 229}], "cannot pass in /dev/fuse"),

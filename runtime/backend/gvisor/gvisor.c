@@ -5,6 +5,7 @@
 
 #include "libcontainer/base/fd.h"
 #include "libcontainer/base/file.h"
+#include "libcontainer/base/path.h"
 #include "libcontainer/rootfs/mount_api.h"
 #include "runtime/backend/gvisor/protocol.h"
 #include "runtime/policy/baseline.h"
@@ -149,15 +150,29 @@ static void add_spare_proc(struct carriage *carriage)
         (struct oci_mount){"/covered", "tmpfs", "tmpfs", .options = options};
 }
 
+/* gVisor has its own. Through the host's, runsc's file server could reach the launcher's memory. */
+static void mask_host_kernel(struct carriage *carriage)
+{
+    struct arena *arena = carriage->arena;
+    list_each (mount, carriage->config->mounts) {
+        const char *path = path_clean(arena, mount->destination);
+        if (text_is_one_of(path, "/proc /sys"))
+            strings_add(arena, &carriage->carrier->linux.masked_paths,
+                        arena_format(arena, WORKLOAD_ROOT "%s", path));
+    }
+}
+
 static int carry_init(struct carriage *carriage, struct error *err)
 {
     const char *guest = helper_find(carriage->arena, GVISOR_GUEST, err);
-    if (!guest || put_plan(carriage, err) < 0 || put_filters(carriage, err) < 0)
+    if (!guest || gvisor_check_process(carriage, err) < 0 || put_plan(carriage, err) < 0 ||
+        put_filters(carriage, err) < 0)
         return -1;
     if (gvisor_is_offline(&carriage->terms->profile) && mkdirat(carriage->root, OFFLINE_MARK, 0755) < 0)
         return error_errno(err, "fill %s", carriage->carrier->root.path);
     carriage_show(carriage, guest, "/" GVISOR_GUEST);
     add_spare_proc(carriage);
+    mask_host_kernel(carriage);
     /* The launcher gives them up for those of a user namespace, or has them in one already. */
     return carry(carriage, "run",
                  "CAP_CHOWN CAP_DAC_OVERRIDE CAP_DAC_READ_SEARCH CAP_FOWNER CAP_FSETID CAP_KILL CAP_SETGID "
@@ -170,6 +185,8 @@ static int carry_exec(struct carriage *carriage, struct error *err)
     struct arena *arena = carriage->arena;
     if (container_status(carriage->container) == STATUS_CREATED)
         return error_set(err, "the tier gvisor has no kernel to exec in yet; start the container first");
+    if (gvisor_check_process(carriage, err) < 0)
+        return -1;
     struct oci_process process = plan_process(carriage, NULL);
     struct text text = json_format(arena, shape_encode(arena, &oci_process_shape, &process), JSON_ONE_LINE);
     for (size_t at = 0; at < text.length; at += PART_BYTES)

@@ -29,6 +29,8 @@ static void judge_namespaces(struct verdict *verdict, const struct oci_config *c
                    namespace->type);
     if (config->linux.time_offsets.count)
         REFUSE("linux.timeOffsets", "has no time namespaces; remove the offsets");
+    if (!text_is_empty(config->domainname))
+        REFUSE("domainname", "cannot set a domain name; remove it");
     list_each (entry, config->linux.sysctl)
         if (!text_after(entry->key, "net."))
             REFUSE("linux.sysctl", "cannot set %s in its kernel; remove it", entry->key);
@@ -36,15 +38,25 @@ static void judge_namespaces(struct verdict *verdict, const struct oci_config *c
 
 /* An engine's stock profile forbids mounts, which runsc needs, and says nothing that gVisor's kernel reads.
  */
+static bool is_stock_apparmor(const char *name)
+{
+    return text_is_one_of(name, "docker-default cri-containerd.apparmor.d") ||
+           text_after(name, "containers-default-");
+}
+
+static bool is_unconfined(const char *apparmor)
+{
+    return text_is_empty(apparmor) || text_is(apparmor, "unconfined");
+}
+
 static void judge_labels(struct verdict *verdict, const struct oci_process *process)
 {
     const char *apparmor = process->apparmor_profile;
     if (!text_is_empty(process->selinux_label))
         REFUSE("process.selinuxLabel", "has no SELinux; turn labels off for this container");
-    if (text_is_empty(apparmor) || text_is(apparmor, "unconfined"))
+    if (is_unconfined(apparmor))
         return;
-    if (text_is_one_of(apparmor, "docker-default cri-containerd.apparmor.d") ||
-        text_after(apparmor, "containers-default-"))
+    if (is_stock_apparmor(apparmor))
         verdict_note(verdict, "gVisor's kernel takes the place of the AppArmor profile %s", apparmor);
     else
         REFUSE("process.apparmorProfile", "has no AppArmor; remove the profile %s", apparmor);
@@ -99,4 +111,31 @@ void gvisor_judge(struct verdict *verdict, const struct oci_config *config)
                      "under gVisor a closed network is only loopback: no connection comes in either");
     else
         warn_of_broken_reads(verdict);
+}
+
+/* The process reaches runsc as JSON, in which other bytes would be replaced. */
+static bool are_utf8(const struct strings *texts)
+{
+    list_each (text, *texts)
+        for (size_t at = 0, end = strlen(*text), length; at < end; at += length)
+            if (!(length = text_utf8_length(*text + at, end - at)))
+                return false;
+    return true;
+}
+
+int gvisor_check_process(const struct carriage *carriage, struct error *err)
+{
+    const struct oci_process *process = carriage->process;
+    const char *apparmor = process->apparmor_profile;
+    if (carriage->inherited_fds > STDERR_FILENO + 1)
+        return error_set(err,
+                         "the tier gvisor passes in only stdio; leave out --preserve-fds and LISTEN_FDS");
+    if (!is_unconfined(apparmor) && !is_stock_apparmor(apparmor))
+        return error_set(err, "the tier gvisor has no AppArmor; remove the profile %s", apparmor);
+    if (!text_is_empty(process->selinux_label))
+        return error_set(err, "the tier gvisor has no SELinux; remove the label");
+    if (!are_utf8(&process->args) || !are_utf8(&process->env))
+        return error_set(
+            err, "the tier gvisor takes only UTF-8 arguments and variables; pass other bytes in a file");
+    return 0;
 }

@@ -212,9 +212,7 @@ int launcher_main(int argc, char **argv)
     sigfillset(&all);
     sigprocmask(SIG_BLOCK, &all, NULL);
     int code = -1;
-    if (fcntl(STDERR_FILENO + 1, F_GETFD) >= 0) {
-        error_record(&err, 0, "only stdio can be passed in; leave out --preserve-fds and LISTEN_FDS");
-    } else if (argc == 5) {
+    if (argc == 5) {
         struct launcher launcher = {&arena, argv[1], argv[2], argv[3], .network = argv[4]};
         code = text_is(launcher.verb, "exec")         ? run_exec(&launcher, &err)
                : text_is(launcher.verb, "checkpoint") ? run_checkpoint(&launcher, &err)

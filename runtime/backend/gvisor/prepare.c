@@ -115,27 +115,71 @@ static int pass_mount(struct launcher *launcher, int source, const char *destina
     return 0;
 }
 
-static bool is_kernels_own(const struct oci_mount *mount)
+static bool is_kernels_own(const char *path)
 {
-    const char *path = mount->destination;
-    return !text_is_one_of(mount->type, "bind tmpfs") || text_is_one_of(path, "/dev /dev/pts") ||
-           path_below(path, "/proc") || path_below(path, "/sys");
+    return text_is_one_of(path, "/dev /dev/pts /dev/mqueue") || path_below(path, "/proc") ||
+           path_below(path, "/sys");
+}
+
+/* The image's links decide where a path leads, and the host's /proc would then take the place of gVisor's. */
+static int check_place(struct arena *arena, int source, const char *destination, struct error *err)
+{
+    const char *whole = fd_path(arena, source), *path = whole ? text_after(whole, WORKLOAD_ROOT) : NULL;
+    if (!text_is_empty(path) && !is_kernels_own(path))
+        return 0;
+    return error_set(err, "%s leads to %s, which must stay gVisor's own; make it a real folder",
+                     text_printable(arena, destination),
+                     text_is_empty(path) ? "/" : text_printable(arena, path));
+}
+
+static bool tmp_is_link(void)
+{
+    struct stat status;
+    return lstat(WORKLOAD_ROOT "/tmp", &status) == 0 && S_ISLNK(status.st_mode);
+}
+
+/* Where /tmp is no mount, and empty or missing, runsc would put a writable one, of no set size. */
+static void plan_tmp(struct launcher *launcher, int root)
+{
+    struct arena *arena = launcher->arena;
+    auto_close int tmp = root_open(root, "/tmp", 0);
+    if (tmp >= 0 && !oci_mount_find(&launcher->plan, "/tmp"))
+        *list_insert(arena, &launcher->plan.mounts, 0) =
+            (struct oci_mount){"/tmp", .type = tmp_is_link() ? "tmpfs" : "bind"};
+    if (tmp < 0 && launcher->plan.root.readonly)
+        *list_add(arena, &launcher->config.mounts) =
+            (struct oci_mount){"/tmp", "tmpfs", "tmpfs", .options = strings_split(arena, "ro", ' ')};
+}
+
+/* runsc follows the links in a bind's destination first, and then no longer knows it for /tmp. */
+static int check_tmp(struct launcher *launcher, struct error *err)
+{
+    const struct oci_mount *tmp = oci_mount_find(&launcher->config, "/tmp");
+    if (!tmp || !text_is(tmp->type, "bind") || !tmp_is_link())
+        return 0;
+    auto_closedir DIR *listing = fd_list(AT_FDCWD, tmp->source);
+    if (!listing || fd_list_next(listing))
+        return 0;
+    return error_set(err,
+                     "/tmp is a link to an empty folder, which runsc would replace; make it a real folder");
 }
 
 static int pass_mounts(struct launcher *launcher, struct error *err)
 {
+    struct arena *arena = launcher->arena;
     struct oci_config *plan = &launcher->plan;
     auto_close int root = open(WORKLOAD_ROOT, O_PATH | O_CLOEXEC);
     if (root < 0 || mkdir(LAUNCHER_BUNDLE, 0755) < 0)
         return error_errno(err, "make " LAUNCHER_BUNDLE);
-    /* Or runsc would put a writable one there, of no set size. */
-    if (!oci_mount_find(plan, "/tmp"))
-        *list_insert(launcher->arena, &plan->mounts, 0) = (struct oci_mount){"/tmp", .type = "bind"};
+    plan_tmp(launcher, root);
     list_each (mount, plan->mounts) {
-        if (is_kernels_own(mount) || oci_mount_find(plan, mount->destination) != mount)
+        const char *path = mount->destination;
+        if (!text_is_one_of(mount->type, "bind tmpfs") || is_kernels_own(path_clean(arena, path)) ||
+            oci_mount_find(plan, path) != mount)
             continue;
-        auto_close int source = root_open(root, mount->destination, 0);
-        if (pass_mount(launcher, source, mount->destination, text_is(mount->type, "tmpfs"), err) < 0)
+        auto_close int source = root_open(root, path, 0);
+        if ((source >= 0 && check_place(arena, source, path, err) < 0) ||
+            pass_mount(launcher, source, path, text_is(mount->type, "tmpfs"), err) < 0)
             return -1;
     }
     const char *own[] = {GVISOR_GUEST_INSIDE, GVISOR_FILTERS_INSIDE};
@@ -161,6 +205,7 @@ static const struct launcher_step steps[] = {
     /* Before anything of the image's is looked at. */
     {"enter a user namespace", enter_user_namespace},
     {"pass on mounts", pass_mounts},
+    {"check /tmp", check_tmp},
     {"write runsc's config", write_config},
 };
 
