@@ -131,6 +131,7 @@ add_executable(agentrt-wasm cmd/wasm/main.c)
 target_link_libraries(agentrt-wasm PRIVATE backend)
 # It is found and installed as the programs are.
 add_library(agentrt-wasm.so MODULE cmd/wasm/preload.c)
+target_include_directories(agentrt-wasm.so PRIVATE ${PROJECT_SOURCE_DIR})
 set_target_properties(agentrt-wasm.so PROPERTIES PREFIX "" SUFFIX "")
 set(CMAKE_INSTALL_SO_NO_EXE OFF)
 

@@ -1,11 +1,36 @@
 /*
- * Loaded into wasmer, which opens every file for writing too, whatever the module asked for. Without this, a
- * module could read neither its image nor a read-only bind. The kernel still refuses a write.
+ * Loaded into wasmer, to mend how it opens a module's files.
+ *
+ * It opens every file for writing too, whatever the module asked for. So a module could read neither its
+ * image nor a read-only bind. The kernel still refuses a write.
+ *
+ * It checks each folder once and then goes by its path. So a link that later took the folder's place would
+ * lead the module to the engine's own files.
  */
 #undef _FORTIFY_SOURCE /* which would define open64 itself */
 #include <errno.h>
 #include <fcntl.h>
 #include <stdarg.h>
+#include <stdbool.h>
+#include <stdio.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "libcontainer/launch/launch.h"
+
+static bool begins(const char *text, const char *start)
+{
+    return strncmp(text, start, strlen(start)) == 0;
+}
+
+static bool is_granted(int fd)
+{
+    char link[32], start[32] = "";
+    snprintf(link, sizeof link, "/proc/self/fd/%d", fd);
+    return readlink(link, start, sizeof start - 1) > 0 && begins(start, WORKLOAD_ROOT "/") &&
+           !begins(start, WORKLOAD_ROOT "/proc/") && !begins(start, WORKLOAD_ROOT "/sys/") &&
+           !begins(start, WORKLOAD_ROOT "/dev/");
+}
 
 int open64(const char *path, int flags, ...) /* NOLINT(readability-inconsistent-declaration-parameter-name) */
 {
@@ -17,5 +42,9 @@ int open64(const char *path, int flags, ...) /* NOLINT(readability-inconsistent-
     if (fd < 0 && (errno == EACCES || errno == EROFS) &&
         (flags & (O_ACCMODE | O_CREAT | O_TRUNC | O_APPEND | O_TMPFILE)) == O_RDWR)
         fd = openat64(AT_FDCWD, path, (flags & ~O_ACCMODE) | O_RDONLY);
-    return fd;
+    if (fd < 0 || !begins(path, WORKLOAD_ROOT "/") || is_granted(fd))
+        return fd;
+    close(fd);
+    errno = EACCES;
+    return -1;
 }

@@ -103,6 +103,18 @@ def test_the_module_sees_the_container_and_no_more(agentrt, job, shared, tmp):
     assert (shared / "made").read_text() == (tmp / "file").read_text() == "data"
 
 
+@pytest.mark.parametrize("target", ["/proc/self", "../proc/self"])
+def test_a_folder_that_turns_into_a_link_leads_nowhere(agentrt, job, shared, target):
+    (shared / "folder").mkdir()
+    (shared / "folder/file").write_text("seen")
+    bundle = job("read", "/shared/folder/file", "read", "-", "read", "/shared/folder/status").bind(shared, "/shared")
+    running = agentrt.spawn("run", "--bundle", bundle.save(), bundle.id, stdin=subprocess.PIPE)
+    assert running.stdout.readline() == "seen\n"
+    (shared / "folder").rename(shared / "old")
+    (shared / "folder").symlink_to(target)
+    assert running.communicate("swapped\n")[0].split() == ["swapped", "unreadable"]
+
+
 def test_read_only_files_can_be_read_and_not_changed(agentrt, job, shared):
     (shared / "file").write_text("kept")
     (shared / "file").chmod(0o444)
