@@ -223,6 +223,7 @@ def test_an_exec_is_not_run_otherwise_than_asked(agentrt, bundle):
 
 @pytest.mark.parametrize("keys, path, value, phrase", [
     ({}, "linux.sysctl", {"kernel.shmmax": "1"}, "cannot set kernel.shmmax"),
+    ({}, "linux.personality", {"domain": "LINUX32"}, "no 32-bit personality"),
     ({}, "domainname", "example.com", "cannot set a domain name"),
     ({"extends": "strict"}, "hostname", "box", "128 pids or more"),
     ({"devices": {"allow": ["/dev/fuse"]}}, "linux.devices",

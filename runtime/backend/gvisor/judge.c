@@ -31,6 +31,8 @@ static void judge_namespaces(struct verdict *verdict, const struct oci_config *c
         REFUSE("linux.timeOffsets", "has no time namespaces; remove the offsets");
     if (!text_is_empty(config->domainname))
         REFUSE("domainname", "cannot set a domain name; remove it");
+    if (config->linux.personality && text_is(config->linux.personality->domain, "LINUX32"))
+        REFUSE("linux.personality", "has no 32-bit personality; remove it");
     list_each (entry, config->linux.sysctl)
         if (!text_after(entry->key, "net."))
             REFUSE("linux.sysctl", "cannot set %s in its kernel; remove it", entry->key);
