@@ -5,6 +5,7 @@
 
 #include "libcontainer/base/path.h"
 #include "runtime/backend/backend.h"
+#include "runtime/backend/microvm/microvm.h"
 #include "runtime/guard/credentials.h"
 #include "runtime/guard/id_range.h"
 
@@ -22,6 +23,7 @@ static struct strings own_paths(const struct runtime *runtime, const struct admi
         const struct json *credentials = json_member(source->json, "credentials");
         for (const struct json *entry = credentials ? credentials->first : NULL; entry; entry = entry->next)
             strings_add(arena, &paths, json_member_string(entry, "file"));
+        microvm_add_boot_files(arena, source->json, &paths);
     }
     return paths;
 }

@@ -2,6 +2,8 @@
 import os
 import platform
 import random
+import resource
+import signal
 import struct
 import subprocess
 from pathlib import Path
@@ -39,6 +41,23 @@ def check_the_workload(container):
               "cat /sys/fs/cgroup/pids.max; hostname").split() == ["EPERM", "EPERM", "256", "box"]
     assert sh("cp /bin/busybox /tmp/true; cp /tmp/true /data/; /tmp/true && echo ran; /data/true || echo $?"
               ).split() == ["ran", "126"]
+    assert int(sh("ulimit -Hn")) == min(resource.getrlimit(resource.RLIMIT_NOFILE)[1], 1 << 20)
+
+
+def check_mount_flags(container):
+    """Also one that the config does not name, but the host's own mount has."""
+    script = "cp /bin/busybox /inert/true; /inert/true; echo $?; ln -s true /inert/link; cat /inert/link 2>&1 | wc -l"
+    assert container.sh(script).split() == ["126", "1"]
+
+
+def check_a_storm_of_signals(container):
+    pid = container.pid
+    os.kill(pid, signal.SIGSTOP)  # so that they come all at once
+    for _ in range(600):
+        os.kill(pid, signal.SIGRTMIN)  # these queue, and a pid 1 ignores them
+    os.kill(pid, signal.SIGRTMIN + 1)
+    os.kill(pid, signal.SIGCONT)
+    container.wait_for_output("calm")
 
 
 def check_the_engines(container):
@@ -48,6 +67,7 @@ def check_the_engines(container):
     for status in statuses.values():
         assert (set(status["Uid"].split()), status["NoNewPrivs"], status["Seccomp"]) == ({"1000"}, "1", "2")
         assert int(status["CapPrm"], 16) == int(status["CapAmb"], 16) == 0, status["Name"]
+        assert int(status["CapBnd"], 16) == 0 or status["Name"] == "virtiofsd", status["Name"]
     for name in ("virtiofsd", "qemu-system-x86"):
         assert Path(f"/proc/{pids[name]}/environ").read_bytes() == b""
     filters = seccomp.filters_of(container.pid)
@@ -107,13 +127,19 @@ def check_endings(container):
     container.wait_until_stopped()
 
 
-def test_a_running_container(agentrt, bundle, shared, pod, logged):
+def test_a_running_container(agentrt, bundle, shared, pod, logged, tmp, host_mount):
+    (tmp / "inert").mkdir()
+    host_mount("-t", "tmpfs", "-o", "noexec", "tmpfs", tmp / "inert")
+    bundle.bind(tmp / "inert", "/inert", "nosymfollow")
     bundle.namespace("network", pod.path).set("linux.resources.memory.limit", 320 << 20)
     bundle.bind(shared, "/data", "noexec").set("linux.seccomp", capture("docker-default")["linux"]["seccomp"])
     for rule in bundle.linux["seccomp"]["syscalls"]:
         rule["names"] = [name for name in rule["names"] if name != "sysinfo"] + ["unshare"] * ("read" in rule["names"])
-    container = agentrt.launch(bundle, "trap 'echo asked to stop; exit' TERM; sleep 1000 & wait")
+    container = agentrt.launch(bundle, f"""trap 'echo asked to stop; exit' TERM
+        trap 'echo calm' {int(signal.SIGRTMIN) + 1}; sleep 1000 & while :; do wait; done""")
     check_the_workload(container)
+    check_mount_flags(container)
+    check_a_storm_of_signals(container)
     check_the_engines(container)
     check_loopback(container, pod, logged)
     check_streams(container)
@@ -230,6 +256,11 @@ def test_what_it_cannot_do_is_refused(agentrt, make_bundle, configure, tmp):
         assert "only files and folders" in refusal(make_bundle().bind(tmp / "service", "/service"))
     configure(microvm={"accelerator": "emulation", "bootFiles": str(tmp)})
     assert f'run "agentrt-prepare-microvm {tmp}"' in refusal(make_bundle())
+    for mode in (0o666, 0o600):
+        for name in ("kernel", "initramfs"):
+            (tmp / name).touch()
+            (tmp / name).chmod(mode)
+        assert f"{tmp}/kernel must be a file that all can read" in refusal(make_bundle())
 
 
 def test_a_bad_package_leaves_the_boot_files_alone(tmp):
@@ -239,6 +270,25 @@ def test_a_bad_package_leaves_the_boot_files_alone(tmp):
     result = command.run([PREPARE, "--package", tmp / "bad.deb", tmp / "boot"])
     assert result.code == 1 and "is not a Debian package" in result.err, result
     assert {path.name: path.read_text() for path in (tmp / "boot").iterdir()} == {"kernel": "old"}
+
+
+def test_the_download_is_left_to_apts_own_user(tmp):
+    (tmp / "mocks").mkdir()
+    for name, script in (("apt-cache", "echo '  Depends: linux-image-mock'"),
+                         ("apt-get", 'echo "$* in $PWD of $(stat -c %U .)"; exit 1')):
+        (tmp / "mocks" / name).write_text(f"#!/bin/sh\n{script}\n")
+        (tmp / "mocks" / name).chmod(0o755)
+    result = command.run(["env", f"PATH={tmp}/mocks:/usr/bin:/bin", PREPARE, tmp / "boot"])
+    *arguments, _, folder, _, owner = result.out.split()
+    assert (result.code, arguments, owner) == (1, ["download", "-qq", "linux-image-mock"], "_apt"), result
+    assert not Path(folder).exists()
+
+
+def test_no_container_may_change_another_profiles_boot_files(agentrt, config_only, tmp):
+    (tmp / "machines").mkdir()
+    profiles = {"vm": {"microvm": {"bootFiles": str(tmp / "machines/boot")}}}
+    agentrt.flags = ["--policy", write_policy(tmp, {"profiles": profiles})]
+    assert agentrt.refusals(config_only.bind(tmp / "machines", "/x")) == {"host-path"}
 
 
 def test_no_container_may_change_the_boot_files(agentrt, config_only):

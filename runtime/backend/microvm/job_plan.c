@@ -1,4 +1,6 @@
 /* From the container's config to the guest's. The host's side keeps enforcing all that it did. */
+#include <sys/resource.h>
+#include <sys/statvfs.h>
 #include <unistd.h>
 
 #include "libcontainer/base/fd.h"
@@ -7,16 +9,32 @@
 #include "runtime/backend/microvm/wire/job.h"
 #include "runtime/policy/baseline.h"
 
+#define STATVFS_NOSYMFOLLOW 0x2000 /* newer than the oldest headers that we build with */
+#define GUEST_MAX_FILES (1 << 20)  /* its fs.nr_open */
+
 bool mount_is_of_the_kernel(const struct oci_mount *mount)
 {
     return !oci_mount_is_bind(mount) &&
            text_is_one_of(mount->type, "proc sysfs cgroup cgroup2 devpts mqueue");
 }
 
+/* A bind keeps the flags of the mount that it comes from, unless its options clear them. */
+static uint64_t flags_on_host(const struct oci_mount *mount, const struct mount_options *options)
+{
+    struct statvfs source;
+    uint64_t flags = 0;
+    if (oci_mount_is_bind(mount) && statvfs(mount->source, &source) == 0)
+        flags = (source.f_flag & ST_NOEXEC ? MOUNT_ATTR_NOEXEC : 0) |
+                (source.f_flag & STATVFS_NOSYMFOLLOW ? MOUNT_ATTR_NOSYMFOLLOW : 0);
+    flags &= ~(options->own.attr_clr | options->tree.attr_clr);
+    return flags | options->own.attr_set | options->tree.attr_set;
+}
+
 /* A mount of the host's is bound again, because virtiofs carries none of its flags. */
 static struct oci_mount plan_mount(struct arena *arena, const struct oci_mount *mount)
 {
-    static const struct named_value flags[] = {{"ro", MOUNT_ATTR_RDONLY}, {"noexec", MOUNT_ATTR_NOEXEC}};
+    static const struct named_value flags[] = {
+        {"ro", MOUNT_ATTR_RDONLY}, {"noexec", MOUNT_ATTR_NOEXEC}, {"nosymfollow", MOUNT_ATTR_NOSYMFOLLOW}};
     struct mount_options options = mount_options_parse(arena, &mount->options);
     /* On the host its files would take memory twice: there, and in the guest's cache. */
     bool is_empty_tmpfs = !oci_mount_is_bind(mount) && text_is(mount->type, "tmpfs") &&
@@ -29,10 +47,26 @@ static struct oci_mount plan_mount(struct arena *arena, const struct oci_mount *
                                   .options = strings_split(arena, "ro nosuid nodev noexec", ' ')};
     struct oci_mount bind = {mount->destination, "bind", mount->destination,
                              .options = strings_split(arena, "rbind nosuid nodev", ' ')};
+    uint64_t wanted = flags_on_host(mount, &options);
     array_each (flag, flags)
-        if ((options.own.attr_set | options.tree.attr_set) & flag->value)
+        if (wanted & flag->value)
             strings_add(arena, &bind.options, flag->name);
     return bind;
+}
+
+/* A native workload inherits the engine's limit, where a bare kernel's is 4096. */
+static void inherit_file_limit(struct arena *arena, struct oci_process *process)
+{
+    struct rlimit own;
+    list_each (limit, process->rlimits)
+        if (text_is(limit->type, "RLIMIT_NOFILE"))
+            return;
+    if (getrlimit(RLIMIT_NOFILE, &own) < 0)
+        return;
+    uint64_t hard = own.rlim_max < GUEST_MAX_FILES ? own.rlim_max : GUEST_MAX_FILES;
+    process->rlimits.capacity = 0; /* so that the config's list is copied, not changed */
+    *list_add(arena, &process->rlimits) =
+        (struct oci_rlimit){"RLIMIT_NOFILE", own.rlim_cur < hard ? own.rlim_cur : hard, hard};
 }
 
 static struct oci_config plan_config(const struct carriage *carriage)
@@ -54,6 +88,7 @@ static struct oci_config plan_config(const struct carriage *carriage)
     guest.process.apparmor_profile = guest.process.selinux_label = NULL;
     guest.process.exec_cpu_affinity = (struct oci_cpu_affinity){0};
     guest.process.oom_score_adj = (struct optional_int){true, 0};
+    inherit_file_limit(arena, &guest.process);
 
     struct strings namespaces = strings_split(arena, "pid mount uts cgroup", ' ');
     if (host->linux.time_offsets.count)

@@ -24,9 +24,34 @@ static const char *boot_files(const struct profile *profile)
     return profile->microvm.boot_files ? profile->microvm.boot_files : USUAL_BOOT_FILES;
 }
 
+void microvm_add_boot_files(struct arena *arena, const struct json *profile, struct strings *paths)
+{
+    const struct json *settings = json_member(profile, "microvm");
+    const char *folder = settings ? json_member_string(settings, "bootFiles") : NULL;
+    if (!folder)
+        return;
+    strings_add(arena, paths, path_from(arena, folder, KERNEL_FILE));
+    strings_add(arena, paths, path_from(arena, folder, INITRAMFS_FILE));
+}
+
 static bool is_emulated(const struct profile *profile)
 {
     return text_is(profile->microvm.accelerator, "emulation");
+}
+
+static int check_boot_file(struct arena *arena, const char *folder, const char *name, struct error *err)
+{
+    struct stat status;
+    const char *path = path_from(arena, folder, name);
+    if (stat(path, &status) < 0)
+        return error_set(err, "%s is missing; run \"agentrt-prepare-microvm %s\"", path, folder);
+    /* It is read as the workload's user, and decides what every guest runs. */
+    if (!S_ISREG(status.st_mode) || (status.st_mode & (S_IROTH | S_IWGRP | S_IWOTH)) != S_IROTH)
+        return error_set(
+            err,
+            "%s must be a file that all can read and only its owner can write; run \"agentrt-prepare-microvm %s\"",
+            path, folder);
+    return 0;
 }
 
 static int check(struct arena *arena, const struct profile *profile, const char *engine, const char **detail,
@@ -41,9 +66,8 @@ static int check(struct arena *arena, const struct profile *profile, const char 
     if (access(VIRTIOFSD, X_OK) < 0)
         return error_set(err, VIRTIOFSD " is missing; install qemu-system-common of QEMU 7");
     array_each (file, files)
-        if (access(path_from(arena, folder, *file), R_OK) < 0)
-            return error_set(err, "%s/%s is missing; run \"agentrt-prepare-microvm %s\"", folder, *file,
-                             folder);
+        if (check_boot_file(arena, folder, *file, err) < 0)
+            return -1;
     if (!helper_find(arena, GUEST_INIT, err))
         return -1;
     /* Its reason goes in without errno's words, which engines take for those of the program. */

@@ -5,6 +5,9 @@
 
 extern const struct backend microvm_backend;
 
+/* Those that a profile of the policy file names, if any. No container may be given them. */
+void microvm_add_boot_files(struct arena *arena, const struct json *profile, struct strings *paths);
+
 /* Such as /proc. The guest mounts its own. */
 bool mount_is_of_the_kernel(const struct oci_mount *mount);
 /* Puts the job for the carriage's process into the carrier's environment. */

@@ -105,6 +105,8 @@ static int attend(struct session *session, struct error *err)
             take_size(session, &frame);
             ioctl(launch->terminal, TIOCSWINSZ, &session->size);
         }
+        if (event == RELAY_FRAME)
+            relay_send(relay, (struct frame){.type = FRAME_TAKEN, .value = STREAM_JOB});
     }
     return code;
 }

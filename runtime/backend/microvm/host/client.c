@@ -70,11 +70,12 @@ static int make_raw(struct error *err)
     return tcsetattr(STDIN_FILENO, TCSANOW, &modes) < 0 ? error_errno(err, "set the terminal's modes") : 0;
 }
 
-static void pass_signal(const struct relay *relay, int signals, bool has_terminal)
+/* Returns whether a frame was sent. */
+static bool pass_signal(const struct relay *relay, int signals, bool has_terminal)
 {
     struct signalfd_siginfo signal;
     if (read(signals, &signal, sizeof signal) != sizeof signal)
-        return;
+        return false;
     /* Those two are about our own child, and our own writes. */
     bool is_ours = (signal.ssi_signo == SIGCHLD && signal.ssi_code > 0) ||
                    (signal.ssi_signo == SIGPIPE && signal.ssi_pid == (uint32_t)getpid());
@@ -82,6 +83,7 @@ static void pass_signal(const struct relay *relay, int signals, bool has_termina
         send_size(relay);
     else if (!is_ours)
         relay_send(relay, (struct frame){.type = FRAME_SIGNAL, .value = (uint8_t)signal.ssi_signo});
+    return !is_ours;
 }
 
 int client_run(int socket, bool has_terminal, struct error *err)
@@ -111,11 +113,16 @@ int client_run(int socket, bool has_terminal, struct error *err)
 
     struct frame frame;
     int event;
-    while ((event = relay_turn(relay, signals, &frame, err)) != RELAY_FRAME || frame.type != FRAME_EXIT) {
+    /* One signal at a time, or a burst would overrun the guest's queue. The rest wait in the kernel's. */
+    bool awaits_turn = false;
+    while ((event = relay_turn(relay, awaits_turn ? -1 : signals, &frame, err)) != RELAY_FRAME ||
+           frame.type != FRAME_EXIT) {
         if (event < 0)
             return -1;
         if (event == RELAY_WOKEN)
-            pass_signal(relay, signals, has_terminal);
+            awaits_turn = pass_signal(relay, signals, has_terminal);
+        else if (event == RELAY_FRAME && frame.type == FRAME_TAKEN)
+            awaits_turn = false;
     }
     error_record(err, 0, "%s", arena_copy(&arena, frame.payload, frame.length));
     return frame.value;

@@ -37,6 +37,12 @@ static int run_exec(bool has_terminal, struct error *err)
     return client_run(socket, has_terminal, err);
 }
 
+int launcher_drop_capabilities(struct error *err)
+{
+    const struct capability_sets none = {0};
+    return credentials_drop_bounding_set(&none, err) < 0 ? -1 : credentials_set_capabilities(&none, err);
+}
+
 static int run_init(struct machine *machine, bool has_terminal, struct error *err)
 {
     int ends[2];
@@ -48,7 +54,7 @@ static int run_init(struct machine *machine, bool has_terminal, struct error *er
         _exit(report(machine_run(machine, ends[1], err), err));
     }
     close(ends[1]);
-    if (credentials_set_capabilities(&(struct capability_sets){0}, err) < 0)
+    if (launcher_drop_capabilities(err) < 0)
         return -1;
     int code = client_run(ends[0], has_terminal, err);
     if (code >= 0 || err->code != EPIPE)

@@ -30,6 +30,8 @@ struct machine {
 
 /* Arguments: `exec TERMINAL`, or `boot TERMINAL ENGINE ACCELERATOR MIB CPUS`. TERMINAL is yes or no. */
 int microvm_launcher_main(int argc, char **argv);
+/* Those that init was given for virtiofsd. */
+must_check int launcher_drop_capabilities(struct error *err);
 
 /* Returns the program's exit code, or -1. With a code, too, `err` holds what is to be said, if anything. */
 must_check int client_run(int socket, bool has_terminal, struct error *err);

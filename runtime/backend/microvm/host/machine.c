@@ -111,8 +111,7 @@ static int start_share(struct keeper *keeper, struct error *err)
 static int drop_capabilities(struct keeper *keeper, struct error *err)
 {
     (void)keeper;
-    const struct capability_sets none = {0};
-    return credentials_drop_bounding_set(&none, err) < 0 ? -1 : credentials_set_capabilities(&none, err);
+    return launcher_drop_capabilities(err);
 }
 
 /* It has no business in the workload's tree, nor in the other processes here. */

@@ -34,8 +34,9 @@ enum frame_type {
     FRAME_END,
     FRAME_TAKEN,
     FRAME_UNWANTED, /* its reader has gone */
-    FRAME_SIGNAL,   /* value: its number */
-    FRAME_RESIZE,   /* payload: rows and columns, in two bytes each */
+    /* Once the job is sent, each of these two is answered with FRAME_TAKEN for STREAM_JOB. */
+    FRAME_SIGNAL, /* value: its number */
+    FRAME_RESIZE, /* payload: rows and columns, in two bytes each */
     FRAME_STARTED,
     FRAME_EXIT, /* value: the exit code; payload: why the program could not run, if so */
     FRAME_TYPES,
