@@ -2,7 +2,6 @@
 import os
 import platform
 import random
-import resource
 import signal
 import struct
 import subprocess
@@ -21,6 +20,7 @@ from harness.wait import settles
 pytestmark = pytest.mark.usefixtures("configure")
 
 PREPARE = lane.TESTS.parent / "contrib/agentrt-prepare-microvm"
+OPEN_FILES = 2000
 CLONE_FS, CLONE_NEWUSER = 0x200, 0x10000000
 OPEN, CLOSE, DATA, END, TAKEN, UNWANTED, SIGNAL, RESIZE, STARTED, EXIT = range(10)
 
@@ -41,13 +41,20 @@ def check_the_workload(container):
               "cat /sys/fs/cgroup/pids.max; hostname").split() == ["EPERM", "EPERM", "256", "box"]
     assert sh("cp /bin/busybox /tmp/true; cp /tmp/true /data/; /tmp/true && echo ran; /data/true || echo $?"
               ).split() == ["ran", "126"]
-    assert int(sh("ulimit -Hn")) == min(resource.getrlimit(resource.RLIMIT_NOFILE)[1], 1 << 20)
+    assert int(sh("ulimit -Hn")) == OPEN_FILES
 
 
 def check_mount_flags(container):
     """Also one that the config does not name, but the host's own mount has."""
     script = "cp /bin/busybox /inert/true; /inert/true; echo $?; ln -s true /inert/link; cat /inert/link 2>&1 | wc -l"
     assert container.sh(script).split() == ["126", "1"]
+
+
+def check_more_files_than_virtiofsd_can_hold(container, shared):
+    (shared / "many").mkdir()
+    for number in range(OPEN_FILES + 100):
+        (shared / "many" / str(number)).touch()
+    assert int(container.sh("find /data/many -size 0 -type f | wc -l")) == OPEN_FILES + 100
 
 
 def check_a_storm_of_signals(container):
@@ -128,6 +135,7 @@ def check_endings(container):
 
 
 def test_a_running_container(agentrt, bundle, shared, pod, logged, tmp, host_mount):
+    agentrt.launcher = ["prlimit", f"--nofile={OPEN_FILES}"]
     (tmp / "inert").mkdir()
     host_mount("-t", "tmpfs", "-o", "noexec", "tmpfs", tmp / "inert")
     bundle.bind(tmp / "inert", "/inert", "nosymfollow")
@@ -139,6 +147,7 @@ def test_a_running_container(agentrt, bundle, shared, pod, logged, tmp, host_mou
         trap 'echo calm' {int(signal.SIGRTMIN) + 1}; sleep 1000 & while :; do wait; done""")
     check_the_workload(container)
     check_mount_flags(container)
+    check_more_files_than_virtiofsd_can_hold(container, shared)
     check_a_storm_of_signals(container)
     check_the_engines(container)
     check_loopback(container, pod, logged)

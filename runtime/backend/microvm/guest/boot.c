@@ -86,7 +86,9 @@ static int load_modules(struct boot *boot, struct error *err)
 static int mount_share(struct boot *boot, struct error *err)
 {
     (void)boot;
-    return mount_at(JOB_SHARE_TAG, SHARED_TREE, "virtiofs", MS_NOSUID | MS_NODEV, err);
+    if (mount_at(JOB_SHARE_TAG, SHARED_TREE, "virtiofs", MS_NOSUID | MS_NODEV, err) < 0)
+        return -1;
+    return guest_trim_cache(err);
 }
 
 static int start_network(struct boot *boot, struct error *err)

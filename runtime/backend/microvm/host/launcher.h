@@ -24,6 +24,7 @@ struct machine {
     bool is_emulated;
     uint64_t memory; /* MiB */
     uint64_t cpus;
+    uint64_t cached_files; /* that the guest may remember without using them */
     /* Descriptors for the VMM. */
     int initramfs, share, port;
 };

@@ -19,6 +19,7 @@
 
 #define SHARE_SOCKET "/tmp/share"
 #define BOOT_SECONDS 60
+#define MAX_CACHED_FILES 32768 /* each takes about 1.5 KiB of the engines' memory */
 #define LAST_WORDS_BYTES 700
 
 struct keeper {
@@ -59,6 +60,9 @@ static int prepare(struct keeper *keeper, struct error *err)
         dup2(null, STDIN_FILENO) < 0 || dup2(null, STDOUT_FILENO) < 0 ||
         pipe2(keeper->console, O_CLOEXEC) < 0)
         return error_errno(err, "set up");
+    /* The rest is for files in use, and for those that the guest looks up before it notices. */
+    uint64_t share = files.rlim_max / 4;
+    keeper->machine->cached_files = share < MAX_CACHED_FILES ? share : MAX_CACHED_FILES;
     keeper->execs = listen_at(EXEC_SOCKET, SOCK_SEQPACKET | SOCK_NONBLOCK, err);
     return keeper->execs < 0 || (keeper->machine->initramfs = initramfs_assemble(err)) < 0 ? -1 : 0;
 }

@@ -1,4 +1,4 @@
-/* The VMM's command line. Nothing in it comes from the image or the config, but for two numbers. */
+/* The VMM's command line. Nothing in it comes from the image or the config, but for numbers. */
 #include <inttypes.h>
 #include <time.h>
 
@@ -29,6 +29,16 @@ static void add(struct arena *arena, struct strings *command, const char *words)
         strings_add(arena, command, *word);
 }
 
+static const char *kernel_arguments(struct arena *arena, const struct machine *machine)
+{
+    const char *line =
+        arena_format(arena, KERNEL_ARGUMENTS " " CACHED_FILES_VARIABLE "=%" PRIu64, machine->cached_files);
+    if (!machine->is_emulated)
+        return line;
+    return arena_format(arena, "%s mitigations=off no_timer_check tsc=reliable tsc_early_khz=%" PRIu64, line,
+                        cycles_per_millisecond());
+}
+
 struct strings vmm_command(struct arena *arena, const struct machine *machine)
 {
     const char *const parts[] = {
@@ -55,12 +65,6 @@ struct strings vmm_command(struct arena *arena, const struct machine *machine)
     strings_add(arena, &command, machine->engine);
     array_each (part, parts)
         add(arena, &command, *part);
-    strings_add(arena, &command,
-                machine->is_emulated
-                    ? arena_format(arena,
-                                   KERNEL_ARGUMENTS
-                                   " mitigations=off no_timer_check tsc=reliable tsc_early_khz=%" PRIu64,
-                                   cycles_per_millisecond())
-                    : KERNEL_ARGUMENTS);
+    strings_add(arena, &command, kernel_arguments(arena, machine));
     return command;
 }

@@ -5,6 +5,8 @@
 
 /* In the launcher's environment, in numbered pieces, because the kernel limits each variable. */
 #define JOB_VARIABLE "AGENTRT_JOB_%zu"
+/* On the kernel's command line, and so in the environment of its init. */
+#define CACHED_FILES_VARIABLE "AGENTRT_CACHED_FILES"
 #define JOB_SHARE_TAG "workload"
 #define JOB_PORT_NUMBER "1"
 
