@@ -4,10 +4,13 @@
 #include <stdlib.h>
 
 #include "libcontainer/base/path.h"
+#include "libcontainer/security/seal.h"
 #include "runtime/backend/backend.h"
 #include "runtime/backend/microvm/microvm.h"
 #include "runtime/guard/credentials.h"
 #include "runtime/guard/id_range.h"
+#include "runtime/supervisor/helper_path.h"
+#include "runtime/supervisor/link.h"
 
 static struct strings own_paths(const struct runtime *runtime, const struct admission *admission)
 {
@@ -24,6 +27,24 @@ static struct strings own_paths(const struct runtime *runtime, const struct admi
         for (const struct json *entry = credentials ? credentials->first : NULL; entry; entry = entry->next)
             strings_add(arena, &paths, json_member_string(entry, "file"));
         microvm_add_boot_files(arena, source->json, &paths);
+    }
+    return paths;
+}
+
+static struct strings trusted_paths(struct arena *arena, const struct policy *policy)
+{
+    struct strings paths = {0};
+    struct error ignored;
+    const char *programs[] = {seal_original_path(), helper_find(arena, SUPERVISOR_PROGRAM, &ignored)};
+    array_each (program, programs)
+        if (*program)
+            strings_add(arena, &paths, *program);
+    list_each (source, policy->file.profiles) {
+        const char *named[] = {json_member_string(source->json, "engine"),
+                               json_member_string(json_member(source->json, "network"), "caFile")};
+        array_each (path, named)
+            if (*path)
+                strings_add(arena, &paths, *path);
     }
     return paths;
 }
@@ -63,6 +84,7 @@ int judge_config(const struct runtime *runtime, struct survey survey, struct oci
     survey.profile = &verdict->terms.profile;
     survey.is_rootless = runtime->is_rootless;
     survey.own_paths = own_paths(runtime, admission);
+    survey.trusted_paths = trusted_paths(runtime->arena, &admission->policy);
     if (survey_host(&survey, &facts, err) < 0 ||
         credentials_make_placeholders(runtime->arena, &verdict->terms, err) < 0)
         return -1;

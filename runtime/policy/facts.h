@@ -43,9 +43,9 @@ struct facts {
     bool can_limit_memory, can_limit_cpu, can_limit_pids;
     uint64_t cpus_above; /* see cgroup_cpus_above */
     uint32_t own_uid;
-    int host_namespaces;      /* CLONE_NEW* of those joined by a path that leads to the host's */
-    struct strings own_paths; /* our state, policy, secrets and audit log */
-    const char *own_program;  /* or NULL */
+    int host_namespaces;          /* CLONE_NEW* of those joined by a path that leads to the host's */
+    struct strings own_paths;     /* our state, policy, secrets and audit log */
+    struct strings trusted_paths; /* our programs, engines and roots, which may be read but not changed */
     struct LIST_OF(struct device_number) allowed_devices;
     struct source_facts root;
     struct LIST_OF(struct source_facts) sources;
@@ -63,7 +63,7 @@ struct survey {
     const struct namespaces *namespaces;
     const struct cgroup *cgroup; /* NULL if none is planned: then every limit counts as possible */
     bool is_rootless;
-    struct strings own_paths;
+    struct strings own_paths, trusted_paths;
 };
 
 /* What cannot be opened is judged by its path. Creating the container then fails on it. */

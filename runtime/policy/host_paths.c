@@ -237,8 +237,9 @@ const char *host_path_exposes(struct arena *arena, const struct facts *facts, co
     list_each (own, facts->own_paths)
         if (overlaps(path, *own))
             return arena_format(arena, "agentrt's own %s", *own);
-    if (use == USE_WRITE && facts->own_program && path_below(facts->own_program, path))
-        return arena_format(arena, "agentrt's own program, %s, to changes", facts->own_program);
+    list_each (trusted, facts->trusted_paths)
+        if (use == USE_WRITE && path_below(*trusted, path))
+            return arena_format(arena, "agentrt's own %s to changes", *trusted);
     if (use != USE_AS_ROOT && host_path_is_engine_file(path) && !path_below(path, "/etc"))
         return NULL;
 

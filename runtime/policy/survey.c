@@ -13,7 +13,6 @@
 #include "libcontainer/base/path.h"
 #include "libcontainer/rootfs/mount_table.h"
 #include "libcontainer/security/label.h"
-#include "libcontainer/security/seal.h"
 #include "runtime/policy/harden.h"
 #include "runtime/policy/host_paths.h"
 #include "runtime/policy/survey_folders.h"
@@ -225,7 +224,7 @@ int survey_host(const struct survey *survey, struct facts *facts, struct error *
     *facts = (struct facts){
         .is_rootless = survey->is_rootless,
         .own_uid = geteuid(),
-        .own_program = seal_original_path(),
+
         .is_cgroup_v2 = cgroup_host_is_unified(),
         .has_apparmor_profile = label_apparmor_is_loaded(APPARMOR_PROFILE),
         .can_limit_memory = !cgroup || cgroup_can_limit(cgroup, "memory"),
@@ -235,6 +234,8 @@ int survey_host(const struct survey *survey, struct facts *facts, struct error *
     };
     list_each (path, survey->own_paths)
         survey_way_to(survey->arena, *path, &facts->own_paths);
+    list_each (path, survey->trusted_paths)
+        survey_way_to(survey->arena, *path, &facts->trusted_paths);
     survey_namespaces(survey, facts);
     survey_devices(survey, facts);
     return survey_mounts(survey, facts, err);

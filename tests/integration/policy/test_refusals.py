@@ -6,6 +6,7 @@ import stat
 import pytest
 
 from harness import procfs
+from harness.policy import write_policy
 from harness.terminal import listen
 
 
@@ -84,6 +85,13 @@ def test_our_own_state(agentrt, make_bundle, part):
     other = agentrt.create(make_bundle())
     source = {"root": agentrt.root, "container": agentrt.root / other.id, "parent": agentrt.root.parent}[part]
     agentrt.try_create(make_bundle().bind(source, "/x", "ro")).refused("host-path")
+
+
+@pytest.mark.parametrize("keys", [lambda path: {"engine": path}, lambda path: {"network": {"caFile": path}}])
+def test_what_any_profile_trusts_cannot_be_changed(agentrt, make_bundle, tmp, shared, keys):
+    agentrt.flags = ["--policy", write_policy(tmp, {"profiles": {"other": keys(str(shared / "file"))}})]
+    assert agentrt.refusals(make_bundle().bind(shared, "/x")) == {"host-path"}
+    assert not agentrt.refusals(make_bundle().bind(shared, "/x", "ro"))
 
 
 def test_privileged(agentrt, bundle):
