@@ -1,22 +1,19 @@
 #include "libcontainer/launch/launch.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <linux/magic.h>
 #include <sched.h>
 #include <signal.h>
-#include <sys/prctl.h>
 #include <sys/socket.h>
 #include <sys/vfs.h>
 #include <unistd.h>
 
 #include "libcontainer/base/fd.h"
-#include "libcontainer/base/file.h"
 #include "libcontainer/base/log.h"
 #include "libcontainer/launch/child.h"
-#include "libcontainer/ns/sysctl.h"
 #include "libcontainer/process/attributes.h"
 #include "libcontainer/process/pidfd.h"
-#include "libcontainer/security/label.h"
 
 struct launch launch_new(struct arena *arena, const struct oci_config *config, struct oci_process *process)
 {
@@ -29,108 +26,6 @@ struct launch launch_new(struct arena *arena, const struct oci_config *config, s
     launch.late_user_namespace = launch.channel = launch.pidfd = launch.terminal = launch.baseline_listener =
         -1;
     return launch;
-}
-
-static struct id_maps config_maps(const struct launch *launch)
-{
-    return (struct id_maps){launch->config->linux.uid_mappings, launch->config->linux.gid_mappings};
-}
-
-static int check_inherited(const struct launch *launch, struct error *err)
-{
-    for (int fd = 0; fd < launch->inherited_fds; fd++) {
-        struct stat status;
-        /* Ours are all close-on-exec, so one that took a free number is not passed on by mistake. */
-        if (fcntl(fd, F_GETFD) != 0 || fstat(fd, &status) < 0)
-            return error_set(err, "descriptor %d is to be passed on, but is not open; check --preserve-fds",
-                             fd);
-        if (S_ISDIR(status.st_mode))
-            return error_set(
-                err,
-                "descriptor %d is a directory, which would lead outside the container's root; bind it instead",
-                fd);
-    }
-    return 0;
-}
-
-static int plan_confinement(struct launch *launch, int cache, struct error *err)
-{
-    struct oci_config *carrier = launch->extras.carrier;
-    const struct oci_config *config = carrier ? carrier : launch->config;
-    if (carrier)
-        launch->process = &carrier->process;
-    const struct oci_capabilities *wanted = launch->process->capabilities;
-    if (wanted)
-        launch->capabilities = capabilities_plan(wanted, oci_namespace_find(config, "user"));
-    if (launch->extras.use_landlock)
-        launch->landlock = landlock_plan(launch->arena, config, launch->init_pidfd < 0);
-    if (launch->extras.use_landlock && carrier) /* the mounts there say what is writable */
-        strings_add(launch->arena, &launch->landlock.writable, WORKLOAD_ROOT);
-    if (check_inherited(launch, err) < 0 || label_plan(launch->process, config->linux.mount_label, err) < 0)
-        return -1;
-    return seccomp_plan(launch->arena, cache, launch->extras.baseline, config->linux.seccomp,
-                        &launch->filters, err);
-}
-
-/* The kernel's own errors for these would come later, and name neither cause nor cure. */
-static int check_ids(const struct launch *launch, struct error *err)
-{
-    if (geteuid() != 0 && !oci_namespace_find(launch->config, "user"))
-        return error_set(err, "linux.namespaces: without root, a container needs a \"user\" entry; "
-                              "start from the config that \"spec --rootless\" writes");
-    struct id_maps maps = config_maps(launch);
-    const struct oci_user *user = &launch->process->user;
-    uint32_t outside;
-    if (oci_namespace_is_new(launch->config, "user") &&
-        !(oci_id_to_host(&maps.uids, user->uid, &outside) && oci_id_to_host(&maps.gids, user->gid, &outside)))
-        return error_set(err, "process.user: %u:%u has no ids in the user namespace; map them", user->uid,
-                         user->gid);
-    return 0;
-}
-
-int launch_plan_init(struct launch *launch, struct sources *sources, int cache, struct error *err)
-{
-    struct namespaces *namespaces = &launch->namespaces;
-    namespaces_plan_new(launch->config, namespaces);
-    if (launch->extras.restorer) { /* those two come with the saved processes */
-        namespaces->new_flags &= ~(CLONE_NEWPID | CLONE_NEWTIME);
-        if (prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0) < 0)
-            return error_errno(err, "prctl");
-    }
-    if (!oci_namespace_find(launch->config, "mount"))
-        return error_set(
-            err, "linux.namespaces: a container needs a \"mount\" entry, or its mounts would be the host's");
-    if (check_ids(launch, err) < 0)
-        return -1;
-    /* Before the next check: a namespace that is entered last does not hold the sysctls. */
-    if (launch->extras.user_namespace_last)
-        namespaces->new_flags &= ~CLONE_NEWUSER;
-    if (sysctl_check(launch->config, namespaces, err) < 0 || plan_confinement(launch, cache, err) < 0)
-        return -1;
-
-    int user_namespace = namespaces->joined[namespace_kind("user") - namespace_kinds];
-    if (launch->extras.user_namespace_last) {
-        launch->rootfs.owners = config_maps(launch);
-        user_namespace = launch->late_user_namespace = user_namespace_make(&launch->rootfs.owners, err);
-        if (user_namespace < 0)
-            return -1;
-    }
-    launch->carrier_rootfs =
-        (struct rootfs){launch->arena, launch->extras.carrier, .cgroup = launch->rootfs.cgroup,
-                        .owners = launch->rootfs.owners};
-    if (launch->extras.carrier && rootfs_plan(&launch->carrier_rootfs, sources, user_namespace, err) < 0)
-        return -1;
-    return rootfs_plan(&launch->rootfs, sources, user_namespace, err);
-}
-
-int launch_plan_exec(struct launch *launch, int cache, struct error *err)
-{
-    if (namespaces_that_differ(launch->init_pid, &launch->namespaces_to_join, err) < 0)
-        return -1;
-    /* Those were read by pid, which is init's only while init lives. */
-    if (process_await_end(launch->init_pidfd, 0))
-        return error_set(err, "container not running");
-    return plan_confinement(launch, cache, err);
 }
 
 /* Joining a pid or user namespace works only for children, so that takes one more fork. */
@@ -164,7 +59,7 @@ int launch_spawn(struct launch *launch, struct error *err)
 /* Engines make stdio pipes for root alone, and /dev/stdout opens them again. Nothing but pipes is touched. */
 static int give_stdio(struct launch *launch, struct error *err)
 {
-    struct id_maps maps = config_maps(launch);
+    struct id_maps maps = id_maps_of(launch->config);
     if (!maps.uids.count && oci_namespace_find(launch->config, "user") &&
         user_namespace_read_maps(launch->arena, launch->pid, &maps, err) < 0)
         return -1;
@@ -289,7 +184,7 @@ int launch_release(struct launch *launch, struct error *err)
     }
     if (launch->init_pidfd < 0)
         launch->state.pid = launch->pid;
-    struct id_maps maps = config_maps(launch);
+    struct id_maps maps = id_maps_of(launch->config);
     if (launch->namespaces.new_flags & CLONE_NEWUSER &&
         user_namespace_write_maps(launch->pid, &maps, err) < 0)
         return -1;

@@ -1,5 +1,5 @@
 /*
- * Starting a process in a container: its init, or one for exec. The runtime plans, then forks a
+ * Starting a process in a container: its init, or one for exec. The runtime plans (plan.c), then forks a
  * child that only carries the plan out. init.c and join.c hold the child's steps, and confine.c the
  * last ones, which both share. This header is the runtime's side.
  */
@@ -92,6 +92,8 @@ struct launch {
 
 /* A launch that holds nothing yet. */
 struct launch launch_new(struct arena *arena, const struct oci_config *config, struct oci_process *process);
+/* The first part of launch_plan_init, which makes nothing: namespaces, and the ids and sysctls in them. */
+must_check int launch_plan_namespaces(struct launch *launch, struct error *err);
 /* `cache` is as in seccomp_cache.h. */
 must_check int launch_plan_init(struct launch *launch, struct sources *sources, int cache, struct error *err);
 must_check int launch_plan_exec(struct launch *launch, int cache, struct error *err);

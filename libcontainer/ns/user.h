@@ -9,6 +9,11 @@ struct id_maps {
     struct oci_id_mappings uids, gids;
 };
 
+static inline struct id_maps id_maps_of(const struct oci_config *config)
+{
+    return (struct id_maps){config->linux.uid_mappings, config->linux.gid_mappings};
+}
+
 /* Without the privilege, more than the caller's own ids go through newuidmap and newgidmap. */
 must_check int user_namespace_write_maps(pid_t pid, const struct id_maps *maps, struct error *err);
 must_check int user_namespace_read_maps(struct arena *arena, pid_t pid, struct id_maps *maps,

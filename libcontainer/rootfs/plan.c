@@ -12,7 +12,7 @@ static int map_ids(struct rootfs *rootfs, struct planned_mount *planned, int use
     const struct oci_mount *config = planned->config;
     struct id_maps maps = {config->uid_mappings, config->gid_mappings};
     if (!maps.uids.count)
-        maps = (struct id_maps){rootfs->config->linux.uid_mappings, rootfs->config->linux.gid_mappings};
+        maps = id_maps_of(rootfs->config);
     if (!maps.uids.count && user_namespace < 0)
         return error_set(err, "an idmapped mount needs uidMappings, or a container with a user namespace");
     if (planned->mount < 0)
