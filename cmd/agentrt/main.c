@@ -1,4 +1,5 @@
 #include "cmd/agentrt/verbs.h"
+#include "cmd/oci/verbs.h"
 #include "runtime/guard/guard.h"
 
 int main(int argc, char **argv)
@@ -9,6 +10,7 @@ int main(int argc, char **argv)
     static const struct program agentrt = {
         .name = "agentrt",
         .summary = "An OCI container runtime for AI agents, which hardens every container",
+        .oci_verbs = oci_verbs,
         .own_verbs = verbs,
         .guard = &agentrt_guard,
     };

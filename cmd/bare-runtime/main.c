@@ -1,11 +1,12 @@
 /* The OCI commands with no policy, for conformance suites. It is never installed. */
-#include "cmd/cli/cli.h"
+#include "cmd/oci/verbs.h"
 
 int main(int argc, char **argv)
 {
     static const struct program bare = {
         .name = "bare-runtime",
         .summary = "agentrt's container mechanism with no hardening, for tests only",
+        .oci_verbs = oci_verbs,
     };
     return cli_main(&bare, argc, argv);
 }

@@ -7,7 +7,6 @@
 #include <unistd.h>
 
 #include "cmd/cli/logging.h"
-#include "cmd/oci/verbs.h"
 #include "libcontainer/base/fd.h"
 #include "libcontainer/base/log.h"
 #include "libcontainer/base/path.h"
@@ -26,7 +25,7 @@ struct verbs LIST_OF(const struct verb *);
 static struct verbs all_verbs(struct arena *arena, const struct program *program)
 {
     struct verbs verbs = {0};
-    for (const struct verb *const *verb = oci_verbs; *verb; verb++)
+    for (const struct verb *const *verb = program->oci_verbs; *verb; verb++)
         *list_add(arena, &verbs) = *verb;
     for (const struct verb *const *verb = program->own_verbs; verb && *verb; verb++)
         *list_add(arena, &verbs) = *verb;

@@ -28,7 +28,7 @@ struct verb {
 
 struct program {
     const char *name, *summary;
-    const struct verb *const *own_verbs; /* beside the OCI ones; ends with NULL */
+    const struct verb *const *oci_verbs, *const *own_verbs; /* each ends with NULL; the second is optional */
     const struct guard *guard;
 };
 
