@@ -48,6 +48,8 @@ static int suggest(const struct runtime *runtime, const char *id, struct error *
         return -1;
     list_each (denial, suggestion.left_out)
         log_warning("left out: %s", text_printable(runtime->arena, *denial));
+    if (history.omission)
+        log_warning("%s", history.omission);
     if (suggestion.is_empty)
         log_warning("there is nothing to add to the profile %s", history.profile);
     print_json(runtime->arena, suggestion.policy_file, JSON_INDENTED);

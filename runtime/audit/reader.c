@@ -1,6 +1,7 @@
 #include "runtime/audit/reader.h"
 
 #include <errno.h>
+#include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
@@ -158,6 +159,7 @@ struct recollection {
     struct arena *arena;
     struct history *history;
     struct LIST_OF(struct denial_kind) kinds;
+    uint64_t omitted; /* denials of the kinds that found no room */
 };
 
 struct denial_kind {
@@ -178,8 +180,10 @@ static void count_denial(struct recollection *recollection, struct arena *arena,
     struct denial_kind *same = NULL;
     list_each (kind, recollection->kinds)
         same = text_is(kind->fields.bytes, text) ? kind : same;
-    if (!same && recollection->kinds.count == MAX_KINDS)
+    if (!same && recollection->kinds.count == MAX_KINDS) {
+        recollection->omitted += event_number(line, "count", 1);
         return;
+    }
     if (!same) {
         same = list_add(recollection->arena, &recollection->kinds);
         same->fields = text_new(recollection->arena);
@@ -201,6 +205,7 @@ static int recollect(struct audit_reading *reading, struct arena *arena, const s
     /* An id can be used again, and then its sequence starts again. */
     if (event_number(line, "seq", 0) == 1) {
         recollection->kinds.count = 0;
+        recollection->omitted = 0;
         history->profile = profile ? arena_string(recollection->arena, profile) : NULL;
         history->root = root ? arena_string(recollection->arena, root) : NULL;
     }
@@ -225,5 +230,11 @@ int audit_history(struct arena *arena, const char *path, const struct stat *sinc
         json_add(denial, "explanation", json_string(arena, event_describe(arena, denial)));
         json_add(history->denials, NULL, denial);
     }
+    if (recollection.omitted)
+        history->omission =
+            arena_format(arena,
+                         "Only the first %d kinds of denial are taken, which leaves out %" PRIu64
+                         " more; \"agentrt audit %s\" lists them all.",
+                         MAX_KINDS, recollection.omitted, id);
     return 0;
 }

@@ -27,6 +27,7 @@ struct history {
     const char *id, *profile;
     const char *root;     /* its state root; NULL if it was refused, or its start is rotated away */
     struct json *denials; /* an array with one event for each kind, whose "count" is the sum */
+    const char *omission; /* if there were too many kinds, a sentence that says so; else NULL */
 };
 
 must_check int audit_history(struct arena *arena, const char *path, const struct stat *since, const char *id,

@@ -77,6 +77,8 @@ int recall_explanation(const struct runtime *runtime, const char *prefix, struct
         json_add(
             json_member(*explanation, "notes"), NULL,
             json_string(arena, "The audit log lacks this container's start, so denials may be missing."));
+    if (history.omission)
+        json_add(json_member(*explanation, "notes"), NULL, json_string(arena, history.omission));
     json_add(*explanation, "id", json_string(arena, history.id));
     json_add(*explanation, "denials", history.denials);
     return 0;

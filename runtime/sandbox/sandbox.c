@@ -158,8 +158,11 @@ static int run_created(struct sandbox *sandbox, struct error *err)
     /* The supervisor has written its last line. If the log is out of reach, create has warned of that. */
     struct history history;
     if (audit_history(container->runtime->arena, terms_of(sandbox)->audit.path, &sandbox->earlier_log,
-                      container->id, &history, &later) == 0)
-        sandbox->outcome->denials = history.denials;
+                      container->id, &history, &later) < 0)
+        return result;
+    sandbox->outcome->denials = history.denials;
+    if (history.omission)
+        log_warning("%s", history.omission);
     return result;
 }
 

@@ -113,6 +113,18 @@ def test_only_the_last_use_of_an_id_counts(agentrt, write_log):
 
 
 @unprivileged
+def test_denials_beyond_the_limit_are_owned_up_to(agentrt, write_log):
+    kinds = [denied(f"host-{number}.example.com") for number in range(2000)]
+    write_log("box", *kinds, {**denied("late.example.com"), "count": 6}, kinds[0], denied("later.example.com"))
+    report = json.loads(agentrt("explain", "--json", "box").ok())
+    assert (len(report["denials"]), report["denials"][0]["count"]) == (2000, 2)
+    assert any("leaves out 7 more" in note for note in report["notes"])
+    assert "leaves out 7 more" in agentrt("policy", "suggest", "box").err
+    write_log("box", *kinds)
+    assert "leaves out" not in agentrt("explain", "box").ok()
+
+
+@unprivileged
 def test_finding_an_id(agentrt, write_log):
     for name in ("box", "box-1", "box-2"):
         write_log(name)
