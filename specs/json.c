@@ -5,6 +5,8 @@
 #include <yajl/yajl_gen.h>
 #include <yajl/yajl_parse.h>
 
+#define BLANKS " \t\r\n"
+
 struct json *json_new(struct arena *arena, enum json_type type)
 {
     struct json *value = arena_new(arena, struct json);
@@ -238,6 +240,22 @@ static int on_object_end(void *context)
     return 1;
 }
 
+/* yajl's own words for these do not tell a person what to change. NULL if it is none of them. */
+static const char *common_mistake(const struct text *source, size_t start, size_t offset)
+{
+    const char *first = source->bytes + start + strspn(source->bytes + start, BLANKS);
+    if (first == source->bytes + source->length)
+        return "it is empty";
+    if (*first == '`')
+        return "remove the Markdown fence around it";
+    if (offset < 2 || offset > source->length || !memchr("}]", source->bytes[offset - 1], 2))
+        return NULL;
+    size_t before = offset - 2;
+    while (before && strchr(BLANKS, source->bytes[before]))
+        before--;
+    return source->bytes[before] == ',' ? "remove the comma before this bracket" : NULL;
+}
+
 int json_parse(struct arena *arena, const struct text *source, enum json_syntax syntax, struct json **root,
                struct error *err)
 {
@@ -274,7 +292,8 @@ int json_parse(struct arena *arena, const struct text *source, enum json_syntax 
         return error_set(err, "%s: %s", json_position(arena, source, parser.problem_offset), parser.problem);
     const char *reason = (const char *)yajl_get_error(parser.yajl, 0, bytes, 0);
     const char *detail = strstr(reason, ": ");
-    reason = detail ? detail + 2 : reason;
+    const char *mistake = common_mistake(source, parser.skipped, offset);
+    reason = mistake ? mistake : detail ? detail + 2 : reason;
     return error_set(err, "%s: invalid JSON: %.*s", json_position(arena, source, offset),
                      (int)strcspn(reason, "\n"), reason);
 }

@@ -80,6 +80,22 @@ TEST(json_is_bounded)
     }
     assert_fails(json_parse(arena, &deep, JSON_STANDARD, &root, err), "nested more than");
     assert_fails(json_parse(arena, &wide, JSON_STANDARD, &root, err), "values");
-    assert_fails(json_parse(arena, unit_json(arena, ""), JSON_STANDARD, &root, err), "premature EOF");
     assert_ok(json_parse(arena, unit_json(arena, "\xef\xbb\xbf{\r\n}"), JSON_STANDARD, &root, err));
+}
+
+TEST(common_json_mistakes_are_named)
+{
+    static const struct {
+        const char *text, *message;
+    } cases[] = {
+        {"", "it is empty"},
+        {"\xef\xbb\xbf\r\n", "it is empty"},
+        {"```json\n{}\n```", "Markdown fence"},
+        {"{'a':1,\r\n}", "line 2, column 1: invalid JSON: remove the comma"},
+        {"\xef\xbb\xbf{'a':[1, ]}", "remove the comma"},
+        {"{'a':[1]", "premature EOF"},
+    };
+    struct json *root;
+    array_each (bad, cases)
+        assert_fails(json_parse(arena, unit_json(arena, bad->text), JSON_STANDARD, &root, err), bad->message);
 }
