@@ -7,7 +7,7 @@ _agentrt_flags() { grep -oE '^ +(-[A-Za-z], )?--[a-z0-9-]+' <<<"$1" | tr -d ,; }
 _agentrt_takes_value() { [[ $2 == -* ]] && grep -qE -e "^ +(-., )?$2(, --[a-z0-9-]+)? [A-Z]" <<<"$1"; }
 
 _agentrt() {
-    local program=$1 current=$2 previous=$3 command='' help usage words i
+    local program=$1 current=$2 previous=$3 command='' action='' help usage words i
     help=$("$program" --help 2>/dev/null)
     for ((i = 1; i < COMP_CWORD; i++)); do
         # bash splits --flag=value into three words.
@@ -15,7 +15,11 @@ _agentrt() {
             [[ ${COMP_WORDS[i + 1]} == = ]] || i=$((i + 1))
         elif [[ ${COMP_WORDS[i]} != -* ]]; then
             command=${COMP_WORDS[i]}
-            help=$("$program" "$command" --help 2>/dev/null)
+            case "$command ${COMP_WORDS[i + 1]}" in
+            'sandbox diff' | 'sandbox apply') action=${COMP_WORDS[i + 1]} ;;
+            esac
+            ((i + 1 < COMP_CWORD)) || action=
+            help=$("$program" "$command" ${action:+"$action"} --help 2>/dev/null)
             break
         fi
     done
@@ -29,7 +33,7 @@ _agentrt() {
     elif [[ -z $command ]]; then
         words=$(sed -nE '/^Commands:/,/^$/s/^  ([a-z-]+).*/\1/p' <<<"$help")
     else
-        usage=$(sed -n 's/^Usage: [^ ]* [^ ]*//p' <<<"$help")
+        usage=$(sed -n 's/^Usage: [^ ]* [^ ]*\( diff\| apply\)\?//p' <<<"$help")
         words=$(grep -oE -e '-*[a-z][a-z-]*' <<<"$usage" | grep -v '^-')
         [[ $usage != *ID* ]] || words+=" $("$program" list --quiet 2>/dev/null)"
     fi

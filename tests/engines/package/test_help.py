@@ -34,6 +34,8 @@ def flags():
     """By command; the global ones under ""."""
     listing = command.run([PROGRAM, "--help"]).ok().split("Commands:\n")[1].split("\n\n")[0]
     found = {"": flags_of(), **{line.split()[0]: flags_of(line.split()[0]) for line in listing.splitlines()}}
+    found |= {f"sandbox {action}": flags_of("sandbox", action) for action in ("diff", "apply")}
+    assert "--summary" in found["sandbox diff"] and "--protected" in found["sandbox apply"]
     assert "--root" in found[""] and "--dry-run" in found["install"] and "--bundle" in found["run"]
     return found
 
@@ -56,9 +58,10 @@ def zsh(lines):
 
 @pytest.mark.parametrize("complete", [bash, zsh])
 def test_completion(flags, complete):
+    commands = {name for name in flags if name.isalpha()}
     expected = {f"{name} --".lstrip(): wanted for name, wanted in flags.items()} | {
-        "": set(flags) - {""},
-        "--root /run ": set(flags) - {""},
+        "": commands,
+        "--root /run ": commands,
         "install ": {"docker", "containerd", "podman"},
         "policy ": {"check", "show"},
         "--profile ": {"default", "strict", "dev", "browser", "compat"},
@@ -73,6 +76,7 @@ def test_man_page(flags):
     result = command.run(["groff", "-man", "-ww", "-Tascii", "-P-cbou", "-rLL=300n", lane.BUILD / "agentrt.1"])
     assert result.err == ""
     sections = re.split(r"^   (?=\S)", result.ok(), flags=re.MULTILINE)
-    by_command = {"": sections[0], **{section.split()[0]: section for section in sections[1:]}}
+    by_command = {"": sections[0], **{re.match("[a-z]+( diff| apply)?", section)[0]: section
+                                      for section in sections[1:]}}
     for name, wanted in flags.items():
         assert wanted <= set(by_command[name].split()), name
