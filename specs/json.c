@@ -248,7 +248,8 @@ static const char *common_mistake(const struct text *source, size_t start, size_
         return "it is empty";
     if (*first == '`')
         return "remove the Markdown fence around it";
-    if (offset < 2 || offset > source->length || !memchr("}]", source->bytes[offset - 1], 2))
+    if (offset < 2 || offset > source->length ||
+        (source->bytes[offset - 1] != '}' && source->bytes[offset - 1] != ']'))
         return NULL;
     size_t before = offset - 2;
     while (before && strchr(BLANKS, source->bytes[before]))

@@ -10,8 +10,7 @@
 #include "runtime/lifecycle/container.h"
 #include "runtime/policy/verdict.h"
 
-/* An engine's saved state is one file, in this folder of the checkpoint's and at a restore of the carrier's.
- */
+/* An engine's saved state is one file, in this folder of the checkpoint or, at a restore, of the carrier. */
 #define ENGINE_STATE "engine-state"
 #define ENGINE_STATE_FILE "checkpoint.img"
 #define DUMP_LOG "dump.log" /* in the work folder */
@@ -43,8 +42,7 @@ struct backend {
     const char *name;
     const char *engines; /* the programs that can serve, separated by spaces; NULL for `native` */
     const char *remedy;  /* if there is none */
-    /* The rest may be NULL. For doctor and create: whatever else it needs. `detail` says what it would use.
-     */
+    /* The rest may be NULL. For doctor and create: all else that it needs. `detail` is what it would use. */
     int (*check)(struct arena *arena, const struct profile *profile, const char *engine, const char **detail,
                  struct error *err);
     /* Refuses what it could not do as the hardened config and the profile promise. */

@@ -5,6 +5,5 @@
 
 /* Installs the gate, or in a pod checks that the one there is the same. The supervisor must be started. */
 must_check int network_attach(struct creation *creation, struct error *err);
-/* Gives the namespace of a locked container the `network` and `credentials` that its profile now has in the
- * policy file. */
+/* Gives a locked container's namespace the `network` and `credentials` that its profile now has. */
 must_check int network_reload(const struct container *container, struct error *err);

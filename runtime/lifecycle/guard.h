@@ -12,10 +12,10 @@ struct guard {
     int (*admit)(struct creation *creation, struct error *err);
     /* The state folder is claimed, and the config not yet saved. */
     int (*prepare)(struct creation *creation, struct error *err);
-    /* Init has its namespaces and is mounting. No hook has run. */
-    int (*attach)(struct creation *creation, struct error *err);
-    /* Init exists in its cgroup, and is busy mounting. */
+    /* Init exists in its cgroup, and is busy mounting. In a native restore it is back, but does not run. */
     int (*supervise)(struct creation *creation, struct error *err);
+    /* Right after that. No hook has run, except in a native restore. */
+    int (*attach)(struct creation *creation, struct error *err);
     /* Init is confined, and has handed over the baseline's listener. */
     int (*watch)(struct creation *creation, struct error *err);
     int (*before_start)(const struct container *container, struct error *err);
