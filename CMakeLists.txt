@@ -25,7 +25,7 @@ add_compile_options(-Ulinux -Wall -Wextra -Wconversion -Wshadow -Wformat=2 -Wvla
                     -Wmissing-prototypes -fstack-protector-strong -fstack-clash-protection
                     -ffunction-sections -fdata-sections)
 add_compile_definitions(_GNU_SOURCE AGENTRT_VERSION="${PROJECT_VERSION}")
-add_link_options(LINKER:-z,relro,-z,now,-z,noexecstack,--as-needed,--gc-sections)
+add_link_options(LINKER:-z,relro,-z,now,-z,noexecstack,--as-needed,--gc-sections,--build-id)
 if(AGENTRT_WERROR)
   add_compile_options(-Werror)
 endif()

@@ -102,6 +102,7 @@ static struct text key_of(struct arena *arena, const struct recipe *recipe)
     text_add_format(&key, "%s %s %d%d%d%d%d", AGENTRT_VERSION, seccomp_library_version(arena), !baseline,
                     !recipe->profile, recipe->native_only, recipe->config_listens,
                     baseline && baseline->wants_listener);
+    seccomp_key_add_build(&key);
     if (baseline) {
         seccomp_key_add(&key, &baseline->exceptions);
         seccomp_key_add(&key, &baseline->allowlist);

@@ -1,6 +1,7 @@
 /* An entry is the program, then the key that it was compiled from, then a checksum of both. */
 #include "libcontainer/security/seccomp_cache.h"
 
+#include <link.h>
 #include <unistd.h>
 
 #include "libcontainer/base/file.h"
@@ -37,6 +38,23 @@ static void add_word(struct text *key, const char *word)
 {
     text_add(key, word ? word : "");
     text_add_bytes(key, "", 1);
+}
+
+/* The linker's hash of the program is one of its notes. */
+static int add_notes(struct dl_phdr_info *program, size_t size, void *key)
+{
+    (void)size;
+    for (size_t i = 0; i < program->dlpi_phnum; i++) {
+        const ElfW(Phdr) *segment = &program->dlpi_phdr[i];
+        if (segment->p_type == PT_NOTE) /* NOLINTNEXTLINE(performance-no-int-to-ptr) */
+            text_add_bytes(key, (const void *)(program->dlpi_addr + segment->p_vaddr), segment->p_memsz);
+    }
+    return 1; /* the libraries come after it */
+}
+
+void seccomp_key_add_build(struct text *key)
+{
+    dl_iterate_phdr(add_notes, key);
 }
 
 void seccomp_key_add(struct text *key, const struct oci_seccomp *profile)

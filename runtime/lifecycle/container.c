@@ -79,17 +79,47 @@ static int already_exists(const struct container *container, struct error *err)
     return error_set(err, "container %s already exists; delete it or choose another id", container->id);
 }
 
-int container_check_unused(const struct container *container, struct error *err)
-{
-    return access(container->path, F_OK) == 0 ? already_exists(container, err) : 0;
-}
-
 /* Whoever can write to the root can plant a record, and so choose what we kill and which hooks we run. */
 static int check_trusted(int folder, const char *path, struct error *err)
 {
     struct stat status;
     if (fstat(folder, &status) < 0 || (status.st_uid != geteuid() && status.st_uid != 0))
         return error_set(err, "%s belongs to another user; choose a --root of your own", path);
+    return 0;
+}
+
+static const char *spares_path(const struct container *container)
+{
+    return path_from(container->runtime->arena, container->runtime->root, SPARES);
+}
+
+/* Checked like a container's folder: the root may be one in which anyone can make new names. */
+static int open_spares(const struct container *container, struct error *err)
+{
+    const char *path = spares_path(container);
+    auto_close int spares = open(path, O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+    if (spares < 0)
+        return error_errno(err, "open %s", path);
+    return check_trusted(spares, path, err) < 0 ? -1 : fd_take(&spares);
+}
+
+static bool has_spare(const struct container *container)
+{
+    struct error ignored;
+    auto_close int spares = open_spares(container, &ignored);
+    return spares >= 0 && faccessat(spares, container->id, F_OK, 0) == 0;
+}
+
+int container_check_unused(const struct container *container, struct error *err)
+{
+    if (access(container->path, F_OK) == 0)
+        return already_exists(container, err);
+    /* A new record would replace the only one that finds its processes. */
+    if (has_spare(container))
+        return error_set(
+            err,
+            "container %s already exists, but has lost its state folder; remove it with \"delete --force\"",
+            container->id);
     return 0;
 }
 
@@ -116,16 +146,10 @@ int container_claim(struct container *container, struct error *err)
     return result;
 }
 
-static const char *spare_path(const struct container *container)
-{
-    return arena_format(container->runtime->arena, "%s/" SPARES "/%s", container->runtime->root,
-                        container->id);
-}
-
-static int load_record(struct container *container, const char *name, struct error *err)
+static int load_record(struct container *container, int folder, const char *name, struct error *err)
 {
     struct record record = {0};
-    if (container_fetch(container, name, &record_shape, &record, err) < 0)
+    if (shape_load(container->runtime->arena, &record_shape, folder, name, &record, err) < 0)
         return -1;
     container->record = record;
     return 0;
@@ -137,7 +161,7 @@ int container_open(const struct runtime *runtime, const char *id, enum container
     if (container_name(runtime, id, container, err) < 0)
         return -1;
     /* If that fails, so does the rest. */
-    if (access == CONTAINER_SALVAGE && faccessat(AT_FDCWD, spare_path(container), F_OK, 0) == 0)
+    if (access == CONTAINER_SALVAGE && has_spare(container))
         mkdir(container->path, 0700);
     container->folder = open(container->path, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
     if (container->folder < 0)
@@ -147,22 +171,21 @@ int container_open(const struct runtime *runtime, const char *id, enum container
         (access != CONTAINER_READ && container_lock(container, err) < 0))
         return -1;
 
-    if (load_record(container, FINAL_RECORD, err) == 0)
+    if (load_record(container, container->folder, FINAL_RECORD, err) == 0)
         return 0;
     bool is_damaged = err->code != ENOENT;
     if (is_damaged && access != CONTAINER_SALVAGE)
         return error_set(err,
                          "the state of container %s is damaged (%.600s); remove it with \"delete --force\"",
                          id, arena_string(runtime->arena, err->message));
-    if (load_record(container, PLANNED_RECORD, err) == 0)
+    if (load_record(container, container->folder, PLANNED_RECORD, err) == 0)
         return 0;
     if (access != CONTAINER_SALVAGE)
         return err->code == ENOENT ? does_not_exist(container, err)
                                    : error_context(err, "%s", container->path);
     is_damaged = is_damaged || err->code != ENOENT;
-    auto_close int root = open(runtime->root, O_PATH | O_CLOEXEC);
-    if (check_trusted(root, runtime->root, err) == 0 &&
-        load_record(container, spare_path(container), err) == 0)
+    auto_close int spares = open_spares(container, err);
+    if (spares >= 0 && load_record(container, spares, id, err) == 0)
         return 0;
     if (is_damaged)
         return error_set(
@@ -218,18 +241,24 @@ int container_save(struct container *container, struct error *err)
         return error_context(err, "%s", container->path);
     /* In place, so that a kill leaves no draft outside the folder. */
     mkdirat(container->folder, "../" SPARES, 0700);
+    auto_close int spares = open_spares(container, err);
+    if (spares < 0)
+        return -1;
     auto_close int spare =
-        open(spare_path(container), O_WRONLY | O_CREAT | O_TRUNC | O_NOFOLLOW | O_CLOEXEC, 0600);
+        openat(spares, container->id, O_WRONLY | O_CREAT | O_TRUNC | O_NOFOLLOW | O_CLOEXEC, 0600);
     if (spare < 0 || fd_write_all(spare, text.bytes, text.length) < 0)
-        return error_errno(err, "write %s", spare_path(container));
+        return error_errno(err, "write %s/%s", spares_path(container), container->id);
     return 0;
 }
 
 int container_remove(const struct container *container, struct error *err)
 {
     auto_close int root = open(container->runtime->root, O_PATH | O_DIRECTORY | O_CLOEXEC);
-    if (root < 0 || (unlink(spare_path(container)) < 0 && errno != ENOENT))
+    if (root < 0)
         return error_errno(err, "%s", container->runtime->root);
+    auto_close int spares = open_spares(container, err);
+    if (spares >= 0 && unlinkat(spares, container->id, 0) < 0 && errno != ENOENT)
+        return error_errno(err, "%s", spares_path(container));
     return folder_remove(root, container->id, err);
 }
 
