@@ -83,7 +83,7 @@ static int ask_engine(struct taking *taking, struct error *err)
 static int ask_criu(struct taking *taking, struct error *err)
 {
     struct externals *externals = &taking->manifest.externals;
-    if (native_survey(taking->container, externals, err) < 0 ||
+    if (native_survey(taking->container, &taking->config, externals, err) < 0 ||
         image_describe(taking->verdict.arena, taking->checkpoint, &taking->manifest, err) < 0)
         return -1;
     return native_dump(taking->container, taking->checkpoint, externals, err);

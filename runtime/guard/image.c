@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <limits.h>
 #include <stdlib.h>
+#include <sys/file.h>
 #include <unistd.h>
 
 #include "libcontainer/base/fd.h"
@@ -12,6 +13,7 @@
 #include "runtime/policy/harden.h"
 
 #define MANIFEST_VERSION 1
+#define MAX_LINKS 40
 
 /* clang-format off */
 #define T struct manifest
@@ -111,27 +113,51 @@ static const char *mount_that_shows(struct arena *arena, const struct oci_config
     return is_inside(path, config->root.path) ? "/" : NULL;
 }
 
-/* Of a path that may not exist yet. */
-static const char *resolve(struct arena *arena, const char *path)
+static int check_unreachable(struct arena *arena, const struct oci_config *config, const char *path,
+                             struct error *err)
 {
-    char resolved[PATH_MAX];
-    const char *existing = path, *rest = "";
-    for (; !realpath(existing, resolved); existing = path_parent(arena, existing)) {
-        if (text_is_one_of(existing, ". /"))
-            return path;
-        rest = arena_format(arena, "/%s%s", path_last(existing), rest);
+    const char *shown = mount_that_shows(arena, config, path);
+    return shown ? error_set(err, "the container can reach %s through its %s; choose a folder elsewhere",
+                             path, shown)
+                 : 0;
+}
+
+/* Of a path that may not exist yet. By hand, because a link that the workload can replace must not be
+ * followed. */
+static int resolve(struct arena *arena, const struct oci_config *config, const char **path, struct error *err)
+{
+    char buffer[PATH_MAX] = "";
+    if (**path != '/' && !getcwd(buffer, sizeof buffer))
+        return error_errno(err, "find the working directory");
+    const char *real = "/", *rest = arena_format(arena, "%s/%s", buffer, *path);
+    for (int links = 0; *(rest += strspn(rest, "/"));) {
+        size_t length = strcspn(rest, "/");
+        const char *next = path_clean(arena, path_from(arena, real, arena_copy(arena, rest, length)));
+        ssize_t size = readlink(next, buffer, sizeof buffer);
+        rest += length;
+        if (size <= 0) {
+            real = next;
+            continue;
+        }
+        if (check_unreachable(arena, config, next, err) < 0)
+            return -1;
+        if (++links > MAX_LINKS)
+            return error_code(err, ELOOP, "open %s", *path);
+        real = *buffer == '/' ? "/" : real;
+        rest = arena_format(arena, "%.*s%s", (int)size, buffer, rest);
     }
-    return path_clean(arena, arena_format(arena, "%s%s", resolved, rest));
+    return check_unreachable(arena, config, *path = real, err);
 }
 
 static int open_folder(struct arena *arena, const char **path, bool make, const struct oci_config *config,
                        int *folder, struct error *err)
 {
     struct stat status;
-    const char *real = *path = resolve(arena, *path), *shown = mount_that_shows(arena, config, real);
-    if (shown)
-        return error_set(err, "the container can reach %s through its %s; choose a folder elsewhere", real,
-                         shown);
+    if (text_is_empty(*path))
+        return error_set(err, "empty; name a folder");
+    if (resolve(arena, config, path, err) < 0)
+        return -1;
+    const char *real = *path;
     *folder = make ? folder_ensure(real, 0700, err) : open(real, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     if (*folder < 0 && make)
         return -1;
@@ -164,6 +190,10 @@ int image_create(struct arena *arena, struct checkpoint *checkpoint, const struc
 {
     if (open_folders(arena, checkpoint, true, config, err) < 0)
         return -1;
+    /* Two at once would both find it empty, mix their files, and end both containers. */
+    if (flock(checkpoint->image, LOCK_EX | LOCK_NB) < 0 && errno == EWOULDBLOCK)
+        return error_set(err, "--image-path: another checkpoint is writing to %s; choose a new folder",
+                         checkpoint->image_path);
     auto_closedir DIR *listing = fd_list(checkpoint->image, ".");
     if (!listing)
         return error_errno(err, "--image-path: list %s", checkpoint->image_path);

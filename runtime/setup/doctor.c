@@ -18,6 +18,8 @@
 #include "libcontainer/security/label.h"
 #include "libcontainer/security/landlock.h"
 #include "runtime/backend/backend.h"
+#include "runtime/backend/native/criu.h"
+#include "runtime/backend/native/native.h"
 #include "runtime/policy/harden.h"
 #include "runtime/setup/engine.h"
 #include "runtime/supervisor/helper_path.h"
@@ -245,6 +247,24 @@ static struct finding check_tier(struct arena *arena, const struct backend *back
                    arena_string(arena, err.message));
 }
 
+static struct finding check_criu(struct arena *arena, const struct policy *policy)
+{
+    struct strings names = policy_profile_names(arena, policy);
+    struct terms terms = {0};
+    struct error err;
+    list_each (name, names) {
+        if (policy_profile(arena, policy, *name, &terms.profile, &err) < 0 ||
+            !native_is_checkpointable(&terms))
+            continue;
+        if (criu_check(arena, &err) == 0)
+            return fine("installed");
+        return warning("not ready",
+                       arena_format(arena, "checkpoint and restore fail under the profile %s", *name),
+                       arena_string(arena, err.message));
+    }
+    return fine("unused");
+}
+
 struct findings doctor_examine(const struct runtime *runtime)
 {
     struct arena *arena = runtime->arena;
@@ -262,6 +282,7 @@ struct findings doctor_examine(const struct runtime *runtime)
         for (const struct backend *const *tier = backends; *tier; tier++)
             add(arena, &findings, arena_format(arena, "tier %s", (*tier)->name),
                 check_tier(arena, *tier, &policy));
+        add(arena, &findings, "criu", check_criu(arena, &policy));
         array_each (engine, engines)
             add(arena, &findings, (*engine)->name, check_engine(runtime, *engine, &policy));
     }

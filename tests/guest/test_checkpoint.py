@@ -142,3 +142,22 @@ def test_detached_under_apparmor(agentrt, bundle, tmp, shared, set_profile,
     (tmp / "two/pstree.img").write_text("damaged")
     agentrt(*restore).error("CRIU failed")
     assert not agentrt.leftovers()
+
+
+@pytest.mark.parametrize("change, phrase", [
+    ("mv d c", "/shared/c/secret"), ("mv a c; mv b a; mv c b", "/shared/a/held"), ("touch late", "/shared/late")],
+    ids=["renamed", "swapped", "new"])
+def test_mounts_are_where_the_config_has_them(agentrt, bundle, tmp, shared, set_profile, change, phrase):
+    """A mount moves with the folder above it, and a path that does not exist gets no mask."""
+    for folder in (tmp / "read-only", tmp / "writable", shared / "a/held", shared / "b/held"):
+        folder.mkdir(parents=True)
+    (shared / "d").mkdir()
+    (shared / "d/secret").touch()
+    bundle.shell(COUNTER).bind(shared, "/shared").set("linux.maskedPaths", ["/shared/late", "/shared/d/secret"])
+    bundle.bind(tmp / "read-only", "/shared/a/held", "ro").bind(tmp / "writable", "/shared/b/held")
+    first = Counter(agentrt, bundle, "run")
+    assert first.ask(f"cd /shared; {change}") == "1"
+    agentrt("checkpoint", "--image-path", tmp / "one", first.id).ok()
+    first.process.wait()
+    agentrt("restore", "--image-path", tmp / "one", "--bundle", bundle.path, bundle.id).error(phrase, "the config")
+    assert not agentrt.leftovers()

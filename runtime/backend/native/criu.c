@@ -15,7 +15,7 @@
 #define CGROUPS_IGNORED 0
 #define LONGEST_LOG ((size_t)64 * 1024 * 1024)
 
-static const char *find_program(struct arena *arena, struct error *err)
+const char *criu_find(struct arena *arena, struct error *err)
 {
     struct strings folders = strings_split(arena, USUAL_PATH, ':');
     list_each (folder, folders)
@@ -55,10 +55,16 @@ static int load(struct criu *criu, struct error *err)
     return library_load("libcriu.so.2", symbols, array_length(symbols), err);
 }
 
+int criu_check(struct arena *arena, struct error *err)
+{
+    struct criu criu;
+    return criu_find(arena, err) ? load(&criu, err) : -1;
+}
+
 int criu_begin(struct arena *arena, struct criu *criu, const struct checkpoint *checkpoint, const char *log,
                struct error *err)
 {
-    const char *program = find_program(arena, err);
+    const char *program = criu_find(arena, err);
     if (!program || load(criu, err) < 0)
         return -1;
     /* An old log would be taken for the reason of a new failure. */

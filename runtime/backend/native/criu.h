@@ -1,4 +1,4 @@
-/* libcriu, which starts the criu program and talks to it. Only checkpoint and restore load it. */
+/* libcriu, which starts the criu program and talks to it. Only checkpoint, restore and doctor load it. */
 #pragma once
 
 #include "libcontainer/base/error.h"
@@ -32,6 +32,10 @@ struct criu {
     int (*criu_restore_child)(void);
 };
 
+/* The program's path, or NULL. */
+const char *criu_find(struct arena *arena, struct error *err);
+/* Whether the program is there, and the library loads. */
+must_check int criu_check(struct arena *arena, struct error *err);
 /* Loads it, and sets what dump and restore share. `log` is a name in the work folder. */
 must_check int criu_begin(struct arena *arena, struct criu *criu, const struct checkpoint *checkpoint,
                           const char *log, struct error *err);

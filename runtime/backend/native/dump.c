@@ -3,9 +3,11 @@
 
 #include "libcontainer/base/fd.h"
 #include "libcontainer/base/file.h"
+#include "libcontainer/base/path.h"
 #include "libcontainer/net/visit.h"
 #include "libcontainer/process/pidfd.h"
 #include "libcontainer/rootfs/mount_table.h"
+#include "libcontainer/rootfs/resolve.h"
 #include "runtime/backend/native/criu.h"
 #include "runtime/backend/native/native.h"
 
@@ -62,9 +64,39 @@ static int check_one_tree(const struct container *container, struct error *err)
     return 0;
 }
 
-int native_survey(const struct container *container, struct externals *externals, struct error *err)
+static bool is_covered(const struct oci_config *config, const struct oci_mount *mount)
 {
-    return check_one_tree(container, err) < 0 ? -1 : list_mounts(container, &externals->mounts, err);
+    for (size_t i = list_index(config->mounts, mount) + 1; i < config->mounts.count; i++)
+        if (path_below(mount->destination, config->mounts.items[i].destination))
+            return true;
+    return false;
+}
+
+/* A restore would refuse this too, but by then the container is gone. */
+static int check_binds_in_place(const struct container *container, const struct oci_config *config,
+                                struct error *err)
+{
+    auto_close int root = open(
+        arena_format(container->runtime->arena, "/proc/%d/root", container->record.pid), O_PATH | O_CLOEXEC);
+    if (root < 0)
+        return error_errno(err, "open the container's root");
+    list_each (mount, config->mounts) {
+        auto_close int place = root_open(root, mount->destination, 0);
+        if (oci_mount_is_bind(mount) && !is_covered(config, mount) && !native_is_mount(place))
+            return error_set(
+                err,
+                "the bind at %.300s has moved, and could not be restored; rename the folder above it back",
+                mount->destination);
+    }
+    return 0;
+}
+
+int native_survey(const struct container *container, const struct oci_config *config,
+                  struct externals *externals, struct error *err)
+{
+    if (check_one_tree(container, err) < 0 || check_binds_in_place(container, config, err) < 0)
+        return -1;
+    return list_mounts(container, &externals->mounts, err);
 }
 
 struct dump {

@@ -9,10 +9,17 @@
 #include "libcontainer/base/fd.h"
 #include "libcontainer/base/file.h"
 #include "libcontainer/rootfs/mount_api.h"
+#include "runtime/backend/native/criu.h"
 
 bool native_is_checkpointable(const struct terms *terms)
 {
     return terms->profile.checkpoint && text_is(terms->profile.isolation, native_backend.name);
+}
+
+bool native_is_mount(int fd)
+{
+    struct statx status;
+    return statx(fd, "", AT_EMPTY_PATH, 0, &status) == 0 && status.stx_attributes & STATX_ATTR_MOUNT_ROOT;
 }
 
 static void refuse(struct verdict *verdict, const char *path, const char *what, const char *remedy)
@@ -49,6 +56,12 @@ static void judge(struct verdict *verdict, const struct oci_config *config)
     strings_add(verdict->arena, &verdict->warnings,
                 "the profile has checkpoints, so the container runs without Landlock, and the system calls "
                 "that it is denied are not logged");
+    /* No refusal, since it can be installed while the container runs. */
+    struct error missing;
+    if (!criu_find(verdict->arena, &missing))
+        strings_add(
+            verdict->arena, &verdict->warnings,
+            arena_format(verdict->arena, "the container cannot be checkpointed yet: %s", missing.message));
 }
 
 const struct backend native_backend = {.name = "native", .judge = judge};

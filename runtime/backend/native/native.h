@@ -19,12 +19,15 @@ extern const struct backend native_backend;
 /* Whether the container does without what CRIU cannot carry: Landlock, and the baseline's listener. */
 bool native_is_checkpointable(const struct terms *terms);
 
+/* Whether a descriptor is the top of a mount. */
+bool native_is_mount(int fd);
+
 /* At create: names the caller's stdio, or refuses it. `saved` is the checkpoint's for a restore, else NULL.
  */
 void native_name_streams(struct verdict *verdict, const struct externals *saved, struct externals *externals);
-/* Before the dump: lists the mounts, and checks that CRIU would find every process. */
-must_check int native_survey(const struct container *container, struct externals *externals,
-                             struct error *err);
+/* Before the dump: lists the mounts, and checks that every process and bind would come back. */
+must_check int native_survey(const struct container *container, const struct oci_config *config,
+                             struct externals *externals, struct error *err);
 /* If it fails, the container runs on. */
 must_check int native_dump(const struct container *container, const struct checkpoint *checkpoint,
                            const struct externals *externals, struct error *err);

@@ -4,6 +4,7 @@
  * processes back until `start`.
  */
 #include <sys/prctl.h>
+#include <sys/statvfs.h>
 #include <unistd.h>
 
 #include "libcontainer/base/fd.h"
@@ -17,6 +18,7 @@
 #include "runtime/backend/native/native.h"
 
 #define RESTORE_LOG "restore.log"
+#define RESTRICTIONS (ST_RDONLY | ST_NOSUID | ST_NODEV | ST_NOEXEC)
 
 struct restoration {
     struct restorer restorer; /* first, so that each leads to the other */
@@ -87,6 +89,13 @@ static const char *shelve(struct restoration *restoration, int source, const cha
     return NULL;
 }
 
+/* Of the mount that a descriptor is on. */
+static unsigned long restrictions(int fd, unsigned long if_unknown)
+{
+    struct statvfs status;
+    return fstatvfs(fd, &status) == 0 ? status.f_flag & RESTRICTIONS : if_unknown;
+}
+
 static int lend_mounts(struct restoration *restoration, struct error *err)
 {
     const struct criu *criu = &restoration->criu;
@@ -95,6 +104,13 @@ static int lend_mounts(struct restoration *restoration, struct error *err)
         const char *key =
             criu_mount_key(restoration->launch->arena, list_index(restoration->saved.mounts, point));
         auto_close int source = root_open_real(root, *point);
+        /* The workload can move a mask by renaming the folder above. What it hid would be lent in its place.
+         */
+        if (source >= 0 && !native_is_mount(source) && !(restrictions(source, 0) & ST_RDONLY))
+            return error_set(err,
+                             "the checkpoint has a mount at %.300s, and the config has none; "
+                             "take a checkpoint with the folders above it under their first names",
+                             text_printable(restoration->launch->arena, *point));
         const char *path = shelve(restoration, source, key, err);
         if (!path)
             return error_context(err, "the checkpoint has a mount at %s", *point);
@@ -116,13 +132,48 @@ static int forbid_new_privileges(struct restoration *restoration, struct error *
     return prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) < 0 ? error_errno(err, "prctl") : 0;
 }
 
+static int check_places(const struct launch *launch, int restored_root, const struct strings *places,
+                        struct error *err)
+{
+    list_each (place, *places) {
+        auto_close int wanted = root_open(launch->rootfs.root, *place, 0);
+        if (wanted < 0 || !native_is_mount(wanted))
+            continue;
+        auto_close int found = root_open(restored_root, *place, 0);
+        if (found < 0 || !native_is_mount(found) ||
+            restrictions(wanted, RESTRICTIONS) & ~restrictions(found, 0))
+            return error_set(err,
+                             "the checkpoint protects %.300s less than the config does; "
+                             "it was made or moved after the container started, so undo that",
+                             text_printable(launch->arena, *place));
+    }
+    return 0;
+}
+
+/* CRIU brings back the mounts and options that were saved. The tree built here has those that are due today.
+ */
+static int check_tree(const struct restoration *restoration, pid_t init, struct error *err)
+{
+    const struct launch *launch = restoration->launch;
+    const struct strings *lists[] = {&restoration->saved.mounts, &launch->config->linux.masked_paths,
+                                     &launch->config->linux.readonly_paths};
+    auto_close int root = open(arena_format(launch->arena, "/proc/%d/root", init), O_PATH | O_CLOEXEC);
+    if (root < 0)
+        return error_errno(err, "open the restored root");
+    array_each (places, lists)
+        if (check_places(launch, root, *places, err) < 0)
+            return -1;
+    return 0;
+}
+
 /* The last notice at which a failure still makes CRIU kill what it has restored. None of that has run. */
 static int hold_back(char *action, void *notice)
 {
     if (!text_is(action, "post-restore"))
         return 0;
-    current->has_failed =
-        child_stand_in(current->launch, current->criu.criu_notify_pid(notice), current->failure) < 0;
+    pid_t init = current->criu.criu_notify_pid(notice);
+    current->has_failed = check_tree(current, init, current->failure) < 0 ||
+                          child_stand_in(current->launch, init, current->failure) < 0;
     return current->has_failed ? -1 : 0;
 }
 

@@ -1,4 +1,6 @@
 """What checkpoint and restore refuse before CRIU is needed. tests/guest/test_checkpoint.py has the rest."""
+import fcntl
+import json
 import os
 import shutil
 import subprocess
@@ -103,6 +105,47 @@ def test_folder_of_a_checkpoint(allowed, running, tmp, shared):
     folder.chmod(0o777)
     checkpoint(folder).error("another user can write")
     assert (folder / "file").read_text() == "kept" and running.status == "running"
+
+
+def test_links_on_the_way_to_the_folder(allowed, running, tmp, shared):
+    (tmp / "outside").mkdir()
+    (shared / "link").symlink_to(tmp / "outside")
+    (tmp / "indirect").symlink_to(os.path.relpath(shared / "link", tmp))
+    (tmp / "loop").symlink_to("loop")
+    for path in (shared / "link/image", tmp / "indirect/image", "outside/../indirect"):
+        allowed("checkpoint", "--image-path", path, running.id, cwd=tmp).error("the container can reach", "/link")
+    allowed("checkpoint", "--image-path", tmp / "loop", running.id).error("symbolic links")
+    assert os.listdir(tmp / "outside") == []
+
+
+def test_one_checkpoint_at_a_time_in_a_folder(allowed, running, tmp):
+    (tmp / "image").mkdir()
+    other = os.open(tmp / "image", os.O_RDONLY)
+    fcntl.flock(other, fcntl.LOCK_EX)
+    result = allowed("checkpoint", "--image-path", tmp / "image", running.id)
+    os.close(other)
+    result.error("another checkpoint")
+
+
+def test_missing_criu_is_said_early(allowed, bundle):
+    hide = 'for f in /usr/*bin/criu /usr/local/*bin/criu; do [ ! -e $f ] || mount --bind /dev/null $f; done; exec "$@"'
+    allowed.launcher = ["unshare", "--mount", "sh", "-c", hide, "sh"]
+    result = allowed.run(bundle.shell("echo ran"))
+    assert result.ok() == "ran" and "criu is missing" in result.err
+    [finding] = [check for check in json.loads(allowed("doctor", "--json").out)["checks"] if check["name"] == "criu"]
+    assert finding["status"] == "warning" and "criu is missing" in finding["fix"]
+
+
+def test_a_bind_that_has_moved(allowed, bundle, shared, tmp):
+    (shared / "a/held").mkdir(parents=True)
+    (tmp / "held").mkdir()
+    bundle.bind(shared, "/shared").bind(tmp / "held", "/shared/a/held").shell("mv /shared/a /shared/b && echo up; cat")
+    process = allowed.spawn("run", "--bundle", bundle.save(), bundle.id, stderr=subprocess.DEVNULL)
+    assert process.stdout.readline() == "up\n"
+    result = allowed("checkpoint", "--image-path", tmp / "image", bundle.id)
+    process.stdin.close()
+    assert process.wait() == 0
+    result.error("/shared/a/held has moved")
 
 
 def test_an_exec_would_be_lost(allowed, running, tmp):
