@@ -46,7 +46,8 @@ def teardown(tmp):
         runtime.close()
         leaks += runtime.leftovers()
     for target in reversed(made.mounts):
-        subprocess.check_call(["umount", target])
+        # A helper that is ending may still have it open.
+        assert settles(lambda: subprocess.call(["umount", target]) == 0), f"{target} stays busy"
     leaks += check.finish() if check else []
     assert not leaks, "left behind:\n" + "\n".join(leaks)
 

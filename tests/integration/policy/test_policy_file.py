@@ -79,6 +79,31 @@ def test_mistake_is_located(agentrt, tmp, profile, phrases):
     agentrt("policy", "check", path).error(str(path), *phrases)
 
 
+@unprivileged
+@pytest.mark.parametrize("document, phrases", [
+    ({"profiles": {"../a": {}}}, ["profiles", "lower-case letters"]),
+    ({"defaultProfile": "strcit"}, ["defaultProfile", '"strict"']),
+    ({"selectableProfiles": ["strcit"]}, ["selectableProfiles", '"strict"']),
+    ({"profiles": {"a": {"root": "disposable", "scratch": {"rootSize": "none"}}}}, ["rootSize", "needs a size"]),
+])
+def test_mistake_in_the_whole(agentrt, tmp, document, phrases):
+    agentrt("policy", "check", write_policy(tmp, document)).error("line 1", *phrases)
+
+
+@unprivileged
+def test_policy_that_is_no_file(agentrt, tmp):
+    agentrt("policy", "check", tmp).error("not a regular file")
+    agentrt("policy", "check", tmp / "missing").error(str(tmp / "missing"), "o such file")
+
+
+@unprivileged
+def test_host_group_is_spelt_out(agentrt, tmp):
+    agentrt.flags = ["--policy", write_policy(tmp, {
+        "hostGroups": {"ours": ["a.example", "b.example"]},
+        "profiles": {"a": {"network": {"allow": ["@ours", "c.example"]}}}})]
+    assert show(agentrt, "a")["network"]["allow"] == ["a.example", "b.example", "c.example"]
+
+
 def example_of(schema):
     """A document that uses every key of the schema."""
     if "$ref" in schema:

@@ -8,6 +8,7 @@ import subprocess
 import pytest
 
 from harness import command
+from harness.policy import use_profile
 
 BEFORE = """
 mkdir -p moved/deep gone/deep remade to-file .git/hooks; seq 40 >text
@@ -144,9 +145,21 @@ def test_a_link_in_a_repository_is_protected(review):
     assert {path for path in changes if changes[path]["protected"]} == {".git/modules/sub"}
 
 
+def test_the_hooks_of_a_submodule_are_protected(review):
+    changes = review("mkdir -p .git/modules/a/hooks; touch .git/modules/a/hooks/x .git/modules/a/HEAD")
+    assert changes[".git/modules/a/hooks/x"]["protected"] and not changes[".git/modules/a/HEAD"]["protected"]
+
+
 def test_the_commands_of_a_rebase_are_protected(review):
     changes = review("mkdir -p .git/rebase-merge; touch .git/rebase-merge/git-rebase-todo .git/index")
     assert changes[".git/rebase-merge/git-rebase-todo"]["protected"] and not changes[".git/index"]["protected"]
+
+
+def test_what_the_profile_protects_is_protected(root_sandbox, workspace, kept, tmp):
+    use_profile(root_sandbox.runtime, tmp, mounts={"protect": ["ci/jobs"]})
+    root_sandbox.sh("mkdir -p ci/jobs; touch ci/jobs/x ci/other", "--workspace", workspace, "--review", kept).ok()
+    root_sandbox("apply", kept).ok()
+    assert os.listdir(workspace / "ci") == ["other"]
 
 
 def test_applies_nothing_if_a_protected_file_is_in_the_way(sandbox, review, workspace, kept):
