@@ -6,6 +6,7 @@ option(AGENTRT_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSaniti
 option(AGENTRT_FUZZ "Build the fuzz targets for libFuzzer, which needs Clang" OFF)
 option(AGENTRT_STATIC "Link the libraries of every start statically, which makes it faster" ON)
 option(AGENTRT_WERROR "Treat warnings as errors" OFF)
+set(AGENTRT_COVERAGE "" CACHE PATH "Count the lines that run, in this folder, which needs Clang")
 
 if(NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)
@@ -38,6 +39,14 @@ if(AGENTRT_SANITIZE)
   add_link_options(-fsanitize=address,undefined)
 elseif(NOT CMAKE_BUILD_TYPE STREQUAL Debug)
   add_compile_options(-U_FORTIFY_SOURCE -D_FORTIFY_SOURCE=2)
+endif()
+# Always defined, so that the linter knows how it is compiled.
+add_library(coverage OBJECT EXCLUDE_FROM_ALL tests/support/coverage.c)
+target_compile_definitions(coverage PRIVATE PROFILE_FOLDER="${AGENTRT_COVERAGE}")
+if(AGENTRT_COVERAGE)
+  add_compile_options(-O0 -U_FORTIFY_SOURCE -fprofile-instr-generate -fcoverage-mapping -fprofile-update=atomic
+                      "SHELL:-mllvm -runtime-counter-relocation")
+  link_libraries(-fprofile-instr-generate coverage)
 endif()
 
 find_package(PkgConfig REQUIRED)
@@ -165,6 +174,12 @@ install(TARGETS agentrt)
 install(PROGRAMS contrib/agentrt-prepare-microvm TYPE BIN)
 install(TARGETS ${HELPER_PROGRAMS} DESTINATION ${HELPER_DIR})
 include(contrib/packaging.cmake)
+
+if(AGENTRT_SANITIZE)
+  foreach(program agentrt bare-runtime agentrt-broker agentrt-egress agentrt-supervisor)
+    target_sources(${program} PRIVATE tests/support/sanitizer.c)
+  endforeach()
+endif()
 
 if(AGENTRT_TESTS)
   add_subdirectory(tests/unit)

@@ -9,7 +9,7 @@ import pytest
 
 pytest.register_assert_rewrite("harness")
 
-from harness import lane, rootfs  # noqa: E402
+from harness import lane, rootfs, sanitizer  # noqa: E402
 from harness.hosts import Hosts  # noqa: E402
 
 
@@ -38,6 +38,18 @@ def pytest_runtest_call(item):
     signal.setitimer(signal.ITIMER_REAL, (60 if item.get_closest_marker("slow") else 3) * lane.TIMEOUT)
     yield
     signal.setitimer(signal.ITIMER_REAL, 0)
+
+
+def pytest_sessionstart():
+    if lane.SANITIZED and lane.ISOLATED:
+        sanitizer.listen()
+
+
+@pytest.fixture(autouse=True)
+def no_sanitizer_reports():
+    yield
+    if lane.SANITIZED and lane.ISOLATED and (reports := sanitizer.take_reports()):
+        pytest.fail(reports, pytrace=False)
 
 
 _outcomes = {}

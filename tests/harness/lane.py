@@ -8,6 +8,7 @@ CGROUP = os.environ.get("TEST_CGROUP", "/agentrt-test")
 SCRATCH = os.environ.get("TEST_SCRATCH")
 ISOLATED = SCRATCH is not None
 OWN_SYSTEM = "TEST_OWN_SYSTEM" in os.environ
+SANITIZED = "TEST_SANITIZED" in os.environ
 
 # Only there to end a hang; slow hosts can raise it.
 TIMEOUT = float(os.environ.get("TEST_TIMEOUT", 20))

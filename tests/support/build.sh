@@ -6,7 +6,10 @@ build_tree() {
     local folder=$1 output
     shift
     echo "building $folder"
-    output=$(cmake -S . -B "$folder" "$@" 2>&1 && cmake --build "$folder" --parallel "$(nproc)" 2>&1) && return
+    mkdir -p "$folder"
+    # Two lanes may want the same build at once.
+    output=$(flock "$folder" cmake -S . -B "$folder" "$@" 2>&1 &&
+        flock "$folder" cmake --build "$folder" --parallel "$(nproc)" 2>&1) && return
     echo "$output" >&2
     return 1
 }

@@ -184,6 +184,7 @@ def test_an_upgrade_that_the_server_declines_opens_no_tunnel(workload, service):
     assert len(service.requests) == 1
 
 
+@pytest.mark.skipif(lane.SANITIZED, reason="AddressSanitizer holds freed memory back")
 def test_a_large_upload_takes_constant_memory(workload, service):
     connection, block = workload.connect(), os.urandom(MIB)
 

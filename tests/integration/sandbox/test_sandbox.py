@@ -73,6 +73,7 @@ def test_json_is_valid_whatever_is_printed(sandbox):
     assert (outcome["stderr"], outcome["exitCode"], outcome["truncated"]) == ("wrong\n", 3, False)
 
 
+@pytest.mark.skipif(lane.SANITIZED, reason="AddressSanitizer cannot start under a limit on address space")
 def test_output_is_bounded(root_sandbox):
     root_sandbox.runtime.launcher = ["prlimit", f"--data={64 << 20}"]
     outcome = root_sandbox.json("yes | head -c 200000000; echo done >&2", "--max-output", "1KiB")
