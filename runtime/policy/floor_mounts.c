@@ -60,6 +60,12 @@ static bool judge_other_sockets(const struct showing *showing)
     const struct profile *profile = &showing->verdict->terms.profile;
     const char *found =
         S_ISSOCK(source->status.st_mode) && !floor_allows_socket(profile, source, "") ? "" : NULL;
+    if (source->lacks_listener_list)
+        strings_add(
+            showing->verdict->arena, &showing->verdict->warnings,
+            arena_format(showing->verdict->arena,
+                         "/proc/net/unix cannot be read, so a socket that listens deep in %s would be missed",
+                         source->path));
     list_each (below, source->sockets) {
         if (host_name_is_control_socket(path_last(*below))) {
             verdict_refuse(showing->verdict, "control-socket", showing->path,

@@ -93,7 +93,9 @@ static void find_listening_sockets(struct arena *arena, struct source_facts *fac
 {
     struct text table;
     struct error ignored;
-    if (file_read(arena, AT_FDCWD, "/proc/net/unix", 64 * 1024 * 1024, &table, &ignored) < 0)
+    facts->lacks_listener_list =
+        file_read(arena, AT_FDCWD, "/proc/net/unix", 64 * 1024 * 1024, &table, &ignored) < 0;
+    if (facts->lacks_listener_list)
         return;
     struct strings lines = strings_split(arena, table.bytes, '\n');
     list_each (line, lines) {

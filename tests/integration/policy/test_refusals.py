@@ -94,6 +94,11 @@ def test_what_any_profile_trusts_cannot_be_changed(agentrt, make_bundle, tmp, sh
     assert not agentrt.refusals(make_bundle().bind(shared, "/x", "ro"))
 
 
+def test_a_search_for_sockets_that_fails_is_announced(agentrt, bundle, shared):
+    agentrt.launcher = ["unshare", "--mount", "sh", "-c", 'mount -t tmpfs none /proc/$$/net && exec "$@"', "sh"]
+    assert "/proc/net/unix cannot be read" in agentrt("explain", "--bundle", bundle.bind(shared, "/x").save()).ok()
+
+
 def test_privileged(agentrt, bundle):
     bundle.process["capabilities"]["bounding"].append("CAP_SYS_ADMIN")
     assert "SYS_ADMIN" in agentrt.try_create(bundle).refused("privileged")
