@@ -7,6 +7,7 @@ import os
 import platform
 import random
 import statistics
+import sys
 from pathlib import Path
 
 from harness import cgroups, lane
@@ -57,7 +58,8 @@ def main():
     parser = argparse.ArgumentParser(prog="tests/bench/run")
     parser.add_argument("--rounds", type=int, default=100)
     parser.add_argument("--json", action="store_true")
-    parser.add_argument("measures", nargs="*", metavar="MEASURE", help=f"of {', '.join(NAMES)}; default all")
+    parser.add_argument("measures", nargs="*", metavar="MEASURE",
+                        help=f"of {', '.join(NAMES)}; default all but docker")
     options = parser.parse_args()
     if options.rounds < 2 or not set(options.measures) <= set(NAMES):
         parser.error(f"needs two rounds or more, and measures from: {', '.join(NAMES)}")
@@ -66,22 +68,23 @@ def main():
     versions = {contender.name: contender.version for contender in contenders}
     host = (f"Linux {platform.release()}, {platform.machine()}, {os.cpu_count()} CPUs, "
             f"cgroup v{2 if cgroups.UNIFIED else 1}")
-    results = {name: summarise(sample(MEASURES[name], contenders, options.rounds))
-               for name in options.measures or MEASURES if name in MEASURES}
-    studies = {name: STUDIES[name].take(contenders[0], options.rounds)
-               for name in options.measures or STUDIES if name in STUDIES}
-
+    report = {"host": host, "rounds": options.rounds, "versions": versions, "results": {}}
+    if not options.json:
+        print(f"{host}; {options.rounds} rounds")
+    # Docker needs other isolation, which tests/bench/run gives it when it is asked for alone.
+    for name in options.measures or [name for name in NAMES if name != "docker"]:
+        if name in MEASURES:
+            report["results"][name] = summarise(sample(MEASURES[name], contenders, options.rounds))
+            if not options.json:
+                print_table(MEASURES[name], report["results"][name], versions)
+        else:
+            report[name] = STUDIES[name].take(contenders[0], options.rounds)
+            if not options.json:
+                print(f"\n{name}", *(f"  {label:36}{round(value, 2):>9}" for label, value in report[name].items()),
+                      sep="\n")
+        sys.stdout.flush()
     if options.json:
-        print(json.dumps({"host": host, "rounds": options.rounds, "versions": versions, "results": results,
-                          **studies}))
-        return
-    print(f"{host}; {options.rounds} rounds")
-    for name, summary in results.items():
-        print_table(MEASURES[name], summary, versions)
-    for name, figures in studies.items():
-        print(f"\n{name}")
-        for label, value in figures.items():
-            print(f"  {label:36}{round(value, 2):>9}")
+        print(json.dumps(report))
 
 
 main()

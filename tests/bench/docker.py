@@ -11,6 +11,8 @@ from .measures import milliseconds_of
 
 
 def take(contender, rounds):
+    if os.access("/proc/sys/kernel/hostname", os.W_OK):
+        raise SystemExit("dockerd would change the host's settings; run this measure alone: tests/bench/run docker")
     programs = {"agentrt": lane.BUILD / "agentrt", **{name: os.environ.get(name.upper()) for name in ("crun", "runc")}}
     runtimes = {f"with-{name}": {"path": str(program)} for name, program in programs.items() if program}
     (folder := contender.bundle.path.parent / "docker").mkdir()

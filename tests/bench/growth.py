@@ -11,7 +11,7 @@ USUAL = {"mounts": 10, "variables": 30, "rules": 20}
 
 def with_mounts(bundle, count):
     for index in range(count):
-        bundle.bind(bundle.rootfs / "bin", f"/dev/shm/{index}", "ro")
+        bundle.bind(bundle.config["root"]["path"] + "/bin", f"/dev/shm/{index}", "ro")
 
 
 def with_variables(bundle, count):
