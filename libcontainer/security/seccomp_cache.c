@@ -23,10 +23,11 @@ static uint64_t checksum(const char *bytes, size_t length)
     return hash;
 }
 
-static const char *entry_name(const struct text *key)
+/* A key has two slots, or two filters of one start that share a slot would never be cached. */
+static const char *entry_name(const struct text *key, unsigned choice)
 {
     return arena_format(key->arena, "seccomp-%02x",
-                        (unsigned)(checksum(key->bytes, key->length) >> 32) % SLOTS);
+                        (unsigned)(checksum(key->bytes, key->length) >> (32 + 8 * choice)) % SLOTS);
 }
 
 static void add_numbers(struct text *key, uint64_t first, uint64_t second)
@@ -85,13 +86,12 @@ static bool is_ours_alone(int folder)
            !(status.st_mode & 022);
 }
 
-bool seccomp_cache_load(int cache, const struct text *key, struct bpf_program *program)
+static bool load_entry(int cache, unsigned choice, const struct text *key, struct bpf_program *program)
 {
     struct text entry;
     struct error ignored;
     uint64_t stored;
-    if (!is_ours_alone(cache) ||
-        file_read(key->arena, cache, entry_name(key), JSON_MAX_BYTES, &entry, &ignored) < 0 ||
+    if (file_read(key->arena, cache, entry_name(key, choice), JSON_MAX_BYTES, &entry, &ignored) < 0 ||
         entry.length <= key->length + sizeof stored)
         return false;
     size_t checked = entry.length - sizeof stored, code = checked - key->length;
@@ -103,6 +103,11 @@ bool seccomp_cache_load(int cache, const struct text *key, struct bpf_program *p
     return true;
 }
 
+bool seccomp_cache_load(int cache, const struct text *key, struct bpf_program *program)
+{
+    return is_ours_alone(cache) && (load_entry(cache, 0, key, program) || load_entry(cache, 1, key, program));
+}
+
 void seccomp_cache_store(int cache, const struct text *key, const struct bpf_program *program)
 {
     struct text entry = text_new(key->arena);
@@ -111,7 +116,7 @@ void seccomp_cache_store(int cache, const struct text *key, const struct bpf_pro
     uint64_t sum = checksum(entry.bytes, entry.length);
     text_add_bytes(&entry, &sum, sizeof sum);
     struct error err;
-    if (is_ours_alone(cache) &&
-        file_replace(cache, entry_name(key), entry.bytes, entry.length, 0600, &err) < 0)
+    const char *name = entry_name(key, faccessat(cache, entry_name(key, 0), F_OK, 0) == 0);
+    if (is_ours_alone(cache) && file_replace(cache, name, entry.bytes, entry.length, 0600, &err) < 0)
         log_debug("seccomp cache: %s", err.message);
 }

@@ -5,7 +5,7 @@ import shutil
 import sys
 from pathlib import Path
 
-from harness import command, lane
+from harness import cgroups, command, lane
 from harness.bundle import Bundle, capture
 from harness.rootfs import make_rootfs
 from harness.runtime import Runtime
@@ -51,8 +51,12 @@ def find_contenders(folder):
             continue
         peer = Contender(name, program, folder, template)
         # agentrt hardens the config while it is timed; the peers are handed the result.
-        peer.use(ours.runtime.explain(ours.bundle)["config"])
+        config = ours.runtime.explain(ours.bundle)["config"]
+        if name == "crun" and cgroups.UNIFIED:
+            del config["linux"]["resources"]["devices"]  # conda-forge's build cannot load them
+        peer.use(config)
         contenders.append(peer)
+    ours.peers = contenders[1:]
     if program := shutil.which("bwrap"):
         contenders.append(Contender("bubblewrap", program, folder, template))
     return contenders

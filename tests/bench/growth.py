@@ -2,7 +2,7 @@
 import statistics
 import time
 
-from .measures import milliseconds, milliseconds_of, run, sleepers
+from .measures import milliseconds, run, sleepers
 
 LIVE = 1000
 # About what Docker sends.
@@ -39,13 +39,13 @@ def by_size(contender, rounds):
 
 
 def by_load(contender, rounds):
-    """`unshare` makes the same namespaces and nothing else, so its growth is the kernel's."""
-    bare = ["/usr/bin/unshare", "--mount", "--uts", "--ipc", "--net", "--pid", "--fork", "/bin/true"]
+    """What the peers gain too is the kernel's share."""
+    runtimes = [contender, *contender.peers]
 
     def medians(when):
         time.sleep(3)  # for the kernel's deferred work
-        ours, kernel = zip(*[(run(contender), milliseconds_of(bare)) for _ in range(rounds)])
-        return {f"ms {when}": statistics.median(ours), f"ms of unshare {when}": statistics.median(kernel)}
+        columns = zip(*[[run(each) for each in runtimes] for _ in range(rounds)])
+        return {f"ms of {each.name} {when}": statistics.median(column) for each, column in zip(runtimes, columns)}
 
     alone = medians("alone")
     with sleepers(contender, LIVE):
