@@ -69,9 +69,11 @@ static int furnish(struct carriage *carriage, struct error *err)
     if (path_below(carriage->engine, "/usr"))
         return 0;
     /* As in a conda prefix, its libraries may be beside its folder. */
-    const char *folder = path_parent(arena, carriage->engine), *libraries = path_from(arena, path_parent(arena, folder), "lib");
+    const char *folder = path_parent(arena, carriage->engine),
+               *libraries = path_from(arena, path_parent(arena, folder), "lib");
     carriage_show(carriage, carriage->engine, carriage->engine);
-    if (text_is(path_last(folder), "bin") && !text_is_one_of(libraries, "/lib /var/lib") && access(libraries, F_OK) == 0)
+    if (text_is(path_last(folder), "bin") && !text_is_one_of(libraries, "/lib /var/lib") &&
+        access(libraries, F_OK) == 0)
         carriage_show(carriage, libraries, libraries);
     return 0;
 }
