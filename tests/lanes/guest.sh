@@ -27,7 +27,9 @@ guest_first_half() {
         $tests/network/test_gate.py::test_{closed_by_default,open_mode,a_closed_network_logs_what_it_denies} \
         tests/guest/test_checkpoint.py ||
         status=1
-    tests/guest/boot build/guest "" tests/support/isolate --for-engine --own-system /usr/bin/python3 -m pytest \
+    tests/guest/boot build/guest "" sh -c 'modprobe tun && chmod 666 /dev/net/tun && exec "$@"' sh \
+        tests/support/isolate --for-engine --own-system /usr/bin/python3 -m pytest \
+        "tests/engines/podman/test_podman_network.py::test_allowed_and_denied_with_slirp4netns[rootless]" \
         "tests/engines/podman/test_podman.py::test_pause_and_update[rootless]" "${pytest_arguments[@]}" || status=1
     return "$status"
 }

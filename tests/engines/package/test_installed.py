@@ -94,6 +94,7 @@ def test_deb_depends_on_every_library(package, tmp):
     libraries = {name.decode() for name in re.findall(rb"\0(lib[\w-]+\.so\.[\d.]+)(?=\0)", programs)}
     assert {"libc.so.6", "libsystemd.so.0"} <= libraries
     depends = {entry.split()[0] for entry in command.run(["dpkg-deb", "--field", package, "Depends"]).ok().split(",")}
-    for library in libraries:
+    assert "criu" in command.run(["dpkg-deb", "--field", package, "Suggests"]).ok()
+    for library in libraries - {"libcriu.so.2"}:
         owners = command.run(["dpkg-query", "--search", f"*/{library}"]).ok().splitlines()
         assert depends & {line.split(":")[0] for line in owners}, library

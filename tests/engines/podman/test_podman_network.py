@@ -22,7 +22,7 @@ def test_allowed_and_denied(hosts, podman, tmp, policy, expected):
 
 def test_allowed_and_denied_with_slirp4netns(hosts, podman, tmp):
     if command.run(["sh", "-c", ": <>/dev/net/tun"], **podman.options).code:
-        pytest.skip("slirp4netns needs /dev/net/tun, which this user cannot open")
+        pytest.skip("slirp4netns needs /dev/net/tun, which this user cannot open; the guest lane has that")
     os.chown(file := write_policy(tmp, ALLOWING_POLICY), podman.options.get("user", 0), -1)
     flags = [f"--runtime-flag=policy={file}", "--network=slirp4netns", f"--dns={RESOLVER}"]
     assert podman.run("sh", "-c", TRY_HOSTS, flags=flags).ok() == ALLOWED
