@@ -123,6 +123,21 @@ static void harden_bind(struct verdict *verdict, const struct facts *facts, stru
         protect(verdict, config, mount->destination, *below);
 }
 
+/* What is written to an overlay lands in its upper layer, which is a folder of the host's like a bind. */
+static void harden_overlay(struct verdict *verdict, const struct facts *facts, struct oci_config *config,
+                           struct oci_mount *mount)
+{
+    require_options(verdict, "binds", mount, "rnosuid rnodev");
+    struct mount_options options = mount_options_parse(verdict->arena, &mount->options);
+    list_each (option, options.data) {
+        const struct source_facts *upper = facts_of_source(facts, text_after(*option, "upperdir="));
+        if (!upper)
+            continue;
+        list_each (below, upper->sensitive)
+            protect(verdict, config, mount->destination, *below);
+    }
+}
+
 void harden_binds(struct verdict *verdict, const struct facts *facts, struct oci_config *config,
                   bool user_changed)
 {
@@ -138,5 +153,5 @@ void harden_binds(struct verdict *verdict, const struct facts *facts, struct oci
         if (oci_mount_is_bind(mount))
             harden_bind(verdict, facts, config, mount, user_changed);
         else if (text_is(mount->type, "overlay"))
-            require_options(verdict, "binds", mount, "rnosuid rnodev");
+            harden_overlay(verdict, facts, config, mount);
 }

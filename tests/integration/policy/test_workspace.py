@@ -79,6 +79,16 @@ def test_what_the_host_runs_cannot_be_changed(inside, workspace, profile):
     assert files == {**dict.fromkeys(PROTECTED, "original"), ".git/index": ""}
 
 
+def test_the_upper_layer_of_an_overlay_is_protected_too(inside, bundle, tmp):
+    for layer in ("lower", "upper", "work"):
+        (tmp / layer).mkdir()
+    fill(tmp / "upper", [".git/hooks/pre-commit", "notes"], owner=1000)
+    bundle.mount("/project", "overlay", *(f"{layer}dir={tmp / layer}" for layer in ("lower", "upper", "work")))
+    inside("cd /project; exec 2>&-; (echo changed >.git/hooks/pre-commit); mv .git moved; echo changed >notes")
+    assert (tmp / "upper/.git/hooks/pre-commit").read_text() == "original"
+    assert (tmp / "upper/notes").read_text() == "changed\n"
+
+
 def test_linked_hooks_are_protected_at_both_ends(agentrt, bundle, workspace):
     fill(workspace, ["scripts/hooks/pre-commit", ".git/config"])
     (workspace / ".git/hooks").symlink_to("../scripts/hooks")
