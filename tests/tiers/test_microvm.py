@@ -261,6 +261,7 @@ def test_what_it_cannot_do_is_refused(agentrt, make_bundle, configure, tmp):
     assert "32 pids" in refusal(make_bundle().set("linux.resources.pids.limit", 8))
     assert "cannot mount mqueue at /queues" in refusal(make_bundle().mount("/queues", "mqueue"))
     configure(mounts={"allowSockets": [str(tmp / "service")]})
+    assert "remove mounts.allowSockets" in refusal(make_bundle())
     with listen(tmp / "service"):
         assert "only files and folders" in refusal(make_bundle().bind(tmp / "service", "/service"))
     configure(microvm={"accelerator": "emulation", "bootFiles": str(tmp)})

@@ -1,9 +1,11 @@
 """What holds in every tier. Some start slowly, so one container shows several things."""
 import json
+import os
 
 import pytest
 
 from harness import network, procfs
+from harness.service import HOST, SECRET, Service, write_secret
 from harness.terminal import listen
 
 
@@ -68,6 +70,21 @@ def test_egress_is_closed_but_for_the_allowlist(agentrt, bundle, tier, configure
     assert agentrt.sh(bundle, f"""for host in web.example.com other.example.net {network.OTHER}; do
         {tier.FETCH} 2>/dev/null || echo denied; done""").split() == ["hello", "denied", "denied"]
     assert hosts.connections == [(network.WEB, 80)] and "other.example.net" not in hosts.lookups
+
+
+def test_a_credential_is_put_in_outside_the_tier(agentrt, bundle, tier, configure, hosts, pod, tmp):
+    configure(network={"caFile": str(hosts.certificate)},
+              credentials=[{"env": "TOKEN", "file": str(write_secret(tmp / "secret")), "hosts": [HOST]}])
+    if not tier.HAS_NETWORK:
+        assert "credentials" in agentrt.run(bundle).refused("profile")
+        return
+    Service(hosts).demand_secret(lambda exchange: exchange.reply(f"welcome {SECRET}\n"))
+    bundle.namespace("network", pod.path).bind(hosts.resolv_conf, "/etc/resolv.conf", "ro")
+    for folder in filter(os.path.exists, ("/usr", "/lib", "/lib64")):
+        bundle.bind(folder, folder, "ro")
+    output = agentrt.sh(bundle, f'echo $TOKEN; curl -sS -H "Authorization: Bearer $TOKEN" https://{HOST}/; env')
+    placeholder, answer = output.splitlines()[:2]
+    assert answer == f"welcome {placeholder}" and SECRET not in output
 
 
 @pytest.mark.usefixtures("configure")

@@ -118,6 +118,8 @@ static void judge(struct verdict *verdict, const struct oci_config *config)
     if (linux->seccomp && !text_is_empty(linux->seccomp->listener_path))
         refuse("linux.seccomp.listenerPath", "cannot reach a seccomp agent; remove it");
     judge_mounts(verdict, config);
+    if (verdict->terms.profile.mounts.allow_sockets.count)
+        refuse("mounts", "cannot reach the host's sockets; remove mounts.allowSockets from the profile");
     verdict_note(verdict, "in a microVM, denied system calls are not recorded, and no connection comes in");
 }
 
