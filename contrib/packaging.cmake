@@ -15,7 +15,10 @@ install(FILES contrib/completion/_agentrt DESTINATION ${CMAKE_INSTALL_DATADIR}/z
 install(FILES contrib/completion/_agentrt DESTINATION ${CMAKE_INSTALL_DATADIR}/zsh/vendor-completions)
 install(FILES contrib/completion/agentrt.bash DESTINATION ${CMAKE_INSTALL_DATADIR}/bash-completion/completions
         RENAME agentrt)
-install(DIRECTORY docs/ DESTINATION ${CMAKE_INSTALL_DOCDIR})
+# Laid out as in the source, so that the manual's links hold.
+install(DIRECTORY docs DESTINATION ${CMAKE_INSTALL_DOCDIR})
+install(FILES specs/policy.schema.json DESTINATION ${CMAKE_INSTALL_DOCDIR}/specs)
+install(FILES contrib/code_tool.py DESTINATION ${CMAKE_INSTALL_DOCDIR}/contrib)
 install(DIRECTORY contrib/apparmor contrib/docker contrib/kubernetes DESTINATION ${CMAKE_INSTALL_DOCDIR}/contrib)
 install(FILES LICENSE DESTINATION ${CMAKE_INSTALL_DOCDIR} RENAME copyright)
 

@@ -87,6 +87,13 @@ def test_contents_of_the_deb(package):
         assert f" ./usr/libexec/agentrt/{helper.name}\n" in files + "\n"
 
 
+def test_links_of_the_installed_manual(package, tmp):
+    command.run(["dpkg-deb", "--extract", package, tmp]).ok()
+    targets = {page.parent / link for page in tmp.glob("usr/share/doc/agentrt/**/*.md")
+               for link in re.findall(r"\]\(([\w./-]+)[#)]", page.read_text())}
+    assert targets and [target for target in targets if not target.exists()] == []
+
+
 def test_deb_depends_on_every_library(package, tmp):
     """Also on those loaded only when needed, whose names are strings in the programs."""
     command.run(["dpkg-deb", "--extract", package, tmp]).ok()
