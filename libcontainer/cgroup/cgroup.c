@@ -55,6 +55,7 @@ int cgroup_create(const struct cgroup *cgroup, const struct oci_resources *resou
             if (pid && control_write(folder->path, "cgroup.procs", arena_format(&arena, "%d", pid), err) < 0)
                 return -1;
     }
+    members_claim(cgroup);
     return limits_apply(cgroup, &limits, err);
 }
 
@@ -100,6 +101,17 @@ static int check_memory_usage(const struct cgroup *cgroup, const struct oci_memo
     return 0;
 }
 
+static int change_limits(const struct cgroup *cgroup, const struct limits *limits, struct error *err)
+{
+    /* The kernel first: systemd accepts values that the kernel refuses, and would keep them. */
+    if (limits_apply(cgroup, limits, err) < 0)
+        return -1;
+    if (!cgroup->systemd_unit)
+        return 0;
+    /* And the kernel last, since systemd writes a rounded quota. */
+    return systemd_set_limits(cgroup, limits, err) < 0 ? -1 : limits_apply(cgroup, limits, err);
+}
+
 int cgroup_update(const struct cgroup *cgroup, const struct oci_resources *resources, struct error *err)
 {
     auto_arena struct arena arena = {0};
@@ -110,17 +122,19 @@ int cgroup_update(const struct cgroup *cgroup, const struct oci_resources *resou
     if (check_memory_usage(cgroup, &resources->memory, err) < 0 ||
         limits_plan(&arena, &complete, cgroup_is_unified(cgroup), &limits, err) < 0)
         return -1;
-    /* The kernel first: systemd accepts values that the kernel refuses, and would keep them. */
-    if (limits_apply(cgroup, &limits, err) < 0)
-        return -1;
-    if (!cgroup->systemd_unit)
+    struct limits before = limits_read_back(cgroup, &limits);
+    if (change_limits(cgroup, &limits, err) == 0)
         return 0;
-    /* And the kernel last, since systemd writes a rounded quota. */
-    return systemd_set_limits(cgroup, &limits, err) < 0 ? -1 : limits_apply(cgroup, &limits, err);
+    /* Half of it could be what policy would refuse, such as a shorter period beside the old quota. */
+    limits_restore(cgroup, &before);
+    return -1;
 }
 
 int cgroup_destroy(const struct cgroup *cgroup, struct error *err)
 {
+    if (members_are_anothers(cgroup))
+        return 0;
+
     /* With no folder, a unit of this name is gone or is someone else's. */
     bool has_unit = false;
     if (cgroup->systemd_unit)

@@ -18,6 +18,7 @@ struct cgroup {
     const char *systemd_unit; /* NULL unless systemd owns the group */
     const char *systemd_slice;
     bool systemd_user_bus;
+    const char *mark; /* on the group too, until a later container takes that over. May be NULL */
 };
 
 struct cgroup_folder {
@@ -54,7 +55,7 @@ must_check int cgroup_create(const struct cgroup *cgroup, const struct oci_resou
 /* Denies every device, then applies the rules in order. Comes after the device nodes are made. */
 must_check int cgroup_set_devices(const struct cgroup *cgroup, const struct oci_device_rules *rules,
                                   struct error *err);
-/* Changes the limits that `resources` sets, and leaves the device rules alone. */
+/* Changes the limits that `resources` sets, and leaves the device rules alone. A failure puts them back. */
 must_check int cgroup_update(const struct cgroup *cgroup, const struct oci_resources *resources,
                              struct error *err);
 
@@ -76,7 +77,7 @@ must_check int cgroup_enter(const struct cgroup_entrance *entrance, struct error
 void cgroup_close_entrance(struct cgroup_entrance *entrance);
 
 struct pids LIST_OF(pid_t);
-/* The processes of the group and of those below it. A missing group has none. */
+/* The processes of the group and of those below it. A missing group has none, nor one taken over. */
 must_check int cgroup_list(struct arena *arena, const struct cgroup *cgroup, struct pids *pids,
                            struct error *err);
 /* Signals them all, safe against forks. SIGKILL also ends a frozen group. */

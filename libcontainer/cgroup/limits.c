@@ -113,10 +113,15 @@ static bool host_has_swap(void)
     return sysinfo(&host) < 0 || host.totalswap > 0;
 }
 
+static const char *controller_of(struct arena *arena, const struct limit *limit)
+{
+    return arena_copy(arena, limit->file, strcspn(limit->file, "."));
+}
+
 static int write_limit(struct arena *arena, const struct cgroup *cgroup, const struct limit *limit,
                        struct error *err)
 {
-    const char *controller = arena_copy(arena, limit->file, strcspn(limit->file, "."));
+    const char *controller = controller_of(arena, limit);
     const char *folder = cgroup_folder_of(cgroup, controller);
     if (folder) {
         if (control_write(folder, limit->file, limit->value, err) == 0)
@@ -159,4 +164,31 @@ int limits_apply(const struct cgroup *cgroup, const struct limits *limits, struc
         if (write_limit(&arena, cgroup, limit, err) < 0)
             return error_context(err, "linux.resources.%s", limit->field);
     return 0;
+}
+
+struct limits limits_read_back(const struct cgroup *cgroup, const struct limits *limits)
+{
+    struct limits before = {.arena = limits->arena};
+    list_each (limit, limits->writes) {
+        const char *folder = cgroup_folder_of(cgroup, controller_of(before.arena, limit));
+        const char *files[] = {limit->file, limit->other_file};
+        array_each (file, files) {
+            const char *content = *file ? control_read(before.arena, folder, *file) : NULL;
+            struct strings lines = strings_split(before.arena, content ? content : "", '\n');
+            if (text_is(content, ""))
+                strings_add(before.arena, &lines, "\n");
+            list_each (line, lines)
+                limits_add(&before, limit->field, *file, "%s", *line);
+        }
+    }
+    return before;
+}
+
+void limits_restore(const struct cgroup *cgroup, const struct limits *before)
+{
+    struct error ignored;
+    /* Twice, for the same reason as in limits_apply. */
+    for (int pass = 0; pass < 2; pass++)
+        list_each (limit, before->writes)
+            ignore_result(write_limit(before->arena, cgroup, limit, &ignored));
 }

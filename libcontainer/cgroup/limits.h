@@ -27,6 +27,10 @@ must_check int limits_plan(struct arena *arena, const struct oci_resources *reso
                            struct limits *limits, struct error *err);
 must_check int limits_apply(const struct cgroup *cgroup, const struct limits *limits, struct error *err);
 
+/* What the files that `limits` writes to hold now, and a best effort at writing that again. */
+struct limits limits_read_back(const struct cgroup *cgroup, const struct limits *limits);
+void limits_restore(const struct cgroup *cgroup, const struct limits *before);
+
 /* The two halves of limits_plan, and what they share. Their errors start with the field. */
 must_check int limits_plan_v1(const struct oci_resources *resources, struct limits *limits,
                               struct error *err);

@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <signal.h>
+#include <sys/xattr.h>
 #include <unistd.h>
 
 #include "libcontainer/base/fd.h"
@@ -11,6 +12,10 @@
 
 #define PROCS_MAX_BYTES (64 * 1024 * 1024)
 #define REMOVE_SECONDS 10
+#define MARK_BYTES 64
+
+/* Only the host's root has the first, which no workload could forge. */
+static const char *const mark_names[] = {"trusted.agentrt", "user.agentrt"};
 
 struct walk {
     int (*visit)(struct walk *walk, int parent, const char *name, int folder, struct error *err);
@@ -88,9 +93,28 @@ static const char *main_folder(const struct cgroup *cgroup)
     return freezer || cgroup->folders.count == 0 ? freezer : cgroup->folders.items[0].path;
 }
 
+/* Where the kernel takes neither, the group counts as everyone's who names it. */
+void members_claim(const struct cgroup *cgroup)
+{
+    const char *folder = main_folder(cgroup);
+    array_each (name, mark_names)
+        if (!folder || setxattr(folder, *name, cgroup->mark, strlen(cgroup->mark), 0) == 0)
+            return;
+}
+
+bool members_are_anothers(const struct cgroup *cgroup)
+{
+    const char *folder = main_folder(cgroup);
+    char mark[MARK_BYTES] = {0};
+    array_each (name, mark_names)
+        if (folder && cgroup->mark && getxattr(folder, *name, mark, sizeof mark - 1) > 0)
+            return !text_is(mark, cgroup->mark);
+    return false;
+}
+
 int cgroup_list(struct arena *arena, const struct cgroup *cgroup, struct pids *pids, struct error *err)
 {
-    return list_visible(arena, main_folder(cgroup), pids, err);
+    return list_visible(arena, members_are_anothers(cgroup) ? NULL : main_folder(cgroup), pids, err);
 }
 
 static int signal_each(const char *folder, int signal, struct error *err)
@@ -109,7 +133,7 @@ static int signal_each(const char *folder, int signal, struct error *err)
 static int signal_folder(const struct cgroup *cgroup, const char *folder, int signal, struct error *err)
 {
     struct error other;
-    if (!folder || !cgroup_folder_exists(folder))
+    if (!folder || !cgroup_folder_exists(folder) || members_are_anothers(cgroup))
         return 0;
     if (signal == SIGKILL && cgroup_is_unified(cgroup) &&
         control_write(folder, "cgroup.kill", "1", &other) == 0)

@@ -1,6 +1,8 @@
 /* Decides where a group will be. Nothing here changes the host. */
+#include <inttypes.h>
 #include <unistd.h>
 
+#include "libcontainer/base/clock.h"
 #include "libcontainer/base/file.h"
 #include "libcontainer/base/path.h"
 #include "libcontainer/cgroup/delegation.h"
@@ -22,7 +24,8 @@ const struct shape cgroup_shape = OBJECT_SHAPE(T,
     FIELD(T, folders, "folders", ARRAY_OF(&folder_shape), 0),
     FIELD(T, systemd_unit, "systemdUnit", &string_shape, 0),
     FIELD(T, systemd_slice, "systemdSlice", &string_shape, 0),
-    FIELD(T, systemd_user_bus, "systemdUserBus", &bool_shape, 0));
+    FIELD(T, systemd_user_bus, "systemdUserBus", &bool_shape, 0),
+    FIELD(T, mark, "mark", &string_shape, 0));
 #undef T
 /* clang-format on */
 
@@ -121,6 +124,7 @@ int cgroup_plan(struct arena *arena, const struct cgroup_request *request, struc
     struct cgroup planned = *cgroup = (struct cgroup){0};
     if (plan(arena, request, &planned, err) < 0)
         return error_context(err, "linux.cgroupsPath");
+    planned.mark = arena_format(arena, "%d %" PRIu64, getpid(), clock_now());
     *cgroup = planned;
     return 0;
 }

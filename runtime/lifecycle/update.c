@@ -14,12 +14,8 @@ int lifecycle_update(const struct container *container, struct oci_resources *up
     if (container_load_config(container, &config, err) < 0 ||
         (runtime->guard && runtime->guard->admit_update(container, current, update, err) < 0))
         return -1;
-    if (cgroup_update(&container->record.cgroup, update, err) < 0) {
-        /* Half of it could be what policy would refuse, such as a shorter period beside the old quota. */
-        struct error ignored;
-        ignore_result(cgroup_update(&container->record.cgroup, current, &ignored));
+    if (cgroup_update(&container->record.cgroup, update, err) < 0)
         return -1;
-    }
 
     /* The next update is judged against these. Decoding keeps what the update leaves out, but for maps. */
     list_each (entry, current->unified)

@@ -89,6 +89,18 @@ def test_cgroup_in_use_is_refused_and_its_owner_spared(runtime, make_bundle):
     assert owner.status == "running"
 
 
+def test_stopped_container_spares_the_next_owner_of_its_cgroup(runtime, make_bundle):
+    earlier = runtime.launch(make_bundle(), "true")
+    earlier.wait_until_stopped()
+    later = runtime.launch(make_bundle().set("linux.cgroupsPath", earlier.bundle.cgroup))
+    assert earlier.pids() == []
+    runtime("kill", "--all", earlier.bundle.id, "KILL").ok()
+    earlier.delete().ok()
+    assert later.status == "running" and later.pids() == [later.pid]
+    later.delete("--force").ok()
+    assert not cgroups.folders(earlier.bundle.cgroup)
+
+
 def test_limit_that_the_kernel_rejects(runtime, bundle):
     runtime.try_create(bundle.set("linux.resources.cpu.cpus", "99999")).error("cpus")
 

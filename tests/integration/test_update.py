@@ -104,3 +104,11 @@ def test_an_update_that_the_kernel_refuses_is_undone(runtime, limited):
     # On v1 the new period beside the old quota would be 20 CPUs.
     runtime("update", "--pids-limit", 7, "--cpu-period", 1000, "--cpu-quota", 1, limited.id).error("cpu.quota")
     assert (cgroups.cpu_limit(limited.cgroup), cgroups.read(limited.cgroup, "pids.max")) == (0.25, "50")
+
+
+def test_a_refused_update_leaves_no_limit_where_there_was_none(bare, bundle):
+    files = ["pids.max", "cpuset.cpus", "cpu.weight" if cgroups.UNIFIED else "cpu.shares"]
+    bare.create(bundle)
+    before = [cgroups.read(bundle.cgroup, name) for name in files]
+    bare("update", "--pids-limit", 7, "--cpuset-cpus", 0, "--cpu-share", 64, "--cpu-quota", 1, bundle.id).error("quota")
+    assert [cgroups.read(bundle.cgroup, name) for name in files] == before
