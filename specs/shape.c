@@ -127,3 +127,9 @@ struct json *shape_encode(struct arena *arena, const struct shape *shape, const 
     struct json *json = encode(arena, shape, value, true);
     return json ? json : json_new(arena, JSON_NULL);
 }
+
+struct text shape_format(struct arena *arena, const struct shape *shape, const void *value,
+                         enum json_layout layout)
+{
+    return json_format(arena, shape_encode(arena, shape, value), layout);
+}

@@ -118,3 +118,5 @@ must_check int shape_decode(struct arena *arena, const struct shape *shape, cons
                             const struct shape_origin *origin, void *value, struct error *err);
 
 struct json *shape_encode(struct arena *arena, const struct shape *shape, const void *value);
+struct text shape_format(struct arena *arena, const struct shape *shape, const void *value,
+                         enum json_layout layout);

@@ -11,18 +11,6 @@
 
 #define ENGINE_NAMES "docker|containerd|podman"
 
-/* The engine will read these paths from another working directory. */
-static int make_absolute(struct arena *arena, const char **path, struct error *err)
-{
-    char cwd[PATH_MAX];
-    if (!*path || **path == '/')
-        return 0;
-    if (!getcwd(cwd, sizeof cwd))
-        return error_errno(err, "find the working directory");
-    *path = path_from(arena, cwd, *path);
-    return 0;
-}
-
 static int parse(struct invocation *invocation, struct registration *registration, bool *is_dry_run,
                  struct error *err)
 {
@@ -50,6 +38,7 @@ static int parse(struct invocation *invocation, struct registration *registratio
     if (!registration->config_path)
         registration->config_path =
             engine_config_path(runtime->arena, registration->engine, runtime->is_rootless);
+    /* The engine will read these paths from another working directory. */
     if (make_absolute(runtime->arena, &registration->config_path, err) < 0)
         return -1;
     return make_absolute(runtime->arena, &registration->policy_path, err);

@@ -72,6 +72,17 @@ void print_json(struct arena *arena, const struct json *json, enum json_layout l
     puts(json_format(arena, json, layout).bytes);
 }
 
+int make_absolute(struct arena *arena, const char **path, struct error *err)
+{
+    char cwd[PATH_MAX];
+    if (!*path || **path == '/')
+        return 0;
+    if (!getcwd(cwd, sizeof cwd))
+        return error_errno(err, "find the working directory");
+    *path = path_from(arena, cwd, *path);
+    return 0;
+}
+
 static int settle_runtime(struct runtime *runtime, const struct global_flags *flags, struct error *err)
 {
     if (flags->rootless && !text_is_one_of(flags->rootless, "true false auto"))
@@ -87,13 +98,7 @@ static int settle_runtime(struct runtime *runtime, const struct global_flags *fl
         runtime->root = arena_format(runtime->arena, "/tmp/agentrt-%u", geteuid());
     if (!runtime->root)
         runtime->root = "/run/agentrt";
-    if (runtime->root[0] != '/') {
-        char cwd[PATH_MAX];
-        if (!getcwd(cwd, sizeof cwd))
-            return error_errno(err, "--root: find the working directory");
-        runtime->root = path_from(runtime->arena, cwd, runtime->root);
-    }
-    return 0;
+    return make_absolute(runtime->arena, &runtime->root, err) < 0 ? error_context(err, "--root") : 0;
 }
 
 static int find_verb(struct invocation *invocation, const char *name, struct error *err)

@@ -37,4 +37,7 @@ int cli_main(const struct program *program, int argc, char **argv);
 /* Reads a verb's flags and counts its operands. With --help, it prints that and exits. */
 must_check int verb_parse(const struct invocation *invocation, const struct option_spec *options,
                           struct strings *operands, struct error *err);
+/* For a path from the command line, which may be NULL. */
+must_check int make_absolute(struct arena *arena, const char **path, struct error *err);
+
 void print_json(struct arena *arena, const struct json *json, enum json_layout layout);

@@ -23,7 +23,7 @@ static int spec(struct invocation *invocation, struct error *err)
     struct oci_config config = oci_example(arena);
     if (rootless)
         oci_example_make_rootless(arena, &config, geteuid(), getegid());
-    struct text text = json_format(arena, shape_encode(arena, &oci_config_shape, &config), JSON_INDENTED);
+    struct text text = shape_format(arena, &oci_config_shape, &config, JSON_INDENTED);
     text_add(&text, "\n");
 
     const char *path = path_from(arena, bundle ? bundle : ".", "config.json");

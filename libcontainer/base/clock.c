@@ -9,6 +9,11 @@ uint64_t clock_now(void)
     return (uint64_t)now.tv_sec * 1000000000 + (uint64_t)now.tv_nsec;
 }
 
+uint64_t clock_milliseconds(void)
+{
+    return clock_now() / 1000000;
+}
+
 /* The date is worked out here because gmtime opens the host's time zone files, even for UTC. */
 const char *clock_timestamp(struct arena *arena)
 {

@@ -46,6 +46,14 @@ int file_write(int folder, const char *path, const char *value, struct error *er
     return 0;
 }
 
+int file_create_public(int folder, const char *path, const void *bytes, size_t length, struct error *err)
+{
+    auto_close int fd = openat(folder, path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0644);
+    if (fd < 0 || fchmod(fd, 0644) < 0 || fd_write_all(fd, bytes, length) < 0)
+        return error_errno(err, "write %s", path);
+    return 0;
+}
+
 int file_replace(int folder, const char *path, const void *bytes, size_t length, mode_t mode,
                  struct error *err)
 {

@@ -18,6 +18,9 @@ must_check int file_read(struct arena *arena, int folder, const char *path, size
 
 /* One write to a file that exists, as the kernel's control files need. */
 must_check int file_write(int folder, const char *path, const char *value, struct error *err);
+/* A new file that every user can read, whatever the caller's umask. */
+must_check int file_create_public(int folder, const char *path, const void *bytes, size_t length,
+                                  struct error *err);
 /* Readers see the old content or the new, never a part. */
 must_check int file_replace(int folder, const char *path, const void *bytes, size_t length, mode_t mode,
                             struct error *err);

@@ -1,5 +1,7 @@
 #include "libcontainer/base/list.h"
 
+#include <stdlib.h>
+
 #include "libcontainer/base/text.h"
 
 /* Every list has this layout. It is copied in and out, because the types may not alias. */
@@ -41,6 +43,17 @@ bool strings_contain(const struct strings *strings, const char *string)
         if (strcmp(*item, string) == 0)
             return true;
     return false;
+}
+
+static int by_text(const void *left, const void *right)
+{
+    return strcmp(*(const char *const *)left, *(const char *const *)right);
+}
+
+void strings_sort(struct strings *strings)
+{
+    if (strings->count)
+        qsort(strings->items, strings->count, sizeof *strings->items, by_text);
 }
 
 char **strings_vector(struct arena *arena, const struct strings *strings)

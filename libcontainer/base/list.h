@@ -31,6 +31,7 @@ struct strings LIST_OF(const char *);
 
 void strings_add(struct arena *arena, struct strings *strings, const char *string);
 bool strings_contain(const struct strings *strings, const char *string);
+void strings_sort(struct strings *strings);
 /* A copy that ends in NULL, for execve. */
 char **strings_vector(struct arena *arena, const struct strings *strings);
 /* The parts between separators; empty parts are left out. */

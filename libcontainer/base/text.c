@@ -74,6 +74,14 @@ size_t text_utf8_length(const char *bytes, size_t available)
     return point < smallest[length] || point > 0x10ffff || surrogate ? 0 : length;
 }
 
+bool text_is_utf8(const char *text)
+{
+    size_t left = strlen(text);
+    for (size_t length; left && (length = text_utf8_length(text, left)); left -= length)
+        text += length;
+    return !left;
+}
+
 /* U+2028 to U+202E and U+2066 to U+2069 end a line, or turn the rest of it around. */
 static bool is_layout_control(const char *character, size_t length)
 {

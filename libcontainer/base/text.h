@@ -43,5 +43,6 @@ void text_drop(struct text *text, size_t length);
 
 /* The length of the valid UTF-8 sequence that starts here, or 0. */
 size_t text_utf8_length(const char *bytes, size_t available);
+bool text_is_utf8(const char *text);
 /* Control characters and invalid UTF-8 become \xNN, so that a name cannot steer a terminal. */
 const char *text_printable(struct arena *arena, const char *string);

@@ -26,6 +26,5 @@ bool control_read_number(const char *folder, const char *file, uint64_t *value);
 uint64_t control_value(const char *content, const char *key);
 must_check int control_write(const char *folder, const char *file, const char *value, struct error *err);
 
-/* For a wait on the kernel: sleeps a little longer each time, and is false once `*slept` is past the limit.
- */
+/* For a wait on the kernel: sleeps longer each time, and is false once `*slept` is past the limit. */
 bool cgroup_wait(unsigned *slept, unsigned limit_seconds);

@@ -30,8 +30,7 @@ int child_clone_flags(const struct launch *launch)
     return launch->namespaces.new_flags & ~(CLONE_NEWCGROUP | CLONE_NEWTIME);
 }
 
-/* Returns in the final process. That is the runtime's child, not the stage's, so the runtime can wait for it.
- */
+/* Returns in the final process. That is the runtime's child, so that the runtime can wait for it. */
 static int pass_through_stage(struct launch *launch, struct error *err)
 {
     if (child_await_runtime(launch, err) < 0 ||

@@ -10,6 +10,7 @@
 #include "libcontainer/base/fd.h"
 #include "libcontainer/base/file.h"
 #include "libcontainer/base/library.h"
+#include "libcontainer/net/visit.h"
 
 #define REQUEST_BYTES 256
 #define REPLY_BYTES 32768
@@ -81,19 +82,9 @@ static int ask(struct move *move, struct mnl_socket *socket, const struct nlmsgh
     return status;
 }
 
-/* A netlink socket stays in the namespace where it was opened, so a short visit is enough. */
-static int look_inside(struct move *move, struct error *err)
+static int look_inside(void *context, struct error *err)
 {
-    struct stat ours, theirs;
-    auto_close int home = open("/proc/thread-self/ns/net", O_RDONLY | O_CLOEXEC);
-    if (home < 0 || fstat(home, &ours) < 0 || fstat(move->namespace, &theirs) < 0)
-        return error_errno(err, "open the network namespace");
-    if (file_is_same(&ours, &theirs))
-        return error_set(err, "the container needs a network namespace of its own");
-    /* Ours first: this proves that there is a way back. */
-    if (setns(home, CLONE_NEWNET) < 0 || setns(move->namespace, CLONE_NEWNET) < 0)
-        return error_errno(err, "enter the network namespace");
-
+    struct move *move = context;
     move->inside = api.mnl_socket_open2(NETLINK_ROUTE, SOCK_CLOEXEC);
     struct if_nameindex *interfaces = move->inside ? if_nameindex() : NULL;
     int result = interfaces ? 0 : error_errno(err, "list the container's interfaces");
@@ -103,7 +94,7 @@ static int look_inside(struct move *move, struct error *err)
     }
     if (interfaces)
         if_freenameindex(interfaces);
-    return setns(home, CLONE_NEWNET) < 0 ? error_errno(err, "leave the network namespace") : result;
+    return result;
 }
 
 static int keep_address(const struct nlmsghdr *message, void *context)
@@ -181,8 +172,8 @@ int net_devices_move(const struct oci_linux *linux, int namespace, struct error 
     if (linux->net_devices.count == 0)
         return 0;
     __attribute__((cleanup(move_end))) struct move move = {.namespace = namespace};
-    if (library_load("libmnl.so.0", symbols, array_length(symbols), err) < 0 || look_inside(&move, err) < 0 ||
-        look_outside(&move, err) < 0)
+    if (library_load("libmnl.so.0", symbols, array_length(symbols), err) < 0 ||
+        net_visit(namespace, look_inside, &move, err) < 0 || look_outside(&move, err) < 0)
         return error_context(err, "linux.netDevices");
     list_each (device, linux->net_devices)
         if (check_device(&move, device, err) < 0)

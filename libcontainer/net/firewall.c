@@ -63,8 +63,7 @@ static void finish(struct request *request)
     text_add_bytes(&request->messages, request->newest, ((struct nlmsghdr *)request->newest)->nlmsg_len);
 }
 
-/* The kernel answers before `send` returns, and where no data is asked for, only to errors. Fails with errno.
- */
+/* The kernel answers before `send` returns; if no data is asked for, only to errors. Fails with errno. */
 static int submit(int firewall, const struct request *request, mnl_cb_t on_reply, void *context)
 {
     size_t length = request->messages.length;

@@ -3,8 +3,7 @@
 
 #include "libcontainer/base/error.h"
 
-/* For good. An ordinary user also enters the user namespace that owns it, where they have every capability.
- */
+/* For good. An ordinary user also enters the user namespace that owns it, and has every capability there. */
 must_check int net_enter(int namespace, struct error *err);
 
 /*

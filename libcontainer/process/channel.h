@@ -24,8 +24,7 @@ struct message {
     struct error text;
 };
 
-/* These fail with -1 and errno. Without a descriptor they use only write and read, which every filter allows.
- */
+/* These fail with errno. Without a descriptor they use only write and read, which every filter allows. */
 must_check int channel_send(int channel, const struct message *message, int fd);
 /* `fd` is NULL where no descriptor is expected. */
 must_check int channel_receive(int channel, struct message *message, int *fd);

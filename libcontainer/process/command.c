@@ -89,7 +89,7 @@ int hooks_run(const char *kind, const struct oci_hook_list *hooks, const struct 
             .program = hook->path,
             .args = hook->args,
             .environment = hook->env.count ? strings_vector(&arena, &hook->env) : environment,
-            .input = json_format(&arena, shape_encode(&arena, &oci_state_shape, state), JSON_ONE_LINE).bytes,
+            .input = shape_format(&arena, &oci_state_shape, state, JSON_ONE_LINE).bytes,
             .timeout_seconds = (int)hook->timeout.value,
         };
         if (command.args.count == 0)

@@ -134,11 +134,7 @@ int credentials_gather_roots(struct creation *creation, const struct verdict *ve
                                      text_printable(arena, *file)));
     }
 
-    auto_close int fd =
-        openat(creation->container.folder, TRUST_FILE, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0644);
-    if (fd < 0 || fchmod(fd, 0644) < 0 || fd_write_all(fd, roots.bytes, roots.length) < 0)
-        return error_errno(err, "write the container's " TRUST_INSIDE);
-    return 0;
+    return file_create_public(creation->container.folder, TRUST_FILE, roots.bytes, roots.length, err);
 }
 
 /* In place, because the container has this very file mounted. */

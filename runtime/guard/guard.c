@@ -76,10 +76,8 @@ static void bind_own_file(struct creation *creation, size_t index, const char *s
 static int inject_file(struct creation *creation, const struct injected_file *file, struct error *err)
 {
     const char *name = path_last(file->destination);
-    auto_close int fd =
-        openat(creation->container.folder, name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0644);
-    if (fd < 0 || fchmod(fd, 0644) < 0 || fd_write_all(fd, file->content, strlen(file->content)) < 0)
-        return error_errno(err, "write the container's %s", file->destination);
+    if (file_create_public(creation->container.folder, name, file->content, strlen(file->content), err) < 0)
+        return error_context(err, "the container's %s", file->destination);
     /* First, or a link in the image could have its mount point made in one of the host's folders. */
     bind_own_file(creation, 0, path_from(creation->runtime->arena, creation->container.path, name),
                   file->destination);

@@ -122,8 +122,7 @@ static int check_unreachable(struct arena *arena, const struct oci_config *confi
                  : 0;
 }
 
-/* Of a path that may not exist yet. By hand, because a link that the workload can replace must not be
- * followed. */
+/* The path may not exist yet. A link that the workload can replace must not be followed. */
 static int resolve(struct arena *arena, const struct oci_config *config, const char **path, struct error *err)
 {
     char buffer[PATH_MAX] = "";
@@ -223,7 +222,7 @@ int image_open(struct arena *arena, struct checkpoint *checkpoint, const struct 
 int image_describe(struct arena *arena, const struct checkpoint *checkpoint, const struct manifest *manifest,
                    struct error *err)
 {
-    struct text text = json_format(arena, shape_encode(arena, &manifest_shape, manifest), JSON_INDENTED);
+    struct text text = shape_format(arena, &manifest_shape, manifest, JSON_INDENTED);
     if (file_replace(checkpoint->image, MANIFEST_FILE, text.bytes, text.length, 0600, err) < 0)
         return error_context(err, "%s", checkpoint->image_path);
     return 0;

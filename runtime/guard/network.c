@@ -51,8 +51,7 @@ static int read_rules(struct attachment *attachment, struct error *err)
     return network_rules_add_credentials(arena, &terms->profile, &attachment->rules, err);
 }
 
-/* The containers of a pod are created side by side. A lock on the namespace would be in the workload's reach.
- */
+/* A pod's containers are created side by side. A lock on the namespace would be in the workload's reach. */
 static int take_turn(struct attachment *attachment, struct error *err)
 {
     const char *root = attachment->container->runtime->root;
@@ -232,12 +231,8 @@ int network_reload(const struct container *container, struct error *err)
     struct verdict verdict = {.arena = arena};
     struct oci_config config;
     auto_close int init = container_open_init(container);
-    auto_close int namespace =
-        open(arena_format(arena, "/proc/%d/ns/net", container->record.pid), O_RDONLY | O_CLOEXEC);
-    /* That was opened by pid, which is init's only while init lives. */
-    if (init < 0 || namespace < 0 || process_await_end(init, 0))
-        return error_set(err, "container not running");
-    if (guard_load_terms(container, &verdict.terms, err) < 0 ||
+    auto_close int namespace = container_open_network(container, init, err);
+    if (namespace < 0 || guard_load_terms(container, &verdict.terms, err) < 0 ||
         container_load_config(container, &config, err) < 0 ||
         read_new_network(container->runtime, &verdict.terms, err) < 0 ||
         credentials_check_unmounted(arena, &verdict.terms.profile, &config, err) < 0)

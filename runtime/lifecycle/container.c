@@ -195,11 +195,6 @@ int container_open(const struct runtime *runtime, const char *id, enum container
     return 0; /* create died before it had made anything */
 }
 
-static int by_name(const void *left, const void *right)
-{
-    return strcmp(*(const char *const *)left, *(const char *const *)right);
-}
-
 int container_ids(const struct runtime *runtime, struct strings *ids, struct error *err)
 {
     auto_closedir DIR *listing = opendir(runtime->root);
@@ -208,8 +203,7 @@ int container_ids(const struct runtime *runtime, struct strings *ids, struct err
     for (struct dirent *entry; (entry = fd_list_next(listing));)
         if (entry->d_name[0] != '.' && entry->d_type != DT_REG)
             strings_add(runtime->arena, ids, arena_string(runtime->arena, entry->d_name));
-    if (ids->count)
-        qsort(ids->items, ids->count, sizeof *ids->items, by_name);
+    strings_sort(ids);
     return 0;
 }
 
@@ -217,7 +211,7 @@ int container_store(const struct container *container, const char *name, const s
                     const void *value, struct error *err)
 {
     struct arena *arena = container->runtime->arena;
-    struct text text = json_format(arena, shape_encode(arena, shape, value), JSON_ONE_LINE);
+    struct text text = shape_format(arena, shape, value, JSON_ONE_LINE);
     if (file_replace(container->folder, name, text.bytes, text.length, 0600, err) < 0)
         return error_context(err, "%s", container->path);
     return 0;
@@ -236,7 +230,7 @@ int container_save(struct container *container, struct error *err)
     if (record->pid)
         return container_store(container, FINAL_RECORD, &record_shape, record, err);
     struct arena *arena = container->runtime->arena;
-    struct text text = json_format(arena, shape_encode(arena, &record_shape, record), JSON_ONE_LINE);
+    struct text text = shape_format(arena, &record_shape, record, JSON_ONE_LINE);
     if (file_replace(container->folder, PLANNED_RECORD, text.bytes, text.length, 0600, err) < 0)
         return error_context(err, "%s", container->path);
     /* In place, so that a kill leaves no draft outside the folder. */

@@ -91,6 +91,8 @@ int container_open_cache(const struct runtime *runtime);
 must_check int container_set_init(struct container *container, pid_t pid, struct error *err);
 /* A pidfd of the live init, or -1. */
 int container_open_init(const struct container *container);
+/* The network namespace of the init that `init` is a pidfd of, which may be -1. */
+must_check int container_open_network(const struct container *container, int init, struct error *err);
 enum container_status container_status(const struct container *container);
 const char *container_status_name(enum container_status status);
 struct oci_state container_state(const struct container *container, enum container_status status);

@@ -70,8 +70,7 @@ static int hand_over(struct execution *execution, struct error *err)
     return -1;
 }
 
-/* No lock is needed: once init has ended, the kernel lets nothing into its namespaces or its removed cgroup.
- */
+/* No lock: once init has ended, the kernel lets nothing into its namespaces or its removed cgroup. */
 static const struct exec_step exec_steps[] = {
     {"plan process", plan},   {"start process", spawn}, {"confine process", await_ready},
     {"watch process", watch}, {"hand over", hand_over},

@@ -2,6 +2,5 @@
 
 #include "runtime/lifecycle/create.h"
 
-/* Creates and starts. Unless detached, it then waits, deletes unless told to keep, and returns the exit code.
- */
+/* Creates and starts. Unless detached, it then waits, deletes unless `keep`, and returns the exit code. */
 must_check int lifecycle_run(struct creation *creation, bool keep, struct error *err);

@@ -33,6 +33,16 @@ int container_open_init(const struct container *container)
     return pidfd >= 0 && text_is(record->boot_id, boot_id(container->runtime->arena)) ? fd_take(&pidfd) : -1;
 }
 
+int container_open_network(const struct container *container, int init, struct error *err)
+{
+    const char *path = arena_format(container->runtime->arena, "/proc/%d/ns/net", container->record.pid);
+    auto_close int network = open(path, O_RDONLY | O_CLOEXEC);
+    /* That was opened by pid, which is init's only while init lives. */
+    if (init < 0 || network < 0 || process_await_end(init, 0))
+        return error_set(err, "container not running");
+    return fd_take(&network);
+}
+
 enum container_status container_status(const struct container *container)
 {
     if (!container->record.pid) {

@@ -38,8 +38,7 @@ void require_options(struct verdict *verdict, const char *rule, struct oci_mount
     struct arena *arena = verdict->arena;
     struct strings wanted = strings_split(arena, options, ' '), added = {0};
     list_each (option, wanted) {
-        /* Of two options that disagree the later counts, so what matters is whether this one changes
-         * anything. */
+        /* Of two options that disagree the later counts, so ask whether this one changes anything. */
         struct mount_options before = mount_options_parse(arena, &mount->options);
         if ((before.tree.attr_clr | before.tree.attr_set) &
             mount_options_parse(arena, &(struct strings){option, 1, 0}).own.attr_set)
@@ -81,8 +80,7 @@ void require_paths(struct verdict *verdict, const char *rule, const char *path, 
     }
 }
 
-/* Rootless configs bind the host's /sys because they may not mount one. The mechanism falls back to that
- * itself. */
+/* Rootless configs bind the host's /sys, which they may not mount. The mechanism has that fallback. */
 static void replace_sys_bind(struct verdict *verdict, struct oci_config *config)
 {
     struct oci_mount *sys = oci_mount_find(config, "/sys");
@@ -124,8 +122,7 @@ static void harden_kernel_views(struct verdict *verdict, const struct facts *fac
     }
 }
 
-/* Engines allow the console, 5:1, and make no such node. With CAP_MKNOD a workload could, and it is the
- * host's. */
+/* Engines allow the host's console, 5:1, and make no such node. With CAP_MKNOD a workload could. */
 static void drop_console_rule(struct verdict *verdict, struct oci_device_rules *rules)
 {
     for (size_t i = rules->count; i-- > 0;) {

@@ -1,5 +1,4 @@
-/* From a config and a profile to the effective config. Pure: all that is known of the host is in the facts.
- */
+/* From a config and a profile to the effective config. Pure: it knows the host only by the facts. */
 #pragma once
 
 #include "runtime/policy/facts.h"

@@ -33,8 +33,7 @@ static bool has_capability(const struct strings *set, const char *wanted)
     return false;
 }
 
-/* What the profile gives, less what the engine's user dropped. A config that was never edited dropped
- * nothing. */
+/* What the profile gives, less what the engine's user dropped. An unedited config dropped nothing. */
 static struct oci_capabilities *final_capabilities(struct arena *arena, const struct profile *profile,
                                                    const struct oci_process *process)
 {

@@ -68,8 +68,7 @@ static bool add_scratch(struct verdict *verdict, const struct facts *facts, stru
         text_add(&options, " mode=1777");
     else
         text_add_format(&options, " mode=755 uid=%u gid=%u", user->uid, user->gid);
-    /* What the image put there stays visible. A copy can be given to the user; an overlay costs nothing to
-     * fill. */
+    /* The image's files stay visible. A copy can be given to the user; an overlay needs no filling. */
     if (content == FOLDER_SMALL)
         text_add(&options, user->uid == 0 ? " tmpcopyup" : " x-agentrt.own-copy");
     if (content == FOLDER_LARGE)
@@ -126,8 +125,7 @@ void harden_scratch(struct verdict *verdict, const struct facts *facts, struct o
         if (text_is(mount->type, "tmpfs") && !oci_mount_is_bind(mount))
             bound_tmpfs(verdict, config, mount);
 
-    /* Before the config's own mounts, so that those land on top and no link of the image's leads into them.
-     */
+    /* Before the config's mounts, so that those land on top and no link of the image's leads into them. */
     size_t index = 0;
     struct strings folders = strings_split(arena, SCRATCH_FOLDERS, ' ');
     list_each (folder, folders)

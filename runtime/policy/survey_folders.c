@@ -58,8 +58,7 @@ static bool list_folder(struct arena *arena, int top, const char *path, size_t b
     return listing != NULL;
 }
 
-/* Level by level, leaving out folders with the names in `skipped`. False if anything was out of reach or
- * budget. */
+/* Level by level, without the folders named in `skipped`. False if anything was out of reach or budget. */
 static bool list_tree(struct arena *arena, int top, size_t budget, const char *skipped,
                       struct entries *entries)
 {

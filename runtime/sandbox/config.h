@@ -2,7 +2,6 @@
 
 #include "runtime/sandbox/sandbox.h"
 
-/* What an engine would have written. Without a root of the request's, `root.path` is left to host_root_make.
- */
+/* What an engine would have written. If the request has no root, host_root_make sets `root.path`. */
 must_check int sandbox_config(const struct runtime *runtime, const struct sandbox_request *request,
                               struct oci_config *config, struct error *err);

@@ -31,11 +31,9 @@ static int fill(struct arena *arena, struct oci_config *config, struct error *er
     if (mkdirat(root, "etc", 0755) < 0 || mkdirat(root, "var", 0755) < 0 ||
         mkdirat(root, "var/tmp", 0755) < 0)
         return error_errno(err, "fill %s", config->root.path);
-    array_each (file, written_files) {
-        auto_close int fd = openat(root, file->key, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0644);
-        if (fd < 0 || fd_write_all(fd, file->value, strlen(file->value)) < 0)
-            return error_errno(err, "write /%s", file->key);
-    }
+    array_each (file, written_files)
+        if (file_create_public(root, file->key, file->value, strlen(file->value), err) < 0)
+            return -1;
     if (host_programs_show(arena, config, root, PROGRAM_FOLDERS " " LINKED_SETTINGS, err) < 0)
         return -1;
     struct strings paths = strings_split(arena, SHOWN_SETTINGS, ' ');

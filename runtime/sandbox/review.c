@@ -45,8 +45,7 @@ static uint64_t nanoseconds(clockid_t clock)
     return (uint64_t)now.tv_sec * 1000000000 + (uint64_t)now.tv_nsec;
 }
 
-/* Files are stamped by a coarse clock. This moment is after every earlier stamp, and before every later one.
- */
+/* Files are stamped by a coarse clock. This moment lies between all earlier stamps and all later ones. */
 static uint64_t dividing_moment(void)
 {
     uint64_t moment = nanoseconds(CLOCK_REALTIME);
@@ -68,8 +67,7 @@ static int make_layer(struct review *review, struct error *err)
         return error_errno(err, "fill %s", review->path);
     review->record.workspace_inode = top.st_ino;
     review->record.began = dividing_moment();
-    struct text json = json_format(review->arena, shape_encode(review->arena, &record_shape, &review->record),
-                                   JSON_INDENTED);
+    struct text json = shape_format(review->arena, &record_shape, &review->record, JSON_INDENTED);
     return file_replace(review->folder, RECORD_FILE, json.bytes, json.length, 0600, err);
 }
 

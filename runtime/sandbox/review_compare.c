@@ -123,11 +123,6 @@ static int compare_entry(struct review *review, const char *path, struct level l
                           (struct level){was_folder, true, level.is_opaque || is_opaque(review, path)}, err);
 }
 
-static int by_name(const void *left, const void *right)
-{
-    return strcmp(*(const char *const *)left, *(const char *const *)right);
-}
-
 /* Holds no descriptor while it descends. The kernel's limit on a path's length bounds the depth. */
 static int compare_folder(struct review *review, const char *path, struct level level, struct error *err)
 {
@@ -136,8 +131,7 @@ static int compare_folder(struct review *review, const char *path, struct level 
         (level.in_workspace && level.is_opaque &&
          add_names(review->arena, review->workspace, path, &paths, err) < 0))
         return -1;
-    if (paths.count)
-        qsort(paths.items, paths.count, sizeof *paths.items, by_name);
+    strings_sort(&paths);
     for (size_t i = 0; i < paths.count; i++)
         if ((i == 0 || !text_is(paths.items[i], paths.items[i - 1])) &&
             compare_entry(review, paths.items[i], level, err) < 0)

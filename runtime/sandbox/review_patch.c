@@ -34,8 +34,7 @@ static bool read_lines(struct arena *arena, int top, const char *path, mode_t mo
     return true;
 }
 
-/* For each pair of places, the length of the longest common subsequence of what follows. NULL if too large.
- */
+/* For each pair of places, the length of the longest common subsequence from there. NULL if too large. */
 static const uint16_t *common_lengths(struct arena *arena, const char **old, size_t rows, const char **new,
                                       size_t columns)
 {

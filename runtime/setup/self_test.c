@@ -5,6 +5,7 @@
 #include "libcontainer/base/path.h"
 #include "libcontainer/process/command.h"
 #include "libcontainer/security/seal.h"
+#include "runtime/backend/host_programs.h"
 #include "runtime/setup/doctor.h"
 #include "specs/oci_example.h"
 
@@ -22,9 +23,7 @@ static struct oci_config make_config(const struct runtime *runtime)
     config.process.args = strings_split(arena, "cat /proc/self/status", ' ');
     struct strings folders = strings_split(arena, HOST_PROGRAMS, ' ');
     list_each (folder, folders)
-        if (access(*folder, F_OK) == 0)
-            *list_add(arena, &config.mounts) = (struct oci_mount){
-                *folder, "bind", *folder, .options = strings_split(arena, "rbind ro", ' ')};
+        host_path_show(arena, &config, *folder);
     if (runtime->is_rootless)
         oci_example_make_rootless(arena, &config, geteuid(), getegid());
     return config;
@@ -34,7 +33,7 @@ static int write_bundle(const struct runtime *runtime, const char *bundle, struc
 {
     struct arena *arena = runtime->arena;
     struct oci_config config = make_config(runtime);
-    struct text json = json_format(arena, shape_encode(arena, &oci_config_shape, &config), JSON_ONE_LINE);
+    struct text json = shape_format(arena, &oci_config_shape, &config, JSON_ONE_LINE);
     const char *root = path_from(arena, bundle, config.root.path);
     if (mkdir(root, 0755) < 0 || chmod(root, 0755) < 0)
         return error_errno(err, "create %s", root);

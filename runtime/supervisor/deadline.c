@@ -10,6 +10,7 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
+#include "libcontainer/base/clock.h"
 #include "libcontainer/base/fd.h"
 #include "libcontainer/process/pidfd.h"
 #include "runtime/supervisor/supervisor.h"
@@ -53,7 +54,7 @@ static _Noreturn void be_timer(struct supervisor *supervisor, int line)
     prctl(PR_SET_NAME, "agentrt-timer");
     if (supervisor_confine(supervisor, &ignored) < 0)
         _exit(1);
-    for (uint64_t now, end = UINT64_MAX; (now = supervisor_now()) < end;) {
+    for (uint64_t now, end = UINT64_MAX; (now = clock_milliseconds()) < end;) {
         struct pollfd told = {line, POLLIN, 0};
         if (poll(&told, 1, (int)MIN(end - now, INT_MAX)) == 1 && read(line, &end, sizeof end) != sizeof end) {
             fail_closed(supervisor);
@@ -90,14 +91,14 @@ static void set_timer(const struct supervisor *supervisor, uint64_t end)
 
 void deadline_start(struct supervisor *supervisor)
 {
-    supervisor->started = supervisor_now();
+    supervisor->started = clock_milliseconds();
     set_timer(supervisor, supervisor->started + supervisor->time_limit + GRACE);
 }
 
 uint64_t deadline_attend(struct supervisor *supervisor)
 {
     struct pollfd *timer = &supervisor->watched.items[WATCH_TIMER];
-    uint64_t now = supervisor_now(), end = supervisor->started + supervisor->time_limit;
+    uint64_t now = clock_milliseconds(), end = supervisor->started + supervisor->time_limit;
     bool is_running = supervisor->time_limit && supervisor->started;
     if (timer->revents) {
         fd_close(&timer->fd);

@@ -3,6 +3,5 @@
 #include "libcontainer/base/arena.h"
 #include "libcontainer/base/error.h"
 
-/* One of our helper programs: beside the binary in a build tree, or in libexec once installed. NULL on
- * failure. */
+/* A helper program: beside the binary in a build tree, or in libexec once installed. NULL on failure. */
 const char *helper_find(struct arena *arena, const char *name, struct error *err);

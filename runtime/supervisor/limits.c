@@ -3,6 +3,8 @@
 
 #include "runtime/supervisor/supervisor.h"
 
+#include "libcontainer/base/clock.h"
+
 /* After an alarm that comes before the kill. */
 #define LOOK_EVERY 50
 #define LOOK_FOR 2000
@@ -53,7 +55,7 @@ void limits_count(struct supervisor *supervisor)
 
 uint64_t limits_attend(struct supervisor *supervisor)
 {
-    uint64_t now = supervisor_now(), rings;
+    uint64_t now = clock_milliseconds(), rings;
     bool is_due = supervisor->next_look && now >= supervisor->next_look;
     array_each (limit, limits) {
         const struct pollfd *alarm = &supervisor->watched.items[limit->watch];

@@ -16,11 +16,6 @@
 
 STEP_TYPE(supervisor_step, supervisor);
 
-uint64_t supervisor_now(void)
-{
-    return clock_now() / 1000000;
-}
-
 static int leave_caller(struct supervisor *supervisor, struct error *err)
 {
     (void)supervisor;
@@ -78,7 +73,7 @@ static void read_mail(struct supervisor *supervisor)
 /* Shortens a wait, where -1 is for ever, to end by a time, where 0 is never. */
 static int wait_until(int milliseconds, uint64_t time)
 {
-    uint64_t now = supervisor_now(), left = time > now ? MIN(time - now, INT_MAX) : 0;
+    uint64_t now = clock_milliseconds(), left = time > now ? MIN(time - now, INT_MAX) : 0;
     return time && (milliseconds < 0 || left < (uint64_t)milliseconds) ? (int)left : milliseconds;
 }
 
@@ -105,7 +100,7 @@ static void record_exit(struct supervisor *supervisor)
     tally_flush(&supervisor->tally);
     struct json *fields = supervisor_usage(arena, &supervisor->gauges);
     if (supervisor->started)
-        json_add(fields, "wallMs", json_unsigned(arena, supervisor_now() - supervisor->started));
+        json_add(fields, "wallMs", json_unsigned(arena, clock_milliseconds() - supervisor->started));
     if (audit_claim_exit(&supervisor->audit))
         audit_write(&supervisor->audit, "exit", fields);
     audit_report_losses(&supervisor->audit);

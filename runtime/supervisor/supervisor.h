@@ -50,7 +50,6 @@ struct supervisor {
 };
 
 int supervisor_main(int argc, char **argv);
-uint64_t supervisor_now(void);
 
 /* Gives up all but what the functions below need. */
 must_check int supervisor_confine(struct supervisor *supervisor, struct error *err);

@@ -1,5 +1,4 @@
-/* Each file here is a libFuzzer target, with its seeds in seeds/NAME. docs/testing.md says how to run them.
- */
+/* Each file here is a libFuzzer target, with its seeds in seeds/NAME. See docs/testing.md. */
 #pragma once
 
 #include <stdint.h>

@@ -1,5 +1,4 @@
-/* Stands in for libFuzzer with any compiler: runs a target on each file that is named, and on its every
- * prefix. */
+/* Stands in for libFuzzer with any compiler: runs a target on each named file, and on its every prefix. */
 #include <stdio.h>
 
 #include "fuzz.h"

@@ -1,5 +1,7 @@
-/* Makes the raw system calls that a shell cannot, from inside a test container. Linked statically.
- * Each command prints "ok" or the name of the error. */
+/*
+ * Makes the raw system calls that a shell cannot, from inside a test container. Linked statically. Each
+ * command prints "ok" or the name of the error.
+ */
 #ifndef _GNU_SOURCE
 #define _GNU_SOURCE
 #endif

@@ -41,15 +41,13 @@ void __sanitizer_on_print(const char *text)
     }
 }
 
-/* Helpers have no environment. Their filters forbid the leak search's ptrace and the slow unwinder's futex.
- */
+/* Helpers have no environment. Their filters forbid the leak search's ptrace and the unwinder's futex. */
 const char *__asan_default_options(void)
 {
     return "detect_leaks=0:fast_unwind_on_fatal=1";
 }
 
-/* The original prepares for longjmp, which we never call, with a system call that the helpers may not make.
- */
+/* The original prepares for longjmp, which we never call, by a system call that helpers may not make. */
 __attribute__((weak)) void __asan_handle_no_return(void)
 {
 }

@@ -1,5 +1,4 @@
-/* The workload of the tier tests, for Linux and for WASI: job [STEP ARGUMENT]... Each step prints one line.
- */
+/* The workload of the tier tests, for Linux and WASI: job [STEP ARGUMENT]... Each step prints one line. */
 #include <errno.h>
 #include <fcntl.h>
 #include <stdio.h>

@@ -1,5 +1,4 @@
-/* For any config and annotations: refused, or within the floor and the profile. And hardening twice is
- * hardening once. */
+/* Any config is refused, or within the floor and the profile. And hardening twice is hardening once. */
 #include <sched.h>
 
 #include "libcontainer/base/path.h"

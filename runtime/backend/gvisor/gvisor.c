@@ -43,15 +43,6 @@ static struct oci_process plan_process(const struct carriage *carriage, const ch
     return process;
 }
 
-static int put_file(const struct carriage *carriage, const char *path, const struct text *content,
-                    struct error *err)
-{
-    auto_close int fd = openat(carriage->root, path + 1, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0644);
-    if (fd < 0 || fchmod(fd, 0644) < 0 || fd_write_all(fd, content->bytes, content->length) < 0)
-        return error_errno(err, "write the carrier's %s", path);
-    return 0;
-}
-
 static int put_plan(const struct carriage *carriage, struct error *err)
 {
     const struct oci_config *config = carriage->config;
@@ -65,9 +56,8 @@ static int put_plan(const struct carriage *carriage, struct error *err)
             (struct oci_mount){mount->destination, .type = oci_mount_is_bind(mount) ? "bind" : mount->type};
     /* runsc needs a `linux` member. */
     list_add(carriage->arena, &plan.linux.namespaces)->type = "mount";
-    struct text text =
-        json_format(carriage->arena, shape_encode(carriage->arena, &oci_config_shape, &plan), JSON_ONE_LINE);
-    return put_file(carriage, GVISOR_PLAN, &text, err);
+    struct text text = shape_format(carriage->arena, &oci_config_shape, &plan, JSON_ONE_LINE);
+    return file_create_public(carriage->root, &GVISOR_PLAN[1], text.bytes, text.length, err);
 }
 
 /* For the guest to load. runsc's --oci-seccomp would leave out every exec, and turn each error into EPERM. */
@@ -85,7 +75,7 @@ static int put_filters(const struct carriage *carriage, struct error *err)
         text_add_bytes(&content, &count, sizeof count);
         text_add_bytes(&content, filter->program.items, count * sizeof(struct sock_filter));
     }
-    return put_file(carriage, GVISOR_FILTERS, &content, err);
+    return file_create_public(carriage->root, &GVISOR_FILTERS[1], content.bytes, content.length, err);
 }
 
 static void overrule(struct arena *arena, struct oci_seccomp *profile, const char *names, const char *action)
@@ -188,7 +178,7 @@ static int carry_exec(struct carriage *carriage, struct error *err)
     if (gvisor_check_process(carriage, err) < 0)
         return -1;
     struct oci_process process = plan_process(carriage, NULL);
-    struct text text = json_format(arena, shape_encode(arena, &oci_process_shape, &process), JSON_ONE_LINE);
+    struct text text = shape_format(arena, &oci_process_shape, &process, JSON_ONE_LINE);
     for (size_t at = 0; at < text.length; at += PART_BYTES)
         strings_add(arena, &carriage->carrier->process.env,
                     arena_format(arena, GVISOR_PROCESS_PART "%zu=%.*s", at / PART_BYTES, PART_BYTES,
@@ -196,8 +186,7 @@ static int carry_exec(struct carriage *carriage, struct error *err)
     return carry(carriage, "exec", CLIENT_CAPABILITIES, err);
 }
 
-/* runsc insists on making the file, so the launcher's stdout is the folder: a mount that leads nowhere else.
- */
+/* runsc insists on making the file, so stdout is the folder: a mount that leads nowhere else. */
 static int carry_checkpoint(struct carriage *carriage, struct error *err)
 {
     if (carriage->checkpoint->leave_running)

@@ -38,8 +38,7 @@ static void judge_namespaces(struct verdict *verdict, const struct oci_config *c
             REFUSE("linux.sysctl", "cannot set %s in its kernel; remove it", entry->key);
 }
 
-/* An engine's stock profile forbids mounts, which runsc needs, and says nothing that gVisor's kernel reads.
- */
+/* An engine's stock profile forbids mounts, which runsc needs, and means nothing to gVisor's kernel. */
 static bool is_stock_apparmor(const char *name)
 {
     return text_is_one_of(name, "docker-default cri-containerd.apparmor.d") ||
@@ -119,9 +118,8 @@ void gvisor_judge(struct verdict *verdict, const struct oci_config *config)
 static bool are_utf8(const struct strings *texts)
 {
     list_each (text, *texts)
-        for (size_t at = 0, end = strlen(*text), length; at < end; at += length)
-            if (!(length = text_utf8_length(*text + at, end - at)))
-                return false;
+        if (!text_is_utf8(*text))
+            return false;
     return true;
 }
 

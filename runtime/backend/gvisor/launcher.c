@@ -23,8 +23,7 @@
 #define ENGINE_FAILED 125
 #define PATIENCE_MICROSECONDS 2000
 
-/* `words` holds nothing that the workload chose. In a group of its own, runsc gets no signal from the
- * terminal. */
+/* The workload chose none of `words`. In a session of its own, runsc gets no signal from the terminal. */
 static pid_t spawn_engine(const struct launcher *launcher, const char *words, bool is_quiet)
 {
     struct arena *arena = launcher->arena;

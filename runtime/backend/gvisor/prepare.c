@@ -194,8 +194,7 @@ static int pass_mounts(struct launcher *launcher, struct error *err)
 static int write_config(struct launcher *launcher, struct error *err)
 {
     struct arena *arena = launcher->arena;
-    struct text text =
-        json_format(arena, shape_encode(arena, &oci_config_shape, &launcher->config), JSON_ONE_LINE);
+    struct text text = shape_format(arena, &oci_config_shape, &launcher->config, JSON_ONE_LINE);
     return file_replace(AT_FDCWD, LAUNCHER_BUNDLE "/config.json", text.bytes, text.length, 0644, err);
 }
 

@@ -123,7 +123,7 @@ int job_hand_over(struct carriage *carriage, struct error *err)
     struct job job = {.config = plan_config(carriage), .wrapper = carriage->reaper};
     if (plan_filters(carriage, &job, err) < 0)
         return -1;
-    struct text text = json_format(arena, shape_encode(arena, &job_shape, &job), JSON_ONE_LINE);
+    struct text text = shape_format(arena, &job_shape, &job, JSON_ONE_LINE);
     for (size_t i = 0; i * FRAME_MAX_PAYLOAD < text.length; i++)
         oci_env_set(arena, &carriage->carrier->process, arena_format(arena, JOB_VARIABLE, i),
                     arena_format(arena, "%.*s", FRAME_MAX_PAYLOAD, text.bytes + i * FRAME_MAX_PAYLOAD));

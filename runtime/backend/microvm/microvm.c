@@ -153,8 +153,7 @@ static void grant_capabilities(struct carriage *carriage)
     *carriage->carrier->process.capabilities = (struct oci_capabilities){names, names, names, names, names};
 }
 
-/* The groups that a profile lifts are for the guest. virtiofsd needs chroot, and its threads their own cwd.
- */
+/* A profile's groups are for the guest. virtiofsd needs chroot, and its threads their own cwd. */
 static void plan_baseline(struct carriage *carriage)
 {
     struct arena *arena = carriage->arena;

@@ -133,12 +133,8 @@ int native_dump(const struct container *container, const struct checkpoint *chec
 {
     struct dump dump = {container->runtime->arena, .checkpoint = checkpoint};
     auto_close int init = container_open_init(container);
-    auto_close int network =
-        open(arena_format(dump.arena, "/proc/%d/ns/net", container->record.pid), O_RDONLY | O_CLOEXEC);
-    /* That was opened by pid, which is init's only while init lives. */
-    if (init < 0 || network < 0 || process_await_end(init, 0))
-        return error_set(err, "container not running");
-    if (criu_begin(dump.arena, &dump.criu, checkpoint, DUMP_LOG, err) < 0)
+    auto_close int network = container_open_network(container, init, err);
+    if (network < 0 || criu_begin(dump.arena, &dump.criu, checkpoint, DUMP_LOG, err) < 0)
         return -1;
     if (describe(&dump, container, externals) < 0)
         return error_set(err, "libcriu refused its options");

@@ -22,8 +22,7 @@ bool native_is_checkpointable(const struct terms *terms);
 /* Whether a descriptor is the top of a mount. */
 bool native_is_mount(int fd);
 
-/* At create: names the caller's stdio, or refuses it. `saved` is the checkpoint's for a restore, else NULL.
- */
+/* At create: names the caller's stdio, or refuses it. `saved` is NULL but for a restore. */
 void native_name_streams(struct verdict *verdict, const struct externals *saved, struct externals *externals);
 /* Before the dump: lists the mounts, and checks that every process and bind would come back. */
 must_check int native_survey(const struct container *container, const struct oci_config *config,

@@ -104,8 +104,7 @@ static int lend_mounts(struct restoration *restoration, struct error *err)
         const char *key =
             criu_mount_key(restoration->launch->arena, list_index(restoration->saved.mounts, point));
         auto_close int source = root_open_real(root, *point);
-        /* The workload can move a mask by renaming the folder above. What it hid would be lent in its place.
-         */
+        /* Renaming the folder above moves a mask. What it hid would then be lent in its place. */
         if (source >= 0 && !native_is_mount(source) && !(restrictions(source, 0) & ST_RDONLY))
             return error_set(err,
                              "the checkpoint has a mount at %.300s, and the config has none; "
@@ -150,8 +149,7 @@ static int check_places(const struct launch *launch, int restored_root, const st
     return 0;
 }
 
-/* CRIU brings back the mounts and options that were saved. The tree built here has those that are due today.
- */
+/* CRIU brings back the mounts that were saved. The tree built here has those that are due today. */
 static int check_tree(const struct restoration *restoration, pid_t init, struct error *err)
 {
     const struct launch *launch = restoration->launch;

@@ -49,14 +49,13 @@ static int grant_entry(struct command *command, int root, const char *name, stru
         strings_add(command->arena, &command->landlock.writable, source);
     if (!source || !(S_ISDIR(status.st_mode) || S_ISLNK(status.st_mode)))
         return 0;
-    if (strchr(source, ':') || strchr(name, ':') || !is_utf8(source) || !is_utf8(name))
+    if (strchr(source, ':') || strchr(name, ':') || !text_is_utf8(source) || !text_is_utf8(name))
         return error_set(err, "wasmer cannot be given the folder /%s; use a UTF-8 name with no colon", name);
     add_volume(command, source, name);
     return 0;
 }
 
-/* Of a volume at /, wasmer shows only the files. So each folder there is a volume too, and those come first.
- */
+/* Of a volume at /, wasmer shows only the files. So each folder there is a volume too, listed first. */
 static int grant_tree(struct command *command, int root, struct error *err)
 {
     auto_closedir DIR *listing = fd_list(root, ".");
@@ -72,11 +71,11 @@ static int grant_tree(struct command *command, int root, struct error *err)
 static int check_text(const struct oci_process *process, struct error *err)
 {
     list_each (argument, process->args)
-        if (!is_utf8(*argument))
+        if (!text_is_utf8(*argument))
             return error_set(err, "argument %zu is not UTF-8, which WASI needs",
                              list_index(process->args, argument));
     list_each (entry, process->env)
-        if (!is_utf8(*entry))
+        if (!text_is_utf8(*entry))
             return error_set(err, "the variable %.*s is not UTF-8, which WASI needs",
                              (int)strcspn(*entry, "="), *entry);
     return 0;

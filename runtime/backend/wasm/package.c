@@ -18,14 +18,6 @@
 /* The magic number, and version 1: a core module, not a component. */
 static const char module_header[8] = {0, 'a', 's', 'm', 1, 0, 0, 0};
 
-bool is_utf8(const char *text)
-{
-    size_t left = strlen(text);
-    for (size_t length; left && (length = text_utf8_length(text, left)); left -= length)
-        text += length;
-    return !left;
-}
-
 /* Images seldom mark a module as executable, so reading it is enough. A noexec mount still counts. */
 static int open_module(struct arena *arena, int root, const char *path)
 {

@@ -11,5 +11,3 @@
 /* Finds the process's module in `root`. The error's code is ENOENT if there is none. */
 must_check int package_make(struct arena *arena, int root, const struct oci_process *process,
                             const char **folder, struct error *err);
-/* wasmer takes nothing else, anywhere. */
-bool is_utf8(const char *text);

@@ -42,8 +42,7 @@ static void judge(struct verdict *verdict, const struct oci_config *config)
                            mount->destination);
 }
 
-/* wasmer would ask at the terminal whether a module may use the network, and whoever types there could agree.
- */
+/* wasmer would ask at the terminal whether a module may use the network, and anyone there could agree. */
 static void forbid_sockets(struct carriage *carriage)
 {
     struct arena *arena = carriage->arena;

@@ -7,6 +7,7 @@
 #include <poll.h>
 #include <sys/epoll.h>
 
+#include "libcontainer/base/clock.h"
 #include "libcontainer/base/fd.h"
 #include "runtime/network/address_class.h"
 #include "runtime/network/gate.h"
@@ -340,7 +341,7 @@ void connections_resume(struct egress *egress, const struct known_name *known)
 static struct connection *find_place(void)
 {
     static uint64_t second, accepted;
-    uint64_t now = egress_now() / 1000;
+    uint64_t now = clock_milliseconds() / 1000;
     accepted = now == second ? accepted + 1 : 1;
     second = now;
     for (size_t i = 0; i < MAX_CONNECTIONS && accepted <= CONNECTIONS_EACH_SECOND; i++) {

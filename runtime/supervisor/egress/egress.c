@@ -7,7 +7,6 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
-#include "libcontainer/base/clock.h"
 #include "libcontainer/base/log.h"
 #include "libcontainer/base/number.h"
 #include "libcontainer/base/step.h"
@@ -23,11 +22,6 @@ static void (*const handlers[])(struct egress *egress, size_t index) = {
     [SOURCE_QUERIES] = names_answer_query,  [SOURCE_RESOLVER] = resolver_attend,
     [SOURCE_LISTENER] = connections_accept, [SOURCE_CONNECTION] = connections_attend,
 };
-
-uint64_t egress_now(void)
-{
-    return clock_now() / 1000000;
-}
 
 int egress_watch(struct egress *egress, int fd, uint32_t events, enum watched source, size_t index)
 {

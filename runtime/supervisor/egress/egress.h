@@ -46,8 +46,6 @@ enum watched {
 /* Adds it, or changes its events. Closing it ends the watch. Fails with errno. */
 must_check int egress_watch(struct egress *egress, int fd, uint32_t events, enum watched source,
                             size_t index);
-/* Milliseconds. */
-uint64_t egress_now(void);
 /* Of two waits, where -1 is for ever. */
 int egress_sooner(int a, int b);
 int egress_main(int argc, char **argv);

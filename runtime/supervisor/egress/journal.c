@@ -2,6 +2,8 @@
 
 #include "runtime/supervisor/egress/egress.h"
 
+#include "libcontainer/base/clock.h"
+
 /* Beyond this many in a second, connections to one host and port share a line. */
 #define LINES_EACH_PERIOD 100
 #define PERIOD 1000
@@ -61,9 +63,9 @@ static struct total *find_total(struct destination destination, const char *rule
 void journal_allowed(struct egress *egress, struct destination destination, const char *rule,
                      const char *failure, uint64_t sent, uint64_t received)
 {
-    if (egress_now() >= journal.period_end) {
+    if (clock_milliseconds() >= journal.period_end) {
         write_totals(egress);
-        journal.period_end = egress_now() + PERIOD;
+        journal.period_end = clock_milliseconds() + PERIOD;
         journal.lines = 0;
     }
     struct total *total = find_total(destination, rule, failure);
@@ -76,7 +78,7 @@ void journal_allowed(struct egress *egress, struct destination destination, cons
 
 int journal_tick(struct egress *egress, bool is_last)
 {
-    uint64_t now = egress_now();
+    uint64_t now = clock_milliseconds();
     if (is_last || now >= journal.period_end)
         write_totals(egress);
     int wait = journal.totals.count ? (int)(journal.period_end - now) : -1;

@@ -7,6 +7,8 @@
 
 #include "runtime/supervisor/egress/egress.h"
 
+#include "libcontainer/base/clock.h"
+
 #define MAX_LOOKUPS 256
 #define TRY_MILLISECONDS 2000
 #define TRIES 2
@@ -131,7 +133,7 @@ static void keep_addresses(void *argument, int status, int timeouts, struct ares
     }
     if (result)
         ares_freeaddrinfo(result);
-    known->expires = egress_now() + (uint64_t)seconds * 1000;
+    known->expires = clock_milliseconds() + (uint64_t)seconds * 1000;
     known->is_resolving = false;
     names_resume(known);
     connections_resume(resolver.egress, known);
@@ -140,7 +142,7 @@ static void keep_addresses(void *argument, int status, int timeouts, struct ares
 
 bool resolver_ensure(struct egress *egress, struct known_name *known)
 {
-    if (known->is_resolving || egress_now() < known->expires)
+    if (known->is_resolving || clock_milliseconds() < known->expires)
         return !known->is_resolving;
     known->address_count = 0;
     if (resolver.lookups == MAX_LOOKUPS || !open_channel(egress))

@@ -54,11 +54,6 @@ static int mount_kernel_files(struct boot *boot, struct error *err)
     return file_write(AT_FDCWD, "/proc/self/oom_score_adj", "-1000", err);
 }
 
-static int by_text(const void *a, const void *b)
-{
-    return strcmp(*(const char *const *)a, *(const char *const *)b);
-}
-
 /* Sorted. Not by glob, which cannot be linked statically. */
 static struct strings find(struct arena *arena, const char *folder, const char *pattern)
 {
@@ -67,8 +62,7 @@ static struct strings find(struct arena *arena, const char *folder, const char *
     for (struct dirent *entry; listing && (entry = fd_list_next(listing));)
         if (fnmatch(pattern, entry->d_name, 0) == 0)
             strings_add(arena, &paths, arena_format(arena, "%s/%s", folder, entry->d_name));
-    if (paths.count)
-        qsort(paths.items, paths.count, sizeof *paths.items, by_text);
+    strings_sort(&paths);
     return paths;
 }
 

@@ -1,5 +1,4 @@
-/* As the runtime's create and exec, without a state folder: the machine holds one container and ends with it.
- */
+/* Create and exec without a state folder: the machine holds one container and ends with it. */
 #include "runtime/backend/microvm/guest/container.h"
 
 #include <errno.h>
@@ -119,8 +118,7 @@ static int await_mounts(struct start *start, struct error *err)
 static int save_record(struct start *start, struct error *err)
 {
     start->record.pid = start->launch->pid;
-    struct text text =
-        json_format(start->arena, shape_encode(start->arena, &record_shape, &start->record), JSON_ONE_LINE);
+    struct text text = shape_format(start->arena, &record_shape, &start->record, JSON_ONE_LINE);
     return file_replace(AT_FDCWD, RECORD, text.bytes, text.length, 0600, err);
 }
 
