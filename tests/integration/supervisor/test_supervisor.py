@@ -190,10 +190,11 @@ def test_no_exec_once_both_are_gone(agentrt, bundle, configure):
     configure(limits={"timeout": "1h"})
     container = agentrt.launch(bundle)
     pids = supervisors(bundle.id).values()
-    for number in (signal.SIGSTOP, signal.SIGKILL):
-        for pid in pids:
-            os.kill(pid, number)
-            wait_for(lambda: not procfs.is_alive(pid) or procfs.status_of(pid)["State"][0] == "T", "the signal")
+    for pid in pids:
+        os.kill(pid, signal.SIGSTOP)
+        wait_for(lambda: procfs.status_of(pid)["State"][0] == "T", "it to stop")
+    for pid in pids:
+        os.kill(pid, signal.SIGKILL)
     wait_for(lambda: not supervisors(bundle.id), "their end")
     container.exec("true").error("supervisor", "policy needs it")
 
