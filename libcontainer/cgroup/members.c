@@ -13,9 +13,8 @@
 #define PROCS_MAX_BYTES (64 * 1024 * 1024)
 #define REMOVE_SECONDS 10
 #define MARK_BYTES 64
-
-/* Only the host's root has the first, which no workload could forge. */
-static const char *const mark_names[] = {"trusted.agentrt", "user.agentrt"};
+/* Only the host's root can set this. A `user.` attribute would be a rootless workload's to forge. */
+#define MARK_NAME "trusted.agentrt"
 
 struct walk {
     int (*visit)(struct walk *walk, int parent, const char *name, int folder, struct error *err);
@@ -93,23 +92,20 @@ static const char *main_folder(const struct cgroup *cgroup)
     return freezer || cgroup->folders.count == 0 ? freezer : cgroup->folders.items[0].path;
 }
 
-/* Where the kernel takes neither, the group counts as everyone's who names it. */
+/* Where the kernel refuses, the group counts as everyone's who names it. */
 void members_claim(const struct cgroup *cgroup)
 {
     const char *folder = main_folder(cgroup);
-    array_each (name, mark_names)
-        if (!folder || setxattr(folder, *name, cgroup->mark, strlen(cgroup->mark), 0) == 0)
-            return;
+    if (folder)
+        setxattr(folder, MARK_NAME, cgroup->mark, strlen(cgroup->mark), 0);
 }
 
 bool members_are_anothers(const struct cgroup *cgroup)
 {
     const char *folder = main_folder(cgroup);
     char mark[MARK_BYTES] = {0};
-    array_each (name, mark_names)
-        if (folder && cgroup->mark && getxattr(folder, *name, mark, sizeof mark - 1) > 0)
-            return !text_is(mark, cgroup->mark);
-    return false;
+    return folder && cgroup->mark && getxattr(folder, MARK_NAME, mark, sizeof mark - 1) > 0 &&
+           !text_is(mark, cgroup->mark);
 }
 
 int cgroup_list(struct arena *arena, const struct cgroup *cgroup, struct pids *pids, struct error *err)

@@ -187,6 +187,19 @@ def test_limits_hold_in_a_delegated_cgroup(agentrt, delegated):
     assert (result.ok(), result.err) == ("EAGAIN", "")
 
 
+def test_an_attribute_that_the_workload_could_set_spares_no_cgroup(agentrt, delegated):
+    container = agentrt.launch(delegated)
+    folders = cgroups.folders(delegated.linux["cgroupsPath"])
+    # They are the user's, as the workload is. A writable cgroup mount is all that it would need.
+    for folder in folders:
+        os.setxattr(folder, "user.agentrt", b"another")
+    assert container.pids() == [container.pid]
+    agentrt("kill", "--all", container.id, "KILL").ok()
+    container.wait_until_stopped()
+    container.delete().ok()
+    assert folders and not any(map(os.path.exists, folders))
+
+
 def test_subordinate_ids(bare, ranged):
     container = bare.launch(ranged.set("process.user", {"uid": 2000, "gid": 2000, "additionalGids": [30]}))
     assert container.sh("id -u; id -G").split() == ["2000", "2000", "30"]
