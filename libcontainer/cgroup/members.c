@@ -95,17 +95,20 @@ static const char *main_folder(const struct cgroup *cgroup)
 /* Where the kernel refuses, the group counts as everyone's who names it. */
 void members_claim(const struct cgroup *cgroup)
 {
-    const char *folder = main_folder(cgroup);
-    if (folder)
-        setxattr(folder, MARK_NAME, cgroup->mark, strlen(cgroup->mark), 0);
+    list_each (folder, cgroup->folders)
+        setxattr(folder->path, MARK_NAME, cgroup->mark, strlen(cgroup->mark), 0);
+}
+
+static bool is_anothers(const struct cgroup *cgroup, const char *folder)
+{
+    char mark[MARK_BYTES] = {0};
+    return folder && cgroup->mark && getxattr(folder, MARK_NAME, mark, sizeof mark - 1) > 0 &&
+           !text_is(mark, cgroup->mark);
 }
 
 bool members_are_anothers(const struct cgroup *cgroup)
 {
-    const char *folder = main_folder(cgroup);
-    char mark[MARK_BYTES] = {0};
-    return folder && cgroup->mark && getxattr(folder, MARK_NAME, mark, sizeof mark - 1) > 0 &&
-           !text_is(mark, cgroup->mark);
+    return is_anothers(cgroup, main_folder(cgroup));
 }
 
 int cgroup_list(struct arena *arena, const struct cgroup *cgroup, struct pids *pids, struct error *err)
@@ -154,7 +157,8 @@ int cgroup_signal(const struct cgroup *cgroup, int signal, struct error *err)
 
 int members_remove_folder(const struct cgroup *cgroup, const char *folder, struct error *err)
 {
-    if (rmdir(folder) == 0 || !cgroup_folder_exists(folder))
+    /* On v1, a relative path can name the same folder in one hierarchy and not in the next. */
+    if (is_anothers(cgroup, folder) || rmdir(folder) == 0 || !cgroup_folder_exists(folder))
         return 0;
     unsigned slept = 0;
     do {

@@ -101,6 +101,25 @@ def test_stopped_container_spares_the_next_owner_of_its_cgroup(runtime, make_bun
     assert not cgroups.folders(earlier.bundle.cgroup)
 
 
+@version_1
+@pytest.mark.parametrize("differing", ["pids", "freezer"])
+def test_cgroup_taken_over_in_only_some_hierarchies(bare, make_bundle, differing):
+    """A relative path starts from the caller's cgroup, which on v1 is one for each hierarchy."""
+    first, second = make_bundle(), make_bundle()
+    earlier = bare.launch(first.set("linux.cgroupsPath", first.id), "true")
+    earlier.wait_until_stopped()
+    session = cgroups.control_file(second.cgroup, f"{differing}.").parent
+    session.mkdir()
+    bare.launcher = ["sh", "-ec", f'echo $$ >{session}/cgroup.procs; exec "$@"', "sh"]
+    later = bare.launch(second.set("linux.cgroupsPath", first.id))
+    bare.launcher = []
+    earlier.delete().ok()
+    status = later.status
+    later.delete("--force").ok()
+    session.rmdir()
+    assert (status, [folder for folder in cgroups.folders() if folder.endswith(f"/{first.id}")]) == ("running", [])
+
+
 def test_limit_that_the_kernel_rejects(runtime, bundle):
     runtime.try_create(bundle.set("linux.resources.cpu.cpus", "99999")).error("cpus")
 
