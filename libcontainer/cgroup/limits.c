@@ -166,20 +166,32 @@ int limits_apply(const struct cgroup *cgroup, const struct limits *limits, struc
     return 0;
 }
 
+/* Adds the writes that would give `file` what `source` holds now. */
+static void remember(struct limits *before, const char *folder, const char *file, const char *source)
+{
+    const char *content = control_read(before->arena, folder, source);
+    struct strings lines = strings_split(before->arena, content ? content : "", '\n');
+    if (text_is(content, ""))
+        strings_add(before->arena, &lines, "\n");
+    list_each (line, lines)
+        limits_add(before, file, file, "%s", *line);
+}
+
 struct limits limits_read_back(const struct cgroup *cgroup, const struct limits *limits)
 {
     struct limits before = {.arena = limits->arena};
+    const char *weight = cgroup_is_unified(cgroup) ? "cpu.weight" : "cpu.shares";
     list_each (limit, limits->writes) {
         const char *folder = cgroup_folder_of(cgroup, controller_of(before.arena, limit));
-        const char *files[] = {limit->file, limit->other_file};
-        array_each (file, files) {
-            const char *content = *file ? control_read(before.arena, folder, *file) : NULL;
-            struct strings lines = strings_split(before.arena, content ? content : "", '\n');
-            if (text_is(content, ""))
-                strings_add(before.arena, &lines, "\n");
-            list_each (line, lines)
-                limits_add(&before, limit->field, *file, "%s", *line);
-        }
+        /* On v2 an empty set means the parent's, but a group with processes may not go back to that. */
+        if (text_is_one_of(limit->file, "cpuset.cpus cpuset.mems"))
+            remember(&before, folder, limit->file, arena_format(before.arena, "%s.effective", limit->file));
+        remember(&before, folder, limit->file, limit->file);
+        if (limit->other_file)
+            remember(&before, folder, limit->other_file, limit->other_file);
+        /* A group that stops being idle gets the default weight. */
+        if (text_is(limit->file, "cpu.idle"))
+            remember(&before, folder, weight, weight);
     }
     return before;
 }

@@ -7,6 +7,7 @@ from harness import cgroups
 from harness.bundle import capture
 
 MIB = 1 << 20
+WEIGHT = "cpu.weight" if cgroups.UNIFIED else "cpu.shares"
 
 
 def memory_and_swap(cgroup):
@@ -107,8 +108,17 @@ def test_an_update_that_the_kernel_refuses_is_undone(runtime, limited):
 
 
 def test_a_refused_update_leaves_no_limit_where_there_was_none(bare, bundle):
-    files = ["pids.max", "cpuset.cpus", "cpu.weight" if cgroups.UNIFIED else "cpu.shares"]
+    files = ["pids.max", "cpuset.cpus.effective" if cgroups.UNIFIED else "cpuset.cpus", WEIGHT]
     bare.create(bundle)
     before = [cgroups.read(bundle.cgroup, name) for name in files]
     bare("update", "--pids-limit", 7, "--cpuset-cpus", 0, "--cpu-share", 64, "--cpu-quota", 1, bundle.id).error("quota")
     assert [cgroups.read(bundle.cgroup, name) for name in files] == before
+
+
+def test_a_refused_update_to_idle_keeps_the_weight(bare, bundle):
+    bare.create(bundle.set("linux.resources.cpu.shares", 64))
+    if not cgroups.control_file(bundle.cgroup, "cpu.idle").exists():
+        pytest.skip("this kernel has no cpu.idle")
+    before = cgroups.read(bundle.cgroup, WEIGHT)
+    bare("update", "--resources", "-", bundle.id, input='{"cpu": {"idle": 1, "quota": 1}}').error("quota")
+    assert (cgroups.read(bundle.cgroup, "cpu.idle"), cgroups.read(bundle.cgroup, WEIGHT)) == ("0", before)
