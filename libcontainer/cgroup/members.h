@@ -10,6 +10,5 @@ bool members_are_anothers(const struct cgroup *cgroup);
 
 /* Adds to `pids`. A process that our pid namespace does not show is there as 0. */
 must_check int members_list(struct arena *arena, const char *folder, struct pids *pids, struct error *err);
-/* Kills them until the folder can be removed, and removes it. One that is missing or taken over is skipped.
- */
+/* Kills them until the folder can be removed, and removes it. Skips one that is gone or taken over. */
 must_check int members_remove_folder(const struct cgroup *cgroup, const char *folder, struct error *err);
