@@ -2,6 +2,8 @@
 
 #include <errno.h>
 #include <inttypes.h>
+#include <netinet/in.h>
+#include <netinet/tcp.h>
 #include <stdio.h>
 #include <unistd.h>
 
@@ -32,6 +34,9 @@ static int open_ports(void *context, struct error *err)
     int *fds = ((struct given *)context)->fds;
     if (loopback_listen(SOCK_STREAM, PROXY_PORT, &fds[EGRESS_LISTENER], err) < 0)
         return -1;
+    /* Loopback has no congestion, and a host's default such as BBR would pace it. Reno is always there. */
+    for (int listener = EGRESS_LISTENER; listener < EGRESS_QUERIES; listener++)
+        setsockopt(fds[listener], IPPROTO_TCP, TCP_CONGESTION, "reno", strlen("reno"));
     return loopback_listen(SOCK_DGRAM, PROXY_PORT, &fds[EGRESS_QUERIES], err);
 }
 

@@ -40,6 +40,14 @@ def test_an_internal_name_needs_its_address_listed(allow, pod):
     assert pod.exchange("inside.example.com", ECHO_PORT, b"x") == b""
 
 
+@pytest.mark.parametrize("address, entry", [(OTHER, OTHER), (OTHER6, f"[{OTHER6}]")])
+def test_the_leg_over_loopback_is_not_paced(allow, pod, address, entry):
+    allow(f"{entry}:*")
+    with pod.connect(address, ECHO_PORT) as connection:
+        assert echoes(connection)
+        assert " reno " in command.run(["ss", "--net", pod.name, "--tcp", "--info", "sport = :4"]).ok()
+
+
 def test_an_allowed_connection_that_fails_says_why(allow, agentrt, pod, logged):
     container = allow("gone.example.com:81", "web.example.com:81")
     for host, failure in (("gone.example.com", "unresolved"), ("web.example.com", "unreachable")):
