@@ -133,7 +133,7 @@ int cgroup_update(const struct cgroup *cgroup, const struct oci_resources *resou
 int cgroup_destroy(const struct cgroup *cgroup, struct error *err)
 {
     /* A unit changes hands whole, and systemd may make some of its folders anew, without the mark. */
-    if (cgroup->systemd_unit && members_are_anothers(cgroup))
+    if (cgroup->systemd_unit && cgroup_is_taken_over(cgroup))
         return 0;
 
     /* With no folder, a unit of this name is gone or is someone else's. */

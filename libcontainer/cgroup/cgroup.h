@@ -76,6 +76,9 @@ must_check int cgroup_open_entrance(struct arena *arena, const struct cgroup *cg
 must_check int cgroup_enter(const struct cgroup_entrance *entrance, struct error *err);
 void cgroup_close_entrance(struct cgroup_entrance *entrance);
 
+/* Whether a later container has marked the group as its own. */
+bool cgroup_is_taken_over(const struct cgroup *cgroup);
+
 struct pids LIST_OF(pid_t);
 /* The processes of the group and of those below it. A missing group has none, nor one taken over. */
 must_check int cgroup_list(struct arena *arena, const struct cgroup *cgroup, struct pids *pids,

@@ -106,14 +106,14 @@ static bool is_anothers(const struct cgroup *cgroup, const char *folder)
            !text_is(mark, cgroup->mark);
 }
 
-bool members_are_anothers(const struct cgroup *cgroup)
+bool cgroup_is_taken_over(const struct cgroup *cgroup)
 {
     return is_anothers(cgroup, main_folder(cgroup));
 }
 
 int cgroup_list(struct arena *arena, const struct cgroup *cgroup, struct pids *pids, struct error *err)
 {
-    return list_visible(arena, members_are_anothers(cgroup) ? NULL : main_folder(cgroup), pids, err);
+    return list_visible(arena, cgroup_is_taken_over(cgroup) ? NULL : main_folder(cgroup), pids, err);
 }
 
 static int signal_each(const char *folder, int signal, struct error *err)
@@ -132,7 +132,7 @@ static int signal_each(const char *folder, int signal, struct error *err)
 static int signal_folder(const struct cgroup *cgroup, const char *folder, int signal, struct error *err)
 {
     struct error other;
-    if (!folder || !cgroup_folder_exists(folder) || members_are_anothers(cgroup))
+    if (!folder || !cgroup_folder_exists(folder) || cgroup_is_taken_over(cgroup))
         return 0;
     if (signal == SIGKILL && cgroup_is_unified(cgroup) &&
         control_write(folder, "cgroup.kill", "1", &other) == 0)

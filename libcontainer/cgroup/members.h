@@ -5,8 +5,6 @@
 
 /* Marks the group as this container's, before its program runs. */
 void members_claim(const struct cgroup *cgroup);
-/* Whether a later container has done so. */
-bool members_are_anothers(const struct cgroup *cgroup);
 
 /* Adds to `pids`. A process that our pid namespace does not show is there as 0. */
 must_check int members_list(struct arena *arena, const char *folder, struct pids *pids, struct error *err);

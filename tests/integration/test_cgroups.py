@@ -101,6 +101,18 @@ def test_stopped_container_spares_the_next_owner_of_its_cgroup(runtime, make_bun
     assert not cgroups.folders(earlier.bundle.cgroup)
 
 
+def test_running_container_can_be_killed_whoever_marked_its_cgroup(runtime, bundle):
+    """As when two creates race for one path."""
+    container = runtime.launch(bundle)
+    for folder in cgroups.folders(bundle.cgroup):
+        os.setxattr(folder, "trusted.agentrt", b"another")
+    runtime("kill", "--all", bundle.id, "KILL").ok()
+    container.wait_until_stopped()
+    container.delete().ok()
+    for folder in cgroups.folders(bundle.cgroup):
+        os.rmdir(folder)
+
+
 @version_1
 @pytest.mark.parametrize("differing", ["pids", "freezer"])
 def test_cgroup_taken_over_in_only_some_hierarchies(bare, make_bundle, differing):
