@@ -42,6 +42,9 @@ guest_second_half() {
     # Those left out start dozens of containers each, or interpret BPF in Python.
     guest_integration --one-case -k 'not (any_descriptor or swapped or whole_list or reading_filters)' \
         tests/integration/{threats,policy/test_floor.py} || status=1
+    # With one CPU, every cpuset is the same.
+    TEST_GUEST_CPUS=2 guest_integration \
+        tests/integration/test_update.py::test_a_refused_update_leaves_no_limit_where_there_was_none || status=1
     return "$status"
 }
 
