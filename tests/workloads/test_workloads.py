@@ -47,13 +47,16 @@ def run_job(tmp):
     bundle.set("process.env", ["PATH=/usr/local/bin:/usr/sbin:/usr/bin"])
     bundle.bind(bundle.path / "workspace", "/workspace").bind(bundle.path / "workspace-of-root", "/workspace-of-root")
 
-    def run(job, *flags):
+    def run(job, *flags, in_sandbox=False):
         if job.startswith("chromium") and not (ROOT / "usr/bin/chromium").exists():
             pytest.skip("this distribution has no Chromium package")
         runtime.flags = list(flags)
         # Pid 1 is no shell, so that only a reaping init reaps.
         waiter = "import subprocess, sys; sys.exit(subprocess.call(['sh', '-ec', sys.argv[1]]))"
-        return runtime.run(bundle.command("python3", "-c", waiter, "mkdir job; cd job\n" + JOBS[job]))
+        argv = ["python3", "-c", waiter, "mkdir job; cd job\n" + JOBS[job]]
+        if in_sandbox:
+            return runtime("sandbox", "--rootfs", ROOT, "--workspace", bundle.path / "workspace", "--", *argv)
+        return runtime.run(bundle.command(*argv))
 
     yield run
     leaks = check.finish() + runtime.leftovers()
@@ -70,6 +73,11 @@ def test_job(run_job, job, profile, works):
     result = run_job(job, "--profile", profile)
     assert "agentrt:" not in result.err
     assert (result.code == 0) == works, result
+
+
+@pytest.mark.parametrize("job", [job for job in JOBS if documented().get((job, "default"))])
+def test_what_works_under_default_works_in_a_sandbox(run_job, job):
+    run_job(job, in_sandbox=True).ok()
 
 
 @pytest.mark.parametrize("profile", ["default", "dev"])
