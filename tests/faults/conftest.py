@@ -47,7 +47,7 @@ class Subject:
         return self.check.find() + self.runtime.leftovers() + ranges
 
     def assert_gone(self, case=""):
-        assert settles(lambda: not self.leaks(), timeout=5), (case, self.leaks())
+        assert settles(lambda: not self.leaks(), timeout=lane.TIMEOUT / 4), (case, self.leaks())
 
     def remove(self, case=""):
         """Gate rules end with the network namespace, which only processes and mounts could hold."""

@@ -4,7 +4,7 @@ import os
 import signal
 from pathlib import Path
 
-from . import cgroups, procfs
+from . import cgroups, lane, procfs
 from .wait import settles
 
 
@@ -34,7 +34,7 @@ class LeakCheck:
 
     def finish(self):
         """Returns the leaks, and ends leaked processes so that they cannot disturb later tests."""
-        if settles(lambda: not self.find(), timeout=3):
+        if settles(lambda: not self.find(), timeout=lane.TIMEOUT / 4):
             return []
         leaks = self.find()
         for pid in procfs.live_pids() - self._pids:

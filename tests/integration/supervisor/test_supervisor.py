@@ -140,9 +140,10 @@ def test_time_limit_warns_asks_and_kills(agentrt, bundle):
 
 
 def test_time_limit_counts_from_start_and_ends_a_paused_container(agentrt, bundle, configure):
-    configure(limits={"timeout": "1s"})
+    seconds = max(1, int(lane.TIMEOUT / 60))  # long enough to pause it, also on a slow host
+    configure(limits={"timeout": f"{seconds}s"})
     container = agentrt.create(bundle.command("sleep", 1000))
-    time.sleep(1.1)
+    time.sleep(seconds + 0.1)
     assert [line["event"] for line in events(agentrt, bundle.id)] == ["create"]
     container.start().ok()
     agentrt("pause", bundle.id).ok()
