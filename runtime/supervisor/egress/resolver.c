@@ -1,4 +1,5 @@
 /* Looks up allowed names, in queries of our own making, through c-ares and the container's resolvers. */
+#define CARES_NO_DEPRECATED /* what replaces ares_set_socket_functions needs c-ares 1.34 */
 #include <ares.h>
 #include <sys/epoll.h>
 #include <sys/param.h>
