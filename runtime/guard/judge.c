@@ -49,15 +49,23 @@ static struct strings trusted_paths(struct arena *arena, const struct policy *po
     return paths;
 }
 
-static void stand_in_for_engine(const struct runtime *runtime, struct profile *profile)
+void judge_network_without_engine(struct arena *arena, const struct terms *terms,
+                                  struct profile_network *network)
 {
-    /* As pid 1, a command would ignore every signal that it has no handler for. */
-    profile->init = true;
     /* No one adds an interface, so the proxy is the only way out. */
-    if (text_is(profile->network.mode, "open"))
-        profile->network.mode = "public";
-    list_each (entry, runtime->also_allowed)
-        strings_add(runtime->arena, &profile->network.allow, *entry);
+    if (text_is(network->mode, "open"))
+        network->mode = "public";
+    list_each (entry, terms->also_allowed)
+        strings_add(arena, &network->allow, *entry);
+}
+
+static void stand_in_for_engine(const struct runtime *runtime, struct terms *terms)
+{
+    terms->has_no_engine = true;
+    terms->also_allowed = runtime->also_allowed;
+    /* As pid 1, a command would ignore every signal that it has no handler for. */
+    terms->profile.init = true;
+    judge_network_without_engine(runtime->arena, terms, &terms->profile.network);
 }
 
 int judge_config(const struct runtime *runtime, struct survey survey, struct oci_config *config,
@@ -76,7 +84,7 @@ int judge_config(const struct runtime *runtime, struct survey survey, struct oci
     if (admission->policy.has_file && realpath(admission->policy.path, policy_path))
         verdict->terms.policy_path = arena_string(runtime->arena, policy_path);
     if (runtime->has_no_engine)
-        stand_in_for_engine(runtime, &verdict->terms.profile);
+        stand_in_for_engine(runtime, &verdict->terms);
 
     struct facts facts;
     survey.arena = runtime->arena;

@@ -15,3 +15,6 @@ struct admission {
 /* `survey` needs its sources, namespaces and cgroup. Refusals are in the verdict, and are no failure here. */
 must_check int judge_config(const struct runtime *runtime, struct survey survey, struct oci_config *config,
                             struct admission *admission, struct error *err);
+/* Turns a profile's network into that of a sandbox with these terms. */
+void judge_network_without_engine(struct arena *arena, const struct terms *terms,
+                                  struct profile_network *network);

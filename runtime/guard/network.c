@@ -144,7 +144,7 @@ static int tell_egress(struct attachment *attachment, struct error *err)
         {attachment->init, terms, attachment->sources[NETWORK_RESOLV_CONF]},
         /* From inside, so that the engine's network policy and source addresses hold. Without one, it has no
            way out. */
-        .dial_from = container->runtime->has_no_engine ? -1 : attachment->namespace,
+        .dial_from = attachment->verdict->terms.has_no_engine ? -1 : attachment->namespace,
         .workload_uid = oversight_workload_uid(attachment->config),
     };
     if (terms < 0)
@@ -212,6 +212,8 @@ static int read_new_network(const struct runtime *runtime, struct terms *terms, 
                     runtime->is_rootless, &policy, err) < 0 ||
         policy_profile(runtime->arena, &policy, terms->profile_name, &profile, err) < 0)
         return -1;
+    if (terms->has_no_engine)
+        judge_network_without_engine(runtime->arena, terms, &profile.network);
     /* An open container may hold raw sockets, and its connections are out of our hands. */
     if (text_is(profile.network.mode, "open") != text_is(terms->profile.network.mode, "open"))
         return error_set(err, "network.mode cannot change to or from \"open\" while it runs; start it again");

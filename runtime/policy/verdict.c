@@ -33,6 +33,8 @@ const struct shape terms_shape = OBJECT_SHAPE(T,
     FIELD(T, lets_root_resolve, "letsRootResolve", &bool_shape, 0),
     FIELD(T, engine, "engine", &string_shape, 0),
     FIELD(T, placeholders, "placeholders", &string_map_shape, 0),
+    FIELD(T, has_no_engine, "hasNoEngine", &bool_shape, 0),
+    FIELD(T, also_allowed, "alsoAllowed", &strings_shape, 0),
     FIELD(T, forbids_setuid_bits, "forbidsSetuidBits", &bool_shape, 0));
 /* clang-format on */
 

@@ -34,6 +34,8 @@ struct terms {
     bool lets_root_resolve;         /* as in struct gate_options */
     const char *engine;             /* of the tier; NULL for `native` */
     struct string_map placeholders; /* by variable; it has a broker if it has any */
+    bool has_no_engine;             /* these two as in struct runtime, for `policy reload` */
+    struct strings also_allowed;
 };
 
 #define TERMS_FILE "policy.json"

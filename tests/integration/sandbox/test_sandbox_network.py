@@ -1,6 +1,8 @@
 """With no engine there is no interface: allowed connections are made from the caller's namespace."""
 import pytest
 
+from harness.policy import use_profile
+
 FETCH = "import sys, urllib.request as r; print(r.urlopen(sys.argv[1]).read().decode())"
 
 
@@ -25,3 +27,15 @@ def test_allow_opens_one_host(fetch):
 def test_an_open_profile_reaches_public_hosts(fetch, sandbox):
     sandbox.runtime.flags = ["--profile", "compat"]
     assert fetch("web.example.com")["stdout"].strip() == "hello"
+
+
+@pytest.mark.parametrize("flags", [[], ["--allow", "other.example.net"]])
+def test_reload_opens_a_running_sandbox_and_keeps_what_its_flags_allow(sandbox, fetch, tmp, flags):
+    use_profile(sandbox.runtime, tmp)
+    hosts = ["web.example.com", *flags[1:]]
+    script = "echo up; cat; curl -sS " + " ".join(f"http://{host}/hello" for host in hosts)
+    running = sandbox.runtime.spawn("sandbox", *flags, "--", "sh", "-c", script)
+    assert running.stdout.readline() == "up\n"
+    use_profile(sandbox.runtime, tmp, network={"allow": ["web.example.com"]})
+    sandbox.runtime("policy", "reload", sandbox.runtime("list", "--quiet").ok()).ok()
+    assert running.communicate()[0] == "hello\n" * len(hosts)
