@@ -69,6 +69,9 @@ static int open_sockets_inside(void *context, struct error *err)
     int *sources = attachment->sources;
     if ((sources[NETWORK_PACKET_LOG] = firewall_open(err)) < 0)
         return -1;
+    /* With no route, a connection to an address would fail before the gate could pass it on or log it. */
+    if (attachment->verdict->terms.has_no_engine && !attachment->is_reload && loopback_route_all(err) < 0)
+        return -1;
     /* In a pod another supervisor may have the port. With none, lookups fail all the same. */
     struct error ignored;
     if (attachment->rules.mode == NETWORK_CLOSED &&
@@ -107,6 +110,7 @@ static int install_gate(struct attachment *attachment, struct error *err)
 
     attachment->has_packet_log = firewall_subscribe(firewall, GATE_LOG_GROUP, err) == 0;
     struct gate_options options = {.lets_root_resolve = attachment->verdict->terms.lets_root_resolve,
+                                   .routes_all_to_loopback = attachment->verdict->terms.has_no_engine,
                                    .logs = attachment->has_packet_log || err->code == EPERM};
     if (!options.logs)
         log_debug("refused packets will not be logged: %s", err->message);

@@ -54,6 +54,17 @@ static void add_for_address_entries(struct plan *plan, struct firewall_rule rule
     }
 }
 
+static void accept_loopback(struct plan *plan, enum firewall_stage stage)
+{
+    static const struct address_range ranges[] = {{{{[10] = 0xff, 0xff, 127}}, 96 + 8}, {{{[15] = 1}}, 128}};
+    if (!plan->options.routes_all_to_loopback) {
+        add(plan, RULE(stage, DO_ACCEPT, .conditions = IF_LOOPBACK));
+        return;
+    }
+    array_each (range, ranges)
+        add(plan, RULE(stage, DO_ACCEPT, .conditions = IF_LOOPBACK, .to = range));
+}
+
 /* IPv6 finds its neighbours by packets that pass the gate, where IPv4's ARP does not. */
 static void accept_neighbour_discovery(struct plan *plan)
 {
@@ -104,7 +115,7 @@ static void plan_proxy(struct plan *plan)
     add(plan, RULE(FIREWALL_REDIRECT, DO_REDIRECT, PROXY_PORT, DNS));
     add(plan,
         RULE(FIREWALL_REDIRECT, DO_REDIRECT, PROXY_PORT, .to = &gate_stand_ins, .protocol = IPPROTO_TCP));
-    add(plan, RULE(FIREWALL_REDIRECT, DO_ACCEPT, .conditions = IF_LOOPBACK));
+    accept_loopback(plan, FIREWALL_REDIRECT);
     if (plan->rules->mode == NETWORK_PUBLIC)
         add(plan, to_proxy);
     else
@@ -119,7 +130,7 @@ static void plan_closed(struct plan *plan, uint16_t dns_port)
     /* Every port of it, because it also listens on a random one. */
     add(plan, RULE(FIREWALL_FILTER, DO_RESET, .to = &gate_engine_resolver, .protocol = IPPROTO_TCP));
     add(plan, RULE(FIREWALL_FILTER, DO_DROP, .to = &gate_engine_resolver));
-    add(plan, RULE(FIREWALL_FILTER, DO_ACCEPT, .conditions = IF_LOOPBACK));
+    accept_loopback(plan, FIREWALL_FILTER);
     add(plan, RULE(FIREWALL_FILTER, DO_ACCEPT, .conditions = IF_TRANSLATED, .protocol = IPPROTO_UDP,
                    .first = dns_port));
     accept_neighbour_discovery(plan);

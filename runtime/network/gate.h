@@ -25,7 +25,8 @@ extern const struct address_range gate_engine_resolver;
 struct gate_options {
     /* That resolver asks others from inside the namespace, as root. Only if no workload can be root there. */
     bool lets_root_resolve;
-    bool logs; /* refused packets, to GATE_LOG_GROUP */
+    bool routes_all_to_loopback; /* so the interface does not tell what is meant for outside */
+    bool logs;                   /* refused packets, to GATE_LOG_GROUP */
 };
 
 /* Its comment is the same for two gates only if they allow the same. */

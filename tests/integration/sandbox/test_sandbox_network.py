@@ -1,6 +1,9 @@
 """With no engine there is no interface: allowed connections are made from the caller's namespace."""
+import errno
+
 import pytest
 
+from harness.network import HOST, OTHER, OTHER6, PRIVATE, WEB, WEB6
 from harness.policy import use_profile
 
 FETCH = "import sys, urllib.request as r; print(r.urlopen(sys.argv[1]).read().decode())"
@@ -39,3 +42,28 @@ def test_reload_opens_a_running_sandbox_and_keeps_what_its_flags_allow(sandbox, 
     use_profile(sandbox.runtime, tmp, network={"allow": ["web.example.com"]})
     sandbox.runtime("policy", "reload", sandbox.runtime("list", "--quiet").ok()).ok()
     assert running.communicate()[0] == "hello\n" * len(hosts)
+
+
+@pytest.mark.parametrize("allowed, other", [(WEB, OTHER), (f"[{WEB6}]", f"[{OTHER6}]")])
+def test_allow_opens_one_address(fetch, hosts, allowed, other):
+    assert fetch(allowed, "--allow", allowed)["stdout"].strip() == "hello"
+    hosts.reset()
+    for flags in [], ["--allow", allowed]:
+        assert denied(fetch(other, *flags)) == {other.strip("[]")}
+    assert not hosts.connections
+
+
+def test_an_open_profile_reaches_public_addresses_only(fetch, sandbox, hosts):
+    sandbox.runtime.flags = ["--profile", "compat"]
+    assert denied(fetch(PRIVATE)) == {PRIVATE} and denied(fetch(HOST)) == {HOST}
+    assert fetch(WEB)["stdout"].strip() == "hello"
+    assert hosts.connections == [(WEB, 80)]
+
+
+@pytest.mark.parametrize("flags", [[], ["--allow", WEB]])
+def test_only_loopback_addresses_lead_to_its_own_servers(sandbox, hosts, flags):
+    script = f"""import socket
+server = socket.create_server(("::", 8000), family=socket.AF_INET6, dualstack_ipv6=True)
+for address in "127.0.0.1", "127.0.0.2", "0.0.0.0", "::1", "{OTHER}", "{OTHER6}":
+    print(socket.socket(socket.AF_INET6 if ":" in address else socket.AF_INET).connect_ex((address, 8000)))"""
+    assert sandbox(*flags, "--", "python3", "-c", script).ok().split() == ["0"] * 4 + [str(errno.ECONNREFUSED)] * 2
