@@ -88,7 +88,8 @@ static struct json *number_or_null(struct arena *arena, bool is_set, uint64_t va
     return is_set ? json_unsigned(arena, value) : json_new(arena, JSON_NULL);
 }
 
-static void print_outcome(struct arena *arena, const struct sandbox_outcome *outcome, struct json *changes)
+static int print_outcome(struct arena *arena, const struct sandbox_outcome *outcome, struct json *changes,
+                         struct error *err)
 {
     const struct optional_uint *cpu = &outcome->cpu_milliseconds, *memory = &outcome->peak_memory;
     struct json *json = json_new(arena, JSON_OBJECT);
@@ -104,7 +105,7 @@ static void print_outcome(struct arena *arena, const struct sandbox_outcome *out
     json_add(json, "peakMemoryBytes", number_or_null(arena, memory->is_set, memory->value));
     json_add(json, "denials", outcome->denials);
     json_add(json, "changes", changes);
-    print_valid_json(arena, json);
+    return print_valid_json(arena, json, err) < 0 ? -1 : outcome->exit_code;
 }
 
 static void tell_outcome(struct arena *arena, const struct sandbox_request *request,
@@ -143,10 +144,11 @@ static int sandbox(struct invocation *invocation, struct error *err)
         review.changes.count = 0;
     }
     if (request.keeps_output)
-        print_outcome(arena, &outcome, is_listed ? changes_as_json(&review) : json_new(arena, JSON_NULL));
-    else
-        tell_outcome(arena, &request, &outcome, &review);
-    return outcome.exit_code;
+        return print_outcome(arena, &outcome,
+                             is_listed ? changes_as_json(&review) : json_new(arena, JSON_NULL), err);
+    tell_outcome(arena, &request, &outcome, &review);
+    errno = outcome.output.write_error;
+    return errno ? error_errno(err, "write the output") : outcome.exit_code;
 }
 
 const struct verb sandbox_verb = {"sandbox",

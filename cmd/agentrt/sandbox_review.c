@@ -1,5 +1,9 @@
 #include "cmd/agentrt/sandbox_review.h"
 
+#include <unistd.h>
+
+#include "runtime/sandbox/capture.h"
+
 static const char *const kind_names[] = {
     [CHANGE_ADDED] = "added", [CHANGE_MODIFIED] = "modified", [CHANGE_DELETED] = "deleted"};
 
@@ -17,10 +21,12 @@ const char *as_valid_text(struct arena *arena, const struct text *text)
     return valid.bytes;
 }
 
-void print_valid_json(struct arena *arena, const struct json *json)
+int print_valid_json(struct arena *arena, const struct json *json, struct error *err)
 {
     struct text text = json_format(arena, json, JSON_ONE_LINE);
-    puts(as_valid_text(arena, &text));
+    text_add(&text, "\n");
+    const char *line = as_valid_text(arena, &text);
+    return capture_write(STDOUT_FILENO, line, strlen(line)) < 0 ? error_errno(err, "write the output") : 0;
 }
 
 static const char *type_name(const struct file_change *change)
@@ -78,10 +84,8 @@ static int diff(struct invocation *invocation, struct error *err)
     if (verb_parse(invocation, options, &operands, err) < 0 ||
         review_open(invocation->runtime.arena, operands.items[0], &review, err) < 0)
         return -1;
-    if (as_json) {
-        print_valid_json(review.arena, changes_as_json(&review));
-        return 0;
-    }
+    if (as_json)
+        return print_valid_json(review.arena, changes_as_json(&review), err);
     list_each (change, review.changes)
         print_change(&review, kind_names[change->kind], change);
     list_each (change, review.changes) {

@@ -22,6 +22,20 @@ int capture_open(struct arena *arena, struct capture *capture, struct error *err
     return 0;
 }
 
+int capture_write(int fd, const char *bytes, size_t length)
+{
+    while (length) {
+        ssize_t written = TEMP_FAILURE_RETRY(write(fd, bytes, length));
+        if (written >= 0) {
+            bytes += written;
+            length -= (size_t)written;
+        } else if (errno != EAGAIN || TEMP_FAILURE_RETRY(poll(&(struct pollfd){fd, POLLOUT, 0}, 1, -1)) < 0) {
+            return -1;
+        }
+    }
+    return 0;
+}
+
 static void deliver(struct capture *capture, struct captured_stream *stream, const char *bytes, size_t length)
 {
     if (capture->limit && length > capture->limit - stream->length) {
@@ -29,10 +43,13 @@ static void deliver(struct capture *capture, struct captured_stream *stream, con
         capture->is_truncated = true;
     }
     stream->length += length;
-    if (capture->keeps)
+    if (capture->keeps) {
         text_add_bytes(&stream->kept, bytes, length);
-    else if (fd_write_all(stream == capture->streams ? STDOUT_FILENO : STDERR_FILENO, bytes, length) < 0)
+    } else if (capture_write(stream == capture->streams ? STDOUT_FILENO : STDERR_FILENO, bytes, length) < 0) {
+        if (errno != EPIPE && errno != ECONNRESET)
+            capture->write_error = errno;
         fd_close(&stream->pipe); /* so that the command learns that its reader is gone */
+    }
 }
 
 /* Masks first: a secret that the limit cuts short would no longer be recognised. */

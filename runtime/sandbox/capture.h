@@ -19,8 +19,11 @@ struct capture {
     struct captured_stream streams[2];
     int inlets[2]; /* for the command */
     bool is_truncated;
+    int write_error; /* the errno with which output was lost that a reader still wanted */
 };
 
 must_check int capture_open(struct arena *arena, struct capture *capture, struct error *err);
 /* Reads until the process has ended, passing signals on to it. Closes the pipes. */
 void capture_attend(struct capture *capture, int pidfd, int signals);
+/* As fd_write_all, for the caller's stdio, which another of its users may have made non-blocking. */
+must_check int capture_write(int fd, const char *bytes, size_t length);

@@ -2,13 +2,14 @@
 import json
 import os
 import runpy
+import select
 import signal
 import subprocess
 from pathlib import Path
 
 import pytest
 
-from harness import lane
+from harness import command, lane
 from harness.terminal import spawn_on_terminal
 from harness.wait import wait_for
 
@@ -78,6 +79,33 @@ def test_output_is_bounded(root_sandbox):
     root_sandbox.runtime.launcher = ["prlimit", f"--data={64 << 20}"]
     outcome = root_sandbox.json("yes | head -c 200000000; echo done >&2", "--max-output", "1KiB")
     assert (outcome["stdout"], outcome["stderr"], outcome["truncated"]) == ("y\n" * 512, "done\n", True)
+
+
+@pytest.mark.parametrize("flag", ["--json", "--redact"])
+def test_output_is_whole_on_a_pipe_that_does_not_block(root_sandbox, flag):
+    reader, writer = os.pipe()
+    os.set_blocking(writer, False)
+    process = root_sandbox.runtime.spawn("sandbox", flag, "--", "seq", "100000", stdout=writer)
+    wait_for(lambda: not select.select([], [writer], [], 0)[1], "a full pipe")
+    os.close(writer)
+    with open(reader, "rb", buffering=0) as pipe:
+        out = b"".join(iter(lambda: pipe.read(64), b"")).decode()
+    assert process.wait() == 0
+    assert len((json.loads(out)["stdout"] if flag == "--json" else out).split()) == 100000
+
+
+@pytest.mark.parametrize("flag", ["--json", "--redact"])
+@pytest.mark.parametrize("lines", ["1", "100000"])
+def test_output_that_cannot_be_written_is_a_failure(root_sandbox, flag, lines):
+    result = command.run_detaching(root_sandbox.runtime.argv("sandbox", flag, "--", "seq", lines), "/dev/full")
+    result.error("write the output: no space left")
+    assert result.code == 125
+
+
+def test_a_reader_that_leaves_ends_the_command(root_sandbox):
+    process = root_sandbox.runtime.spawn("sandbox", "--redact", "--", "yes")
+    process.stdout.close()
+    assert process.wait(lane.TIMEOUT) == 128 + signal.SIGPIPE
 
 
 def test_redaction_across_reads_and_at_the_limit(root_sandbox):
