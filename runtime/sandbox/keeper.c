@@ -7,6 +7,7 @@
 #include <sys/signalfd.h>
 #include <unistd.h>
 
+#include "libcontainer/base/clock.h"
 #include "libcontainer/base/fd.h"
 #include "libcontainer/process/pidfd.h"
 #include "runtime/lifecycle/foreground.h"
@@ -15,6 +16,7 @@
 #define ABANDONED SIGRTMAX
 
 static volatile sig_atomic_t watched = -1;
+static volatile uint64_t ended; /* read only while the handler that sets it is blocked */
 
 static void kill_watched(int number)
 {
@@ -22,6 +24,24 @@ static void kill_watched(int number)
     int saved = errno;
     ignore_result(process_signal(watched, SIGKILL)); /* it may have ended */
     errno = saved;
+}
+
+/* In a handler, because the keeper may be waiting for a slow reader of the output. */
+static void note_end(int number)
+{
+    (void)number;
+    int saved = errno;
+    if (!ended && process_await_end(watched, 0))
+        ended = clock_now();
+    errno = saved;
+}
+
+static void mask_signal(int how, int number)
+{
+    sigset_t one;
+    sigemptyset(&one);
+    sigaddset(&one, number);
+    sigprocmask(how, &one, NULL);
 }
 
 static _Noreturn void stand_in(pid_t keeper, int keeper_fd, int signals)
@@ -63,10 +83,15 @@ int keeper_begin(int *signals, struct error *err)
 
 void keeper_watch(int pidfd)
 {
-    sigset_t abandoned;
-    sigemptyset(&abandoned);
-    sigaddset(&abandoned, ABANDONED);
     watched = pidfd;
     sigaction(ABANDONED, &(struct sigaction){.sa_handler = kill_watched, .sa_flags = SA_RESTART}, NULL);
-    sigprocmask(SIG_UNBLOCK, &abandoned, NULL);
+    sigaction(SIGCHLD, &(struct sigaction){.sa_handler = note_end, .sa_flags = SA_RESTART}, NULL);
+    mask_signal(SIG_UNBLOCK, ABANDONED);
+    mask_signal(SIG_UNBLOCK, SIGCHLD);
+}
+
+uint64_t keeper_time_of_end(void)
+{
+    mask_signal(SIG_BLOCK, SIGCHLD);
+    return ended ? ended : clock_now();
 }

@@ -5,9 +5,13 @@
  */
 #pragma once
 
+#include <stdint.h>
+
 #include "libcontainer/base/error.h"
 
 /* Returns in the keeper only. `signals` is as from foreground_begin. */
 must_check int keeper_begin(int *signals, struct error *err);
 /* The pidfd of the process to kill when abandoned, which may have happened already. */
 void keeper_watch(int pidfd);
+/* Once that process has ended: when it did, by clock_now. */
+uint64_t keeper_time_of_end(void);

@@ -121,7 +121,7 @@ static int run_command(struct sandbox *sandbox, struct error *err)
     if (sandbox_filters_output(sandbox->request))
         capture_attend(&outcome->output, launch->pidfd, sandbox->signals);
     outcome->exit_code = foreground_wait(launch, sandbox->signals);
-    outcome->wall_milliseconds = (clock_now() - began) / 1000000;
+    outcome->wall_milliseconds = (keeper_time_of_end() - began) / 1000000;
     if (outcome->exit_code > SHELL_SIGNAL_BASE && outcome->exit_code < SHELL_SIGNAL_BASE + NSIG)
         outcome->signal = outcome->exit_code - SHELL_SIGNAL_BASE;
     /* By our own clock, so that this does not depend on the audit log. */

@@ -5,11 +5,12 @@ import runpy
 import select
 import signal
 import subprocess
+import time
 from pathlib import Path
 
 import pytest
 
-from harness import command, lane
+from harness import audit, command, lane
 from harness.terminal import spawn_on_terminal
 from harness.wait import wait_for
 
@@ -128,6 +129,17 @@ def test_denials_come_with_their_explanation(sandbox):
 def test_time_limit(sandbox):
     outcome = sandbox.json("sleep 100", "--timeout", "200ms")
     assert (outcome["exitCode"], outcome["timedOut"]) == (124, True) and outcome["wallMs"] >= 200
+
+
+def test_a_slow_reader_is_no_time_out(root_sandbox):
+    """The output fits in the pipes on its way, but not in the last alone. A slow host may rightly time out."""
+    process = root_sandbox.runtime.spawn("sandbox", "--redact", "--timeout", "2s", "--", "seq", "15000")
+    wait_for(lambda: select.select([process.stdout], [], [], 0)[0], "the start")
+    started, container_id = time.monotonic(), root_sandbox.runtime("list", "--quiet").ok()
+    end, = wait_for(lambda: audit.events(root_sandbox.runtime, container_id, "exit"), "the command's end")
+    wait_for(lambda: time.monotonic() > started + 2, "the time limit")
+    process.communicate()
+    assert process.returncode == 0 or end["wallMs"] > 1000
 
 
 def test_limits_and_resource_use(root_sandbox):
