@@ -168,7 +168,8 @@ static int dispatch(struct invocation *invocation, int argc, char **argv, struct
         return -1;
     invocation->words = (struct strings){line.operands.items + 1, line.operands.count - 1, 0};
     int code = invocation->verb->run(invocation, err);
-    return code >= 0 && fflush(stdout) != 0 ? error_errno(err, "write the output") : code;
+    /* A write larger than the buffer leaves nothing to flush when it fails. */
+    return code >= 0 && (fflush(stdout) != 0 || ferror(stdout)) ? error_errno(err, "write the output") : code;
 }
 
 int cli_main(const struct program *program, int argc, char **argv)

@@ -74,6 +74,11 @@ def test_the_patch_is_one_that_git_applies(sandbox, review, workspace, kept, hom
     command.run(["diff", "-r", workspace, home / "twin"]).ok()
 
 
+def test_a_patch_that_cannot_be_written_is_a_failure(root_sandbox, workspace, kept):
+    root_sandbox.sh("seq 100000 >text", "--workspace", workspace, "--review", kept).ok()
+    command.run_detaching(root_sandbox.runtime.argv("sandbox", "diff", kept), "/dev/full").error("write the output")
+
+
 def test_a_large_tree_survives_an_interrupted_apply(root_sandbox, home, workspace, kept, host_mount):
     host_mount("-t", "tmpfs", "tmpfs", home)  # a disk takes long to delete so many files
     workspace.mkdir()
