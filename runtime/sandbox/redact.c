@@ -74,7 +74,11 @@ static size_t take(struct redactor *redactor, const char *bytes, size_t length, 
     if (!taken && redactor->is_in_token && is_token_byte(*bytes))
         return 1;
     redactor->is_in_token = !taken && !redactor->is_in_word && starts_token(bytes, length);
-    redactor->is_in_word = !taken && isalnum((unsigned char)*bytes);
+    /* The n of \n and the m that ends a colour are not the start of a word. */
+    redactor->is_in_word = !taken && !redactor->is_in_escape && isalnum((unsigned char)*bytes);
+    redactor->is_in_escape =
+        *bytes == '\\' || *bytes == '\033' ||
+        (redactor->is_in_escape && (*bytes == '[' || *bytes == ';' || isdigit((unsigned char)*bytes)));
     if (taken || redactor->is_in_token)
         text_add(masked, MASK);
     else

@@ -12,6 +12,7 @@ struct redactor {
     char held[4 * REDACT_WINDOW];
     size_t held_length;
     bool is_in_key, is_in_token, is_in_word;
+    bool is_in_escape; /* after a backslash, or within a terminal's control sequence */
 };
 
 /* Adds each line of the secret on its own, so that none has to be waited for. */

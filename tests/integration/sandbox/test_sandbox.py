@@ -119,6 +119,14 @@ def test_redaction_across_reads_and_at_the_limit(root_sandbox):
     assert root_sandbox.json(f"echo {TOKEN}", "--redact", "--max-output", "20B")["stdout"] == "[REDACTED]\n"
 
 
+@pytest.mark.parametrize("before", ["line\\n", "\\t", "\x1b[1;31m", "\x1b[m\x1b[K"])
+def test_redaction_after_an_escape(root_sandbox, before):
+    """As in JSON, and in coloured output. The letter that ends it starts no word."""
+    word = f"task-{'x' * 40}"
+    out = root_sandbox("--redact", "--", "cat", input=f"{before}{TOKEN} {before}{word}").ok()
+    assert out == f"{before}[REDACTED] {before}{word}"
+
+
 def test_denials_come_with_their_explanation(sandbox):
     assert "unshare denied" in sandbox.sh("unshare -U true").err
     denial, = sandbox.json("unshare -U true")["denials"]
