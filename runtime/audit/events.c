@@ -61,7 +61,7 @@ static const struct meaning meanings[] = {
     {"deadline.near", NULL, "{remainingMs:time} left of the time limit of {limit:time}",
      "save the work and finish"},
     {"deadline", NULL, "stopped at the time limit of {limit:time}",
-     "finish sooner, or raise limits.timeout in the profile and any io.agentrt.timeout annotation"},
+     "finish sooner, or raise limits.timeout in the profile and any --timeout or io.agentrt.timeout"},
     {"supervisor.lost", "timeout", "killed, because a process that kept its time limit was",
      "find what ended agentrt-supervisor or agentrt-timer on the host"},
     {"supervisor.lost", NULL, "the supervisor was killed, and denials after that were not recorded", NULL},

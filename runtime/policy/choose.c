@@ -18,7 +18,8 @@ static void shorten_time_limit(struct verdict *verdict, const char *wanted)
                        "the annotation " TIMEOUT_ANNOTATION ": %s; correct it", err.message);
     } else if (*limit && milliseconds > *limit) {
         verdict_note(verdict,
-                     "The annotation " TIMEOUT_ANNOTATION " can only shorten the time limit, which stays %s.",
+                     "The annotation " TIMEOUT_ANNOTATION
+                     " and --timeout can only shorten the time limit, which stays %s.",
                      quantity_format_duration(verdict->arena, *limit));
     } else {
         verdict_change(verdict, "timeout", "limits.timeout",

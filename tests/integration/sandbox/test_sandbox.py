@@ -139,6 +139,12 @@ def test_time_limit(sandbox):
     assert (outcome["exitCode"], outcome["timedOut"]) == (124, True) and outcome["wallMs"] >= 200
 
 
+def test_what_is_said_of_the_time_limit_names_the_flag(root_sandbox):
+    assert "--timeout" in root_sandbox.sh("sleep 100", "--timeout", "200ms").err
+    root_sandbox.runtime.flags = ["--profile", "strict"]
+    assert "--timeout" in root_sandbox.sh("true", "--timeout", "1h").err
+
+
 def test_a_slow_reader_is_no_time_out(root_sandbox):
     """The output fits in the pipes on its way, but not in the last alone. A slow host may rightly time out."""
     process = root_sandbox.runtime.spawn("sandbox", "--redact", "--timeout", "2s", "--", "seq", "15000")
