@@ -4,8 +4,6 @@
 
 /* Brings up "lo" in the caller's network namespace. */
 must_check int loopback_up(struct error *err);
-/* Brings it up too, and routes every address to it. For a namespace that gets no other interface. */
-must_check int loopback_route_all(struct error *err);
 /*
  * Non-blocking sockets on a port of 127.0.0.1 and of ::1, also while lo is still down. The second is -1 where
  * the kernel has no IPv6. After a failure, too, they are the caller's to close.

@@ -10,6 +10,7 @@
 #include "libcontainer/base/log.h"
 #include "libcontainer/base/step.h"
 #include "libcontainer/net/loopback.h"
+#include "libcontainer/net/routes.h"
 #include "libcontainer/net/visit.h"
 #include "libcontainer/process/pidfd.h"
 #include "runtime/backend/backend.h"
@@ -70,7 +71,7 @@ static int open_sockets_inside(void *context, struct error *err)
     if ((sources[NETWORK_PACKET_LOG] = firewall_open(err)) < 0)
         return -1;
     /* With no route, a connection to an address would fail before the gate could pass it on or log it. */
-    if (attachment->verdict->terms.has_no_engine && !attachment->is_reload && loopback_route_all(err) < 0)
+    if (attachment->verdict->terms.has_no_engine && !attachment->is_reload && routes_all_to_loopback(err) < 0)
         return -1;
     /* In a pod another supervisor may have the port. With none, lookups fail all the same. */
     struct error ignored;
