@@ -37,6 +37,8 @@ INTENDED = {
         "ours": "mounts: /sys/fs/cgroup ro", "runc": "mounts: /sys/fs/cgroup rw"},
     "a hybrid host's cgroup2 hierarchy is shown": {"ours": "mounts: /sys/fs/cgroup/unified .*"},
     "v1 hierarchies are binds, also in a cgroup namespace": {"ours": "mounts: /sys/fs/cgroup/[^ ]+ master"},
+    "mounts from the root's own file system still follow the host, as in runc 1.1.5": {
+        "ours": "mounts: /(etc/file|follows)? master"},
     "no rule for making any node, or for the tun device": {
         "runc": r"limits: devices/devices.list:([bc] \*:\* m|c 10:200 rwm)"},
     "exec gets the config's umask too": {"ours": "exec status: Umask: 0027", "runc": "exec status: Umask: 0022"},

@@ -96,9 +96,10 @@ def serving(hosts, port, *args):
 
 @pytest.mark.parametrize("tool", TOOLS)
 def test_fetches_through_the_allowlist(check_client, member, hosts, packages, tool):
-    member.add_file("/certificate", hosts.certificate.read_text())
-    member.process["env"] += [f"{name}=/certificate" for name in ("CURL_CA_BUNDLE", "GIT_SSL_CAINFO", "PIP_CERT",
-                                                                  "NODE_EXTRA_CA_CERTS")]
+    roots = "/etc/ssl/certs/ca-certificates.crt"  # Debian 13's pip needs a file here, whichever it is told to use
+    member.add_file(roots, hosts.certificate.read_text())
+    member.process["env"] += [f"{name}={roots}" for name in ("CURL_CA_BUNDLE", "GIT_SSL_CAINFO", "PIP_CERT",
+                                                             "NODE_EXTRA_CA_CERTS")]
     check_client(TOOLS[tool], 443)
 
 
