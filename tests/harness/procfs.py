@@ -61,8 +61,8 @@ def live_pids():
     return {int(name) for name in os.listdir("/proc") if name.isdigit() and is_alive(name)}
 
 
-def memory_holds(pid, data):
-    """Searches the writable memory of a process."""
+def writable_memory(pid):
+    """Yields the content of each writable mapping of a process."""
     with open(f"/proc/{pid}/mem", "rb", buffering=0) as memory:
         for line in Path(f"/proc/{pid}/maps").read_text().splitlines():
             span, permissions = line.split()[:2]
@@ -70,6 +70,8 @@ def memory_holds(pid, data):
             # A sanitizer's shadow takes terabytes.
             if permissions.startswith("rw") and end - start < 1 << 28:
                 with contextlib.suppress(OSError):
-                    if data in os.pread(memory.fileno(), end - start, start):
-                        return True
-    return False
+                    yield os.pread(memory.fileno(), end - start, start)
+
+
+def memory_holds(pid, data):
+    return any(data in area for area in writable_memory(pid))

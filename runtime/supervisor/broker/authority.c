@@ -105,6 +105,9 @@ X509 *authority_issue(const struct authority *authority, const char *host)
 
 void authority_abdicate(struct authority *authority)
 {
+    /* OpenSSL wipes a key when its last reference goes, and the certificate holds one to the whole pair. */
+    X509_free(authority->certificate);
+    authority->certificate = NULL;
     EVP_PKEY_free(authority->key);
     authority->key = NULL;
 }
