@@ -5,10 +5,12 @@
 #include <openssl/rand.h>
 #include <openssl/x509v3.h>
 #include <stdio.h>
+#include <string.h>
 
 #define DAY (24L * 60 * 60)
 #define AUTHORITY_DAYS 3650
 #define LEAF_DAYS 30
+#define SIGNING_STACK_BYTES (64 * 1024) /* several times what OpenSSL 3.0 takes */
 
 struct extension {
     int id;
@@ -103,6 +105,13 @@ X509 *authority_issue(const struct authority *authority, const char *host)
     return authority->certificate ? make(authority, authority->certificate, extensions) : NULL;
 }
 
+/* Signing leaves its nonce in frames that have returned, and that and the signature give the key away. */
+__attribute__((noinline)) static void wipe_used_stack(void)
+{
+    char below[SIGNING_STACK_BYTES];
+    explicit_bzero(below, sizeof below);
+}
+
 void authority_abdicate(struct authority *authority)
 {
     /* OpenSSL wipes a key when its last reference goes, and the certificate holds one to the whole pair. */
@@ -110,4 +119,5 @@ void authority_abdicate(struct authority *authority)
     authority->certificate = NULL;
     EVP_PKEY_free(authority->key);
     authority->key = NULL;
+    wipe_used_stack();
 }

@@ -20,5 +20,5 @@ must_check int authority_certify(struct authority *authority, const struct allow
                                  struct text *pem, struct error *err);
 /* A server's certificate, for `leaf_key`. NULL on failure. */
 X509 *authority_issue(const struct authority *authority, const char *host);
-/* Wipes the CA's key. */
+/* Wipes the CA's key, and what signing has left on the stack below the caller. */
 void authority_abdicate(struct authority *authority);

@@ -1,5 +1,6 @@
 """The CA's key stays in the broker's main process."""
 import ctypes
+import hashlib
 import ssl
 from ctypes import c_char_p, c_int, c_size_t, c_void_p
 
@@ -9,6 +10,7 @@ from harness import procfs
 from harness.workload import brokers
 
 P256, UNCOMPRESSED = 415, 4
+ORDER = 0xffffffff00000000ffffffffffffffffbce6faada7179e84f3b9cac2fc632551
 KEY_BYTES, POINT_BYTES = 32, 65
 
 crypto = ctypes.CDLL("libcrypto.so.3")
@@ -59,3 +61,39 @@ def test_a_connections_process_has_erased_it(workload, agentrt, reloads):
     assert not holds(child, key)
     assert connection.request("/", workload.bearer).status == 200
     assert workload.request("/", workload.bearer).status == 200, "the main process can still sign"
+
+
+def members(der):
+    """Of a DER sequence: each as its whole encoding and its content."""
+    def split(data):
+        length_bytes = data[1] & 0x7f if data[1] & 0x80 else 0
+        start = 2 + length_bytes
+        end = start + (int.from_bytes(data[2:start], "big") if length_bytes else data[1])
+        return data[:end], data[start:end]
+    rest = split(der)[1]
+    while rest:
+        yield (member := split(rest))
+        rest = rest[len(member[0]):]
+
+
+def nonce_of(certificate, key):
+    """The secret number of its ECDSA signature. The same equation gives the key to whoever has that."""
+    (signed, _), _, (_, signature) = members(certificate)
+    r, s = (int.from_bytes(content, "big") for _, content in members(signature[1:]))
+    digest = int.from_bytes(hashlib.sha256(signed).digest(), "big")
+    nonce = (digest + r * int.from_bytes(key, "little")) * pow(s, -1, ORDER) % ORDER
+    assert int.from_bytes(public_half(nonce.to_bytes(KEY_BYTES, "little"))[1:1 + KEY_BYTES], "big") % ORDER == r
+    return nonce
+
+
+def test_a_connections_process_cannot_work_it_out_from_a_signature(workload):
+    (main,) = brokers()
+    key = find_key(main, own_certificate(workload))
+    leaf = workload.connect().socket.getpeercert(binary_form=True)
+    (child,) = set(brokers()) - {main}
+    for certificate in (leaf, own_certificate(workload)):
+        nonce = nonce_of(certificate, key)
+        for number in (nonce, pow(nonce, -1, ORDER)):
+            # OpenSSL also computes in Montgomery's form.
+            for form in (number, (number << 256) % ORDER):
+                assert not holds(child, form.to_bytes(KEY_BYTES, "little"))
