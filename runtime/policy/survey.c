@@ -85,13 +85,12 @@ static void add_appearances(struct arena *arena, const struct mount_table *table
 }
 
 /* A bind mount on the host gives a file a second name, which resolving links does not reveal. */
-static int find_other_names(struct arena *arena, struct mount_table *table, int fd,
+static int find_other_names(struct arena *arena, struct mount_table *table, uint64_t own_mount,
                             struct source_facts *facts, struct error *err)
 {
     if (table->count == 0 && mount_table_read(arena, table, err) < 0)
         return -1;
     const char *name = facts->names.items[0];
-    uint64_t own_mount = mount_id(fd);
     list_each (entry, *table) {
         const char *rest = path_below(name, entry->point);
         if (entry->id == own_mount && rest)
@@ -120,10 +119,15 @@ static bool is_on_kernel_interface(int fd)
     return false;
 }
 
-static bool is_mount_point(int fd)
+static int find_mount(int fd, const char *path, struct statx *status, struct error *err)
 {
-    struct statx status;
-    return statx(fd, "", AT_EMPTY_PATH, 0, &status) < 0 || status.stx_attributes & STATX_ATTR_MOUNT_ROOT;
+    if (statx(fd, "", AT_EMPTY_PATH, STATX_MNT_ID, status) < 0)
+        return error_errno(err, "find which mount %s is on", path);
+    /* Where statx is hidden, the C library makes up an answer from fstat. */
+    if (!(status->stx_mask & STATX_MNT_ID))
+        return error_set(err, "cannot tell which mount %s is on; let agentrt use the system call statx",
+                         path);
+    return 0;
 }
 
 static bool is_same_as_any(const struct stat *status, struct strings paths)
@@ -160,9 +164,12 @@ static int survey_source(const struct survey *survey, struct mount_table *table,
     int fd = name_source(survey, path, facts);
     if (fd < 0)
         return 0;
+    struct statx mount;
+    if (find_mount(fd, path, &mount, err) < 0)
+        return -1;
     /* An engine's own file is what its name says, unless the engine has mounted something there. */
-    if ((!host_path_is_engine_file(facts->names.items[0]) || is_mount_point(fd)) &&
-        find_other_names(survey->arena, table, fd, facts, err) < 0)
+    if ((!host_path_is_engine_file(facts->names.items[0]) || mount.stx_attributes & STATX_ATTR_MOUNT_ROOT) &&
+        find_other_names(survey->arena, table, mount.stx_mnt_id, facts, err) < 0)
         return -1;
     if (S_ISSOCK(facts->status.st_mode))
         facts->is_control_socket = is_same_as_any(&facts->status, host_control_sockets(survey->arena));

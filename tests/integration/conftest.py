@@ -3,7 +3,7 @@ import subprocess
 
 import pytest
 
-from harness import lane
+from harness import lane, seccomp
 from harness.bundle import Bundle
 from harness.leaks import LeakCheck
 from harness.network import Pod
@@ -82,6 +82,12 @@ def bundle(make_bundle):
 def config_only(tmp):
     """A bundle with no root file system, which therefore can only be explained."""
     return Bundle(tmp)
+
+
+@pytest.fixture
+def failing(rootfs_template):
+    """A launcher under which a system call fails with this errno, as under an outer container's filter."""
+    return lambda call, code: [rootfs_template / "bin/probe", "fail", seccomp.number(call), code]
 
 
 @pytest.fixture

@@ -8,6 +8,9 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <linux/filter.h>
+#include <linux/seccomp.h>
+#include <stddef.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -100,12 +103,33 @@ static int fork_children(char **words)
     return report(0);
 }
 
+/* fail NUMBER ERRNO PROGRAM [ARGUMENT...]: becomes the program, for which that call then fails. Needs root.
+ */
+static int fail_syscall(char **words)
+{
+    if (!words[1] || !words[2])
+        return 2;
+    struct sock_filter code[] = {
+        BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
+        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, (unsigned)number(words[0]), 0, 1),
+        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | (unsigned)number(words[1])),
+        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
+    };
+    struct sock_fprog program = {sizeof(code) / sizeof(code[0]), code};
+
+    if (syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, 0, &program) == 0)
+        execvp(words[2], words + 2);
+    perror("probe fail");
+    return 2;
+}
+
 static const struct {
     const char *name;
     int (*run)(char **words);
 } commands[] = {
     {"syscall", make_syscall},  {"open", open_path},     {"descriptors", list_descriptors},
     {"allocate", touch_memory}, {"fork", fork_children}, {"repeat", repeat_syscall},
+    {"fail", fail_syscall},
 };
 
 int main(int argc, char **argv)
@@ -113,6 +137,6 @@ int main(int argc, char **argv)
     for (size_t i = 0; argc > 2 && i < sizeof(commands) / sizeof(commands[0]); i++)
         if (strcmp(argv[1], commands[i].name) == 0)
             return commands[i].run(argv + 2);
-    fputs("usage: probe syscall|repeat|open|descriptors|allocate|fork ARGUMENT...\n", stderr);
+    fputs("usage: probe syscall|repeat|open|descriptors|allocate|fork|fail ARGUMENT...\n", stderr);
     return 2;
 }
