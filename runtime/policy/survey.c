@@ -105,18 +105,17 @@ static int find_other_names(struct arena *arena, struct mount_table *table, uint
     return 0;
 }
 
-static bool is_on_kernel_interface(int fd)
+static int survey_file_system(int fd, struct source_facts *facts, struct error *err)
 {
     static const unsigned long kinds[] = {
         PROC_SUPER_MAGIC, SYSFS_MAGIC,      CGROUP_SUPER_MAGIC, CGROUP2_SUPER_MAGIC, DEBUGFS_MAGIC,
         TRACEFS_MAGIC,    SECURITYFS_MAGIC, BPF_FS_MAGIC,       NSFS_MAGIC,          DEVPTS_SUPER_MAGIC};
     struct statfs system;
     if (fstatfs(fd, &system) < 0)
-        return true;
+        return error_errno(err, "query the file system of %s", facts->path);
     array_each (kind, kinds)
-        if ((uint32_t)system.f_type == *kind)
-            return true;
-    return false;
+        facts->is_kernel_interface |= (uint32_t)system.f_type == *kind;
+    return 0;
 }
 
 static int find_mount(int fd, const char *path, struct statx *status, struct error *err)
@@ -151,7 +150,7 @@ static int name_source(const struct survey *survey, const char *path, struct sou
         return -1;
     facts->status = source->status;
     /* A file with no name of its own came through /proc/PID/fd. */
-    facts->is_kernel_interface = !name || *name != '/' || is_on_kernel_interface(source->fd);
+    facts->is_kernel_interface = !name || *name != '/';
     return source->fd;
 }
 
@@ -165,7 +164,7 @@ static int survey_source(const struct survey *survey, struct mount_table *table,
     if (fd < 0)
         return 0;
     struct statx mount;
-    if (find_mount(fd, path, &mount, err) < 0)
+    if (survey_file_system(fd, facts, err) < 0 || find_mount(fd, path, &mount, err) < 0)
         return -1;
     /* An engine's own file is what its name says, unless the engine has mounted something there. */
     if ((!host_path_is_engine_file(facts->names.items[0]) || mount.stx_attributes & STATX_ATTR_MOUNT_ROOT) &&
@@ -189,6 +188,8 @@ static int survey_mounts(const struct survey *survey, struct facts *facts, struc
     }
 
     int root = name_source(survey, survey->config->root.path, &facts->root);
+    if (root >= 0 && survey_file_system(root, &facts->root, err) < 0)
+        return -1;
     if (root >= 0 && is_same_as_any(&facts->root.status, strings_split(survey->arena, "/", ' ')))
         facts->root.names.items[0] = "/";
     survey_image(survey, root, facts);

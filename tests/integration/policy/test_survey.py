@@ -44,3 +44,11 @@ def test_a_source_whose_mount_is_unknown(agentrt, bundle, alias_of_keys, failing
     """On ENOSYS the C library makes up an answer, without the mount."""
     agentrt.launcher = failing("statx", code)
     assert_stops(agentrt, bundle.bind(alias_of_keys, "/x", "ro"), f"which mount {alias_of_keys} is on")
+
+
+@pytest.mark.parametrize("has_bind", [False, True])
+def test_a_file_system_that_does_not_answer(agentrt, bundle, shared, failing, has_bind):
+    if has_bind:
+        bundle.bind(shared, "/x")
+    agentrt.launcher = failing("fstatfs", errno.EIO)
+    assert_stops(agentrt, bundle, f"file system of {shared if has_bind else bundle.rootfs}", "input/output error")
