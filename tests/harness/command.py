@@ -49,3 +49,8 @@ def run_detaching(argv, output, **options):
                                stderr=err, timeout=lane.TIMEOUT, **options)
         err.seek(0)
         return Result(code, "", err.read())
+
+
+def after_mounting(script):
+    """A launcher with a private mount namespace, which the script changes first. $$ is the program's pid."""
+    return ["unshare", "--mount", "sh", "-c", f'{script} && exec "$@"', "sh"]

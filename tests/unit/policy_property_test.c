@@ -255,6 +255,25 @@ static bool try_seed(struct arena *arena, uint64_t seed)
     return true;
 }
 
+TEST(every_builtin_profile_parses)
+{
+    array_each (builtin, builtin_profiles)
+        assert_ok(policy_profile(arena, &(struct policy){0}, builtin->key, &(struct profile){0}, err));
+}
+
+TEST(a_bind_that_the_survey_missed_is_refused)
+{
+    struct facts facts = any_host(&(struct dice){arena, 1});
+    struct oci_config config = oci_example(arena);
+    struct verdict verdict = {.arena = arena};
+    *list_add(arena, &config.mounts) =
+        (struct oci_mount){.destination = "/x", .type = "bind", .source = "/srv/unseen"};
+    choose_profile(&verdict, &(struct policy){0}, NULL, &config.annotations);
+    harden(&verdict, &facts, &config);
+    assert_int_equal(verdict.refusals.count, 1);
+    assert_fails(verdict_check(&verdict, err), "/srv/unseen, which cannot be checked");
+}
+
 TEST(any_config_is_refused_or_within_its_profile)
 {
     size_t admitted = 0;

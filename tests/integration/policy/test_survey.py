@@ -1,12 +1,18 @@
 """What the survey cannot find out is never taken for harmless."""
 import errno
+import json
+import os
+import stat
+import subprocess
 
 import pytest
+
+from harness import command, procfs
 
 
 def covering(name, file):
     """A launcher under which this file stands in for one in the runtime's own folder in /proc."""
-    return ["unshare", "--mount", "sh", "-c", f'mount --bind {file} /proc/$$/{name} && exec "$@"', "sh"]
+    return command.after_mounting(f"mount --bind {file} /proc/$$/{name}")
 
 
 def assert_stops(agentrt, bundle, *phrases):
@@ -52,3 +58,42 @@ def test_a_file_system_that_does_not_answer(agentrt, bundle, shared, failing, ha
         bundle.bind(shared, "/x")
     agentrt.launcher = failing("fstatfs", errno.EIO)
     assert_stops(agentrt, bundle, f"file system of {shared if has_bind else bundle.rootfs}", "input/output error")
+
+
+def test_a_file_system_whose_listings_have_no_types(agentrt, config_only, host_mount, shared, tmp):
+    subprocess.check_call(["mkfs.ext4", "-q", "-O", "^filetype,^has_journal", tmp / "disk", "1M"])
+    host_mount("-o", "loop", tmp / "disk", shared)
+    (shared / "inner/.git/hooks").mkdir(parents=True)
+    os.mknod(shared / "inner/socket", stat.S_IFSOCK)
+    linux = agentrt.explain(config_only.bind(shared, "/x"))["config"]["linux"]
+    assert "/x/inner/socket" in linux["maskedPaths"]
+    assert "/x/inner/.git/hooks" in linux["readonlyPaths"]
+
+
+def test_too_few_descriptors_never_weaken_a_container(agentrt, bundle, shared):
+    (shared / "inner/.git/hooks").mkdir(parents=True)
+    bundle.bind(shared, "/x").command("cat", "/proc/self/mountinfo")
+    for limit in range(6, 100):
+        agentrt.launcher = ["prlimit", f"--nofile={limit}:"]
+        if (result := agentrt.run(bundle)).code == 0:
+            break
+        *warnings, error = result.err.splitlines()
+        assert (result.code, result.out) == (1, "") and "too many open files" in error
+        # So few may not even be enough to undo what was made, which is then said.
+        assert bool(warnings) == bool(agentrt.leftovers())
+        if warnings:
+            agentrt.launcher = []
+            agentrt("delete", "--force", bundle.id).ok()
+    assert limit > 6
+    assert "ro" in procfs.parse_mounts(result.ok())["/x/inner/.git/hooks"].options
+
+
+def test_a_saved_profile_with_a_wrong_value_admits_nothing(agentrt, bundle):
+    container = agentrt.launch(bundle)
+    saved = agentrt.root / container.id / "policy.json"
+    terms = json.loads(saved.read_text())
+    terms["profile"]["user"] = "anyone"
+    saved.write_text(json.dumps(terms))
+    container.exec("true").error("the policy saved for", "user")
+    agentrt("update", "--pids-limit", 10, container.id).error("the policy saved for", "user")
+    assert container.pids() == [container.pid]
