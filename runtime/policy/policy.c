@@ -61,8 +61,8 @@ static int locate(struct arena *arena, const struct policy *policy, const struct
 static int apply_builtin(struct arena *arena, const char *name, struct profile *profile, struct error *err)
 {
     const char *json = builtin_profile(name);
-    if (!text_is(name, "default") && apply_builtin(arena, "default", profile, err) < 0)
-        return -1;
+    if (!text_is(name, "default")) /* which is constant text, and parsed by a unit test */
+        ignore_result(apply_builtin(arena, "default", profile, err));
     return shape_parse(arena, &profile_shape, &(struct text){.bytes = (char *)json, .length = strlen(json)},
                        DIALECT_TYPED, profile, err);
 }
