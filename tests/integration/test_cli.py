@@ -35,6 +35,10 @@ def test_verb_help_lists_its_flags(runtime, verb):
         assert word in text
 
 
+def test_help_as_a_verb(runtime):
+    assert runtime("help", "kill").ok() == runtime("kill", "--help").ok()
+
+
 @pytest.mark.parametrize("flag", ["--version", "-v"])
 def test_version_has_the_lines_that_engines_parse(runtime, flag):
     text = runtime(flag).ok()
@@ -48,6 +52,9 @@ def test_version_has_the_lines_that_engines_parse(runtime, flag):
     (["list", "--frobnicate"], "frobnicate"),
     (["create", "--bundle"], "bundle"),
     (["--log-format", "xml", "list"], "xml"),
+    (["--rootless", "maybe", "list"], "maybe"),
+    (["--debug=maybe", "list"], "maybe"),
+    (["--log", "/proc/absent/log", "list"], "/proc/absent/log"),
     (["list", "--format", "xml"], "format"),
     (["state", "one", "two"], "state"),
     *[([verb], verb) for verb in ("create", "start", "state", "kill", "delete", "run", "exec", "ps")],

@@ -225,3 +225,10 @@ def test_credentials_are_noted_by_name_alone(agentrt, config_only):
     config_only.process["env"].append("GITHUB_TOKEN=hunter2")
     text = agentrt("explain", "--bundle", config_only.save()).ok()
     assert "GITHUB_TOKEN" in text and "hunter2" not in text
+
+
+@pytest.mark.unprivileged
+def test_check_names_the_file_and_its_profiles(agentrt, tmp):
+    file = write_policy(tmp, {"profiles": {"own": {}, "dev": {}}})
+    assert agentrt("policy", "check", file).ok().splitlines() == [
+        f"{file}: ok", "Profiles: default, strict, dev, browser, compat, own"]

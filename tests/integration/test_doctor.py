@@ -1,0 +1,64 @@
+"""doctor on a host that lacks something. The package lane has it on a sound one."""
+import errno
+import json
+import re
+import shutil
+
+import pytest
+
+from harness import command, lane
+from harness.policy import write_policy
+
+
+def examine(agentrt, **options):
+    result = agentrt("doctor", "--json", **options)
+    report = json.loads(result.out)
+    assert result.code == (report["status"] == "failed")
+    return {check["name"]: check for check in report["checks"]}
+
+
+def test_a_broken_policy_in_words(agentrt, tmp):
+    agentrt.flags = ["--policy", write_policy(tmp, {"profilse": {}})]
+    result = agentrt("doctor")
+    assert result.code == 1
+    assert re.search(r"^failed +policy +.*profilse.*\n +So: every container is refused\n +Fix: ", result.out, re.M)
+    assert re.search(r"^failed +self-test ", result.out, re.M) and re.search(r"^ok +kernel ", result.out, re.M)
+
+
+@pytest.mark.parametrize("launcher, name, phrase", [
+    (["setarch", "--uname-2.6"], "kernel", "Linux 5.15"),
+    (command.after_mounting("umount --recursive /sys/fs/cgroup"), "cgroups", "mount cgroup2"),
+    (command.after_mounting("mount -t tmpfs none /proc/sys/kernel/seccomp"), "seccomp", "CONFIG_SECCOMP_FILTER"),
+], ids=["kernel", "cgroups", "seccomp"])
+def test_what_no_container_can_do_without(agentrt, launcher, name, phrase):
+    agentrt.launcher = launcher
+    finding = examine(agentrt)[name]
+    assert finding["status"] == "failed" and phrase in finding["fix"]
+
+
+@pytest.mark.parametrize("call, name, status", [
+    ("landlock_create_ruleset", "landlock", "warning"), ("unshare", "user-namespaces", "warning"),
+    ("socket", "nftables", "failed")])
+def test_a_missing_feature(agentrt, failing, call, name, status):
+    agentrt.launcher = failing(call, errno.ENOSYS)
+    finding = examine(agentrt)[name]
+    assert finding["status"] == status and finding["consequence"] and finding["fix"]
+
+
+def test_a_missing_helper(make_runtime, tmp):
+    shutil.copy(lane.BUILD / "agentrt", tmp)
+    agentrt = make_runtime(tmp / "agentrt")
+    finding = examine(agentrt)["helpers"]
+    assert finding["status"] == "failed" and "is missing" in finding["detail"]
+
+
+def test_an_engines_registration(agentrt, tmp):
+    (tmp / "dockerd").touch(0o755)
+    agentrt.flags = ["--rootless=true"]
+    own = {"env": {"PATH": str(tmp), "HOME": str(tmp), "XDG_RUNTIME_DIR": str(tmp)}}
+    config = tmp / ".config/docker/daemon.json"
+    agentrt("install", "docker", **own).ok()
+    assert examine(agentrt, **own)["docker"]["detail"] == f"registered in {config}"
+    config.write_text(config.read_text().replace(str(agentrt.program), "/opt/old/agentrt"))
+    finding = examine(agentrt, **own)["docker"]
+    assert "names another binary" in finding["detail"] and finding["fix"] == "agentrt install docker"
