@@ -62,6 +62,13 @@ def test_not_a_config(runtime, bundle, text):
     ("linux.resources.pids.limit", 1.5, "linux.resources.pids.limit"),
     ("linux.rootfsPropagation", "sideways", "linux.rootfsPropagation"),
     ("linux.maskedPaths", ["relative"], "linux.maskedPaths[0]"),
+    ("linux.namespaces.1.path", "relative", "linux.namespaces[1].path"),
+    ("linux.devices", [{"path": "/dev/x", "type": "x", "major": 1, "minor": 3}], "linux.devices[0].type"),
+    ("process.rlimits", [{"type": "RLIMIT_CORE", "soft": 2, "hard": 1}], "process.rlimits[0]"),
+    ("root.path", "", "root.path"),
+    ("mounts.2", {"destination": "/x", "type": "bind"}, "mounts[2].source"),
+    ("mounts.2", {"destination": "/x", "source": "x"}, "mounts[2].type"),
+    ("mounts.2.uidMappings", [{"containerID": 0, "hostID": 1, "size": 1}], "uidMappings and gidMappings"),
 ])
 def test_mistyped_field(runtime, bundle, path, value, named):
     runtime.try_create(bundle.set(path, value)).error(named)

@@ -1,4 +1,7 @@
 """Device nodes and the device controller."""
+import os
+import stat
+
 import pytest
 
 DEFAULTS = {"null": "1:3", "zero": "1:5", "full": "1:7", "random": "1:8", "urandom": "1:9", "tty": "5:0"}
@@ -41,3 +44,13 @@ def test_rules(bare, bundle, rules, reading, writing):
     bundle.set("linux.devices", [{"path": "/dev/spare", **SPARE}])
     script = "probe open /dev/spare r; probe open /dev/spare w"
     assert bare.sh(bundle, script).split() == [reading, writing]
+
+
+@pytest.mark.parametrize("minor, fits", [(3, True), (5, False)])
+def test_a_node_that_the_image_has_must_be_the_one_asked_for(bare, bundle, minor, fits):
+    os.mknod(bundle.rootfs / "node", stat.S_IFCHR | 0o666, os.makedev(1, minor))
+    result = bare.run(bundle.set("linux.devices", [{"path": "/node", "type": "c", "major": 1, "minor": 3}]))
+    if fits:
+        result.ok()
+    else:
+        result.error("/node", "something else")

@@ -142,3 +142,18 @@ def test_mount_that_cannot_be_made(runtime, bundle, mount):
     bundle.config["mounts"].append(mount)
     message = runtime.try_create(bundle).error()
     assert "mounts[7]" in message or mount["destination"] in message
+
+
+def test_remount_changes_an_earlier_mount(bare, bundle):
+    bundle.mount("/data", "tmpfs", "size=1m").mount("/data", "tmpfs", "remount", "size=2m", "noexec")
+    mount = mounts_inside(bare, bundle)["/data"]
+    assert "noexec" in mount.options and "size=2048k" in mount.super_options
+
+
+@pytest.mark.parametrize("destination, options, phrase", [
+    ("/absent", ["remount"], "remount"),
+    ("/dev/shm", ["remount", "size=much"], "size"),
+    ("/data", ["mode=" + "7" * 256], "255 bytes"),
+])
+def test_options_that_cannot_be_applied(bare, bundle, destination, options, phrase):
+    bare.run(bundle.mount(destination, "tmpfs", *options)).error(destination, phrase)

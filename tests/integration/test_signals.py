@@ -13,6 +13,7 @@ def trapping(name):
 
 @pytest.mark.parametrize("argument, name", [
     ([], "TERM"), (["USR1"], "USR1"), (["SIGHUP"], "HUP"), (["usr2"], "USR2"), (["15"], "TERM"), (["37"], "37"),
+    (["SIGRTMIN+3"], str(signal.SIGRTMIN + 3)),
 ])
 def test_kill_delivers(runtime, bundle, argument, name):
     container = runtime.launch(bundle, trapping(name))
@@ -21,7 +22,7 @@ def test_kill_delivers(runtime, bundle, argument, name):
     container.wait_for_output(f"got {name}")
 
 
-@pytest.mark.parametrize("name", ["NOPE", "9x", "1000", ""])
+@pytest.mark.parametrize("name", ["NOPE", "9x", "1000", "", "RTMIN+99"])
 def test_unknown_signal(runtime, bundle, name):
     container = runtime.launch(bundle)
     container.kill(name).error("signal")

@@ -127,3 +127,12 @@ def test_a_secret_is_never_within_the_workloads_reach(agentrt, start, make_membe
         set_policy(file=str(file))
         agentrt("policy", "reload", workload.container.id).error("mounted")
         assert "host-path" in agentrt("explain", "--bundle", make_member().bind(shared, "/shared").save()).out
+
+
+def test_reload_finds_an_engines_container_by_the_start_of_its_id(agentrt, start, make_member, set_policy, tmp):
+    bundle = make_member()
+    bundle.id = "0123abcd" * 8
+    workload = start(bundle)
+    set_policy(methods=["GET"])
+    command.run([agentrt.program, "--root", tmp / "other-root", *agentrt.flags, "policy", "reload", "0123abcd"]).ok()
+    assert workload.request("/", workload.bearer, "POST").status == 403

@@ -177,6 +177,24 @@ def test_websocket(workload, service):
     assert echoed.startswith("<" + workload.token[:len(SECRET)]) and echoed.endswith(">")
 
 
+@pytest.mark.parametrize("size, length", [(300, b"\x7e\x01\x2c"), (1 << 16, b"\x7f\0\0\0\0\0\x01\0\0")],
+                         ids=["2-bytes", "8-bytes"])
+def test_long_websocket_frames_are_scrubbed_and_keep_their_length(workload, service, size, length):
+    def frames(value):
+        return b"\x81" + length + value.rjust(size, ".").encode() + frame(value)
+
+    def answer(exchange):
+        exchange.begin(101, UPGRADE)
+        exchange.write(frames(SECRET))
+    service.answer = answer
+    connection = workload.connect()
+    connection.send(head("/", {**workload.bearer, **UPGRADE}))
+    assert connection.read_head().status == 101
+    received = connection.reader.read(len(frames(SECRET)))
+    assert received == frames(stand_in := received[-len(SECRET):].decode())
+    assert stand_in.startswith(workload.token[:len(SECRET)])
+
+
 def test_an_upgrade_that_the_server_declines_opens_no_tunnel(workload, service):
     connection = workload.connect()
     assert connection.request("/", {**workload.bearer, **UPGRADE}).status == 200

@@ -159,3 +159,9 @@ def test_10_what_an_allowed_host_is_sent_is_counted(allow, pod, logged):
     allow(f"web.example.com:{ECHO_PORT}")
     assert len(pod.exchange("web.example.com", ECHO_PORT, b"x" * 50000)) == 50000
     logged("net.allowed", host="web.example.com", port=ECHO_PORT, address=WEB, sent=50000, received=50000)
+
+
+def test_a_proxy_that_cannot_start_says_why(agentrt, member, set_network):
+    set_network("web.example.com")
+    agentrt.launcher = ["prlimit", "--nofile=256"]
+    agentrt.try_create(member).error("agentrt-egress", "raise the hard limit")

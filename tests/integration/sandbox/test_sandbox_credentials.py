@@ -44,3 +44,7 @@ def test_the_broker_cannot_be_traced_or_dumped(sandbox, secret_file):
     assert [os.stat(f"/proc/{pid}/mem").st_uid for pid in brokers()] == [0]
     running.stdin.close()
     assert running.wait() == 0
+
+
+def test_redact_masks_a_credential_that_the_command_found_elsewhere(sandbox, secret_file):
+    assert sandbox.sh("cat", "--redact", input=f"a {SECRET} b\n").ok() == "a [REDACTED] b"

@@ -137,3 +137,9 @@ def test_fifo_hangs_nothing(runtime, bundle, outside, tmp, path):
 def test_link_loop(runtime, bundle):
     bundle.add_link("/link", "link")
     runtime.try_create(bundle.mount("/link/new", "tmpfs")).error("/link")
+
+
+@pytest.mark.parametrize("target, phrase", [("/", "links this path to its root"), ("/dev", "another mount over /dev")])
+def test_a_link_cannot_turn_a_volume_into_the_root_or_dev(runtime, bundle, outside, target, phrase):
+    bundle.add_link("/data", target)
+    runtime.run(bundle.bind(outside.path, "/data")).error(phrase)
