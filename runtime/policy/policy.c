@@ -61,10 +61,9 @@ static int locate(struct arena *arena, const struct policy *policy, const struct
 static int apply_builtin(struct arena *arena, const char *name, struct profile *profile, struct error *err)
 {
     const char *json = builtin_profile(name);
-    if (!text_is(name, "default")) /* which is constant text, and parsed by a unit test */
-        ignore_result(apply_builtin(arena, "default", profile, err));
-    return shape_parse(arena, &profile_shape, &(struct text){.bytes = (char *)json, .length = strlen(json)},
-                       DIALECT_TYPED, profile, err);
+    struct text text = {.bytes = (char *)json, .length = strlen(json)};
+    bool has_base = text_is(name, "default") || apply_builtin(arena, "default", profile, err) == 0;
+    return has_base ? shape_parse(arena, &profile_shape, &text, DIALECT_TYPED, profile, err) : -1;
 }
 
 /* A profile of the file with a built-in name adjusts the built-in one. */
