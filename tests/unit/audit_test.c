@@ -114,7 +114,7 @@ TEST(audit_keeps_only_recent_denials_for_the_agent)
         audit_write(&log->audit, "net.denied", one_field(arena, "host", "a.example"));
     audit_write(&log->audit, "net.allowed", one_field(arena, "host", "b.example"));
     struct json *lines = log_end(arena, log, RECENT_DENIALS, err);
-    assert_in_range(event_number(lines->first, "seq", 0), 1500, 1900);
+    assert_between(event_number(lines->first, "seq", 0), 1500, 1900);
     assert_int_equal(event_number(lines->last, "seq", 0), 2000);
     assert_string_equal(
         json_member_string(lines->last, "explanation"),

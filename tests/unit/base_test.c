@@ -75,5 +75,5 @@ TEST(timestamps_agree_with_the_c_library)
     struct tm parsed = {0};
     time_t before = time(NULL);
     assert_non_null(strptime(clock_timestamp(arena), "%Y-%m-%dT%H:%M:%S", &parsed));
-    assert_in_range(timegm(&parsed), before, time(NULL) + 1);
+    assert_between(timegm(&parsed), before, time(NULL) + 1);
 }

@@ -234,7 +234,7 @@ static bool try_seed(struct arena *arena, uint64_t seed)
         return false;
     assert_true(text_is_one_of(first.terms.profile_name, flag ? flag : "default strict"));
     if (text_is(first.terms.profile_name, "strict"))
-        assert_in_range(first.terms.profile.limits.timeout, 1, 300000);
+        assert_between(first.terms.profile.limits.timeout, 1, 300000);
 
     harden(&first, &facts, &config);
     if (first.refusals.count)
@@ -282,5 +282,5 @@ TEST(any_config_is_refused_or_within_its_profile)
         arena_free(arena);
     }
     /* Or the test would say little about one of the two outcomes. */
-    assert_in_range(admitted, SEEDS / 4, SEEDS * 3 / 4);
+    assert_between(admitted, SEEDS / 4, SEEDS * 3 / 4);
 }

@@ -23,6 +23,8 @@ void unit_register(const char *name, unit_test_body *body);
     static void test_##name(__attribute__((unused)) struct arena *arena,                                     \
                             __attribute__((unused)) struct error *err)
 
+/* cmocka's own has another name from version 2 on. */
+#define assert_between(value, low, high) assert_true((value) >= (low) && (value) <= (high))
 #define assert_ok(call) unit_check_ok((call), err, __FILE__, __LINE__)
 /* The call fails, and its message contains `part`. */
 #define assert_fails(call, part) unit_check_fails((call), err, part, __FILE__, __LINE__)
