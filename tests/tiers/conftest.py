@@ -18,7 +18,7 @@ class Tier:
     def __init__(self, name, folder):
         self.name = name
         self._module = importlib.import_module(f"tiers.tier_{name}")
-        folder.mkdir()
+        folder.mkdir(exist_ok=True)  # a tier that was skipped is tried again
         self.keys = {"isolation": name, **self.prepare(folder)}
         self.program = folder / "job"
         self.compile_job(Path(__file__).with_name("job.c"), self.program)

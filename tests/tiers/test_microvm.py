@@ -254,6 +254,14 @@ def test_emulation_is_never_chosen_unasked(agentrt, bundle, configure, tier):
         assert "kvm-clock" in agentrt.sh(bundle, "cat /sys/devices/system/clocksource/*/available_clocksource")
 
 
+def test_the_separate_virtiofsd_is_refused_by_name(agentrt, bundle, configure, tmp, host_mount):
+    """Debian 13 leaves a link to it where QEMU's was."""
+    (tmp / "qemu").mkdir()
+    (tmp / "qemu/virtiofsd").symlink_to("/bin/true")
+    host_mount("--bind", tmp / "qemu", "/usr/lib/qemu")
+    assert "the separate virtiofsd" in agentrt.try_create(bundle).refused("profile")
+
+
 def test_what_it_cannot_do_is_refused(agentrt, make_bundle, configure, tmp):
     def refusal(bundle):
         return agentrt.try_create(bundle).refused("profile")

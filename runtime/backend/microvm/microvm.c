@@ -63,8 +63,11 @@ static int check(struct arena *arena, const struct profile *profile, const char 
     const char *folder = boot_files(profile), *files[] = {KERNEL_FILE, INITRAMFS_FILE};
     if (geteuid() != 0 || landlock_version() == 0)
         return error_set(err, "confining its engines takes root, and Landlock of Linux 5.19 or later");
-    if (access(VIRTIOFSD, X_OK) < 0)
-        return error_set(err, VIRTIOFSD " is missing; install qemu-system-common of QEMU 7");
+    /* Debian 13 leaves a link here to the separate one, which only root can ask to enter a chroot. */
+    struct stat share;
+    if (lstat(VIRTIOFSD, &share) < 0 || !S_ISREG(share.st_mode))
+        return error_set(err, "it needs QEMU 7's own " VIRTIOFSD ", and the separate virtiofsd will not do; "
+                              "install qemu-system-common of Debian 12, or choose another tier");
     array_each (file, files)
         if (check_boot_file(arena, folder, *file, err) < 0)
             return -1;
