@@ -19,7 +19,7 @@ static const struct string_entry written_files[] = {
     {"etc/passwd", "root:x:0:0::/root:/bin/sh\nagent:x:1000:1000::/home/agent:/bin/sh\n"
                    "nobody:x:65534:65534::/nonexistent:/bin/false\n"},
     {"etc/group", "root:x:0:\nagent:x:1000:\nnogroup:x:65534:\n"},
-    {"etc/hosts", "127.0.0.1 localhost sandbox\n::1 localhost\n"},
+    {"etc/hosts", SANDBOX_HOSTS},
     {"etc/resolv.conf", "nameserver 127.0.0.1\n"},
 };
 

@@ -4,6 +4,7 @@
 #include <inttypes.h>
 #include <signal.h>
 #include <sys/random.h>
+#include <unistd.h>
 
 #include "libcontainer/base/clock.h"
 #include "libcontainer/base/fd.h"
@@ -11,6 +12,7 @@
 #include "libcontainer/base/log.h"
 #include "libcontainer/base/step.h"
 #include "libcontainer/cgroup/gauges.h"
+#include "libcontainer/rootfs/resolve.h"
 #include "runtime/audit/reader.h"
 #include "runtime/guard/judge.h"
 #include "runtime/lifecycle/foreground.h"
@@ -22,6 +24,7 @@
 #include "runtime/sandbox/review.h"
 
 #define MAX_SECRET_BYTES (64 * 1024)
+#define MAX_HOSTS_BYTES (1 << 20)
 #define MOUNT_POINTS_SIZE (1 << 20)
 #define SHELL_SIGNAL_BASE 128
 
@@ -51,12 +54,39 @@ static void warn_of_notes(struct creation *creation)
             strings_add(creation->runtime->arena, &creation->warnings, *note);
 }
 
+/* An ordinary user's overlay can add to a folder only if both its owner and its group are theirs. */
+static bool can_add_to_etc(const struct runtime *runtime, int root)
+{
+    struct stat status;
+    auto_close int etc = root_open(root, "/etc", O_DIRECTORY);
+    if (!runtime->is_rootless)
+        return true;
+    return fstat(etc < 0 ? root : etc, &status) == 0 && status.st_uid == geteuid() &&
+           status.st_gid == getegid();
+}
+
+/* Images leave /etc/hosts to the engine, and without it not even "localhost" resolves. */
+static void name_loopback(struct creation *creation)
+{
+    struct arena *arena = creation->runtime->arena;
+    struct text own = text_new(arena);
+    struct error err;
+    auto_close int root = open(creation->config.root.path, O_PATH | O_DIRECTORY | O_CLOEXEC);
+    if (root < 0 || (root_read(arena, root, "/etc/hosts", MAX_HOSTS_BYTES, &own, &err) < 0 &&
+                     (err.code != ENOENT || !can_add_to_etc(creation->runtime, root))))
+        return;
+    *list_add(arena, &creation->admission->verdict.files) =
+        (struct injected_file){"/etc/hosts", arena_format(arena, SANDBOX_HOSTS "%s", own.bytes)};
+}
+
 /* The verdict is in, and nothing here loosens it. */
 static int prepare(struct creation *creation, struct error *err)
 {
     struct sandbox *sandbox = (struct sandbox *)creation;
     const struct sandbox_request *request = sandbox->request;
     ignore_result(stat(terms_of(sandbox)->audit.path, &sandbox->earlier_log)); /* else all of it is read */
+    if (request->rootfs)
+        name_loopback(creation);
     if (sandbox->usual_guard->prepare(creation, err) < 0)
         return -1;
     warn_of_notes(creation);
