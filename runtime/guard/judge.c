@@ -59,8 +59,21 @@ void judge_network_without_engine(struct arena *arena, const struct terms *terms
         strings_add(arena, &network->allow, *entry);
 }
 
-static void stand_in_for_engine(const struct runtime *runtime, struct terms *terms)
+/* That tier refuses any other, and no flag of `sandbox` sets one. */
+static void start_module_at_root(struct verdict *verdict, struct oci_config *config)
 {
+    if (oci_mount_find(config, config->process.cwd))
+        verdict_note(verdict, "%s is not the working directory, since WASI has none; use absolute paths.",
+                     config->process.cwd);
+    config->process.cwd = "/";
+}
+
+static void stand_in_for_engine(const struct runtime *runtime, struct verdict *verdict,
+                                struct oci_config *config)
+{
+    struct terms *terms = &verdict->terms;
+    if (text_is(terms->profile.isolation, "wasm"))
+        start_module_at_root(verdict, config);
     terms->has_no_engine = true;
     terms->also_allowed = runtime->also_allowed;
     /* As pid 1, a command would ignore every signal that it has no handler for. */
@@ -84,7 +97,7 @@ int judge_config(const struct runtime *runtime, struct survey survey, struct oci
     if (admission->policy.has_file && realpath(admission->policy.path, policy_path))
         verdict->terms.policy_path = arena_string(runtime->arena, policy_path);
     if (runtime->has_no_engine)
-        stand_in_for_engine(runtime, &verdict->terms);
+        stand_in_for_engine(runtime, verdict, config);
 
     struct facts facts;
     survey.arena = runtime->arena;
