@@ -14,6 +14,7 @@
 #include "libcontainer/net/visit.h"
 #include "libcontainer/process/pidfd.h"
 #include "runtime/backend/backend.h"
+#include "runtime/guard/agent_folder.h"
 #include "runtime/guard/credentials.h"
 #include "runtime/guard/guard.h"
 #include "runtime/guard/judge.h"
@@ -247,7 +248,9 @@ int network_reload(const struct container *container, struct error *err)
     const struct backend *backend = backend_named(verdict.terms.profile.isolation);
     if (backend && backend->check_reload && backend->check_reload(container, &verdict.terms.profile, err) < 0)
         return -1;
-    return attach((struct attachment){container, &config, &verdict, namespace, init, .is_shared = true,
-                                      .is_reload = true},
-                  err);
+    if (attach((struct attachment){container, &config, &verdict, namespace, init, .is_shared = true,
+                                   .is_reload = true},
+               err) < 0)
+        return -1;
+    return agent_folder_show_limits(container, &verdict.terms, &config.linux.resources, err);
 }
