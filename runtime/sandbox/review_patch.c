@@ -5,7 +5,9 @@
 #include "runtime/sandbox/review.h"
 
 #define MAX_TEXT_BYTES (4 * 1024 * 1024)
-#define MAX_TABLE_CELLS (16 * 1024 * 1024) /* beyond it, the middle of the file is shown as replaced */
+/* Beyond either, the middle of the file is shown as replaced. */
+#define MAX_EDITS 4096
+#define MAX_MATCHES (32 * 1024 * 1024)
 #define CONTEXT_LINES 3
 
 struct edit {
@@ -34,42 +36,78 @@ static bool read_lines(struct arena *arena, int top, const char *path, mode_t mo
     return true;
 }
 
-/* For each pair of places, the length of the longest common subsequence from there. NULL if too large. */
-static const uint16_t *common_lengths(struct arena *arena, const char **old, size_t rows, const char **new,
-                                      size_t columns)
+/* Some lines of one version, and for each whether the other version has it too. */
+struct side {
+    const char **lines;
+    bool *is_kept;
+    size_t count;
+};
+
+/*
+ * Myers's algorithm. reach[edits][removed] is how many old lines can be passed with so many edits, of which
+ * so many are removals.
+ */
+static bool ends_in_removal(uint32_t *const *reach, size_t edits, size_t removed)
 {
-    if (!rows || !columns || rows >= MAX_TABLE_CELLS / columns)
-        return NULL;
-    uint16_t *table = arena_alloc(arena, (rows + 1) * (columns + 1), sizeof *table);
-    for (size_t i = rows; i-- > 0;)
-        for (size_t j = columns; j-- > 0;) {
-            uint16_t *cell = &table[i * (columns + 1) + j];
-            *cell =
-                text_is(old[i], new[j]) ? (uint16_t)(cell[columns + 2] + 1) : MAX(cell[1], cell[columns + 1]);
+    return removed && (removed == edits || reach[edits - 1][removed - 1] >= reach[edits - 1][removed]);
+}
+
+static size_t after_last_edit(uint32_t *const *reach, size_t edits, size_t removed)
+{
+    if (!edits)
+        return 0;
+    return ends_in_removal(reach, edits, removed) ? reach[edits - 1][removed - 1] + 1
+                                                  : reach[edits - 1][removed];
+}
+
+static void keep_path(uint32_t *const *reach, size_t edits, size_t removed, struct side old, struct side new)
+{
+    do {
+        for (size_t i = after_last_edit(reach, edits, removed); i < reach[edits][removed]; i++)
+            old.is_kept[i] = new.is_kept[i + edits - 2 * removed] = true;
+        removed -= ends_in_removal(reach, edits, removed);
+    } while (edits-- > 0);
+}
+
+/* Marks as many lines as can be kept, or none if finding them costs too much. */
+static void keep_common(struct side old, struct side new)
+{
+    auto_arena struct arena arena = {0};
+    uint32_t **reach = arena_alloc(&arena, MAX_EDITS + 1, sizeof *reach);
+    size_t matches = 0;
+    for (size_t edits = 0; edits <= MAX_EDITS; edits++) {
+        reach[edits] = arena_alloc(&arena, edits + 1, sizeof **reach);
+        for (size_t removed = 0; removed <= edits; removed++) {
+            size_t i = after_last_edit(reach, edits, removed), j = i + edits - 2 * removed;
+            while (i < old.count && j < new.count &&text_is(old.lines[i], new.lines[j]))
+                i++, j++, matches++;
+            reach[edits][removed] = (uint32_t)i;
+            if (i >= old.count && j >= new.count) {
+                keep_path(reach, edits, removed, old, new);
+                return;
+            }
+            if (matches > MAX_MATCHES)
+                return;
         }
-    return table;
+    }
 }
 
 static struct edits find_edits(struct arena *arena, const struct strings *old, const struct strings *new)
 {
+    bool *old_kept = arena_alloc(arena, old->count + 1, sizeof(bool)),
+         *new_kept = arena_alloc(arena, new->count + 1, sizeof(bool));
     size_t start = 0, old_end = old->count, new_end = new->count;
-    while (start < MIN(old_end, new_end) && text_is(old->items[start], new->items[start]))
-        start++;
+    for (; start < MIN(old_end, new_end) && text_is(old->items[start], new->items[start]); start++)
+        old_kept[start] = new_kept[start] = true;
     while (start < MIN(old_end, new_end) && text_is(old->items[old_end - 1], new->items[new_end - 1]))
-        old_end--, new_end--;
-    size_t columns = new_end - start;
-    const uint16_t *table =
-        old->count && new->count
-            ? common_lengths(arena, old->items + start, old_end - start, new->items + start, columns)
-            : NULL;
+        old_kept[--old_end] = new_kept[--new_end] = true;
+    if (start < MIN(old_end, new_end))
+        keep_common((struct side){old->items + start, old_kept + start, old_end - start},
+                    (struct side){new->items + start, new_kept + start, new_end - start});
 
     struct edits edits = {0};
     for (size_t i = 0, j = 0; i < old->count || j < new->count;) {
-        char sign = i < start || (i >= old_end && j >= new_end) ? ' ' : i < old_end ? '-' : '+';
-        if (sign == '-' && j < new_end && table) {
-            const uint16_t *cell = &table[(i - start) * (columns + 1) + j - start];
-            sign = text_is(old->items[i], new->items[j]) ? ' ' : cell[columns + 1] >= cell[1] ? '-' : '+';
-        }
+        char sign = i >= old->count ? '+' : j >= new->count || !old_kept[i] ? '-' : new_kept[j] ? ' ' : '+';
         *list_add(arena, &edits) = (struct edit){sign, sign == '+' ? new->items[j] : old->items[i], i, j};
         i += sign != '+';
         j += sign != '-';
