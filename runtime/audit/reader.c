@@ -193,6 +193,17 @@ static void count_denial(struct recollection *recollection, struct arena *arena,
     same->count += event_number(line, "count", 1);
 }
 
+static void recollect_allowed(struct arena *arena, const struct json *line, struct history *history)
+{
+    const struct json *allow = json_member(line, "allow"), *args = json_member(line, "args");
+    history->also_allowed = (struct strings){0};
+    /* With no room for an argument, the last entry may be cut short, and so name another host. */
+    history->lacks_allowed = allow && !(args && args->first);
+    for (const struct json *entry = allow ? allow->first : NULL; entry; entry = entry->next)
+        if (entry->type == JSON_STRING && (entry->next || !history->lacks_allowed))
+            strings_add(arena, &history->also_allowed, arena_string(arena, entry->text));
+}
+
 static int recollect(struct audit_reading *reading, struct arena *arena, const struct json *line,
                      struct error *err)
 {
@@ -208,6 +219,7 @@ static int recollect(struct audit_reading *reading, struct arena *arena, const s
         recollection->omitted = 0;
         history->profile = profile ? arena_string(recollection->arena, profile) : NULL;
         history->root = root ? arena_string(recollection->arena, root) : NULL;
+        recollect_allowed(recollection->arena, line, history);
     }
     if (event_is_denial(line))
         count_denial(recollection, arena, line);

@@ -25,9 +25,11 @@ must_check int audit_find_id(struct arena *arena, const char *path, const char *
 /* The last container of an id. */
 struct history {
     const char *id, *profile;
-    const char *root;     /* its state root; NULL if it was refused, or its start is rotated away */
-    struct json *denials; /* an array with one event for each kind, whose "count" is the sum */
-    const char *omission; /* if there were too many kinds, a sentence that says so; else NULL */
+    const char *root;            /* its state root; NULL if it was refused, or its start is rotated away */
+    struct json *denials;        /* an array with one event for each kind, whose "count" is the sum */
+    const char *omission;        /* if there were too many kinds, a sentence that says so; else NULL */
+    struct strings also_allowed; /* by `sandbox --allow` */
+    bool lacks_allowed;          /* the line had no room for all of those */
 };
 
 must_check int audit_history(struct arena *arena, const char *path, const struct stat *since, const char *id,

@@ -71,6 +71,9 @@ int oversight_record_create(struct creation *creation, struct error *err)
     json_add(fields, "profile", json_string(arena, terms->profile_name));
     json_add(fields, "root", json_string(arena, creation->runtime->root));
     json_add(fields, "bundle", json_string(arena, creation->bundle));
+    /* Before the arguments, which may take all the room that is left. */
+    if (terms->also_allowed.count)
+        json_add(fields, "allow", shape_encode(arena, &strings_shape, &terms->also_allowed));
     return record(&creation->container, terms, "create",
                   with_process(arena, fields, &creation->config.process), &creation->warnings, err);
 }

@@ -114,6 +114,12 @@ int suggestion_make(struct arena *arena, const struct policy *policy, const stru
         return error_context(err, "the profile of container %s", history->id);
 
     *suggestion = (struct suggestion){.policy_file = json_new(arena, JSON_OBJECT)};
+    list_each (entry, history->also_allowed)
+        if (!strings_contain(&draft.wanted.network.allow, *entry))
+            strings_add(arena, &draft.wanted.network.allow, *entry);
+    if (history->lacks_allowed)
+        strings_add(arena, &suggestion->left_out,
+                    "the last entries of --allow, for which the log had no room");
     for (const struct json *denial = history->denials->first; denial; denial = denial->next) {
         const char *event = json_member_string(denial, "event");
         bool is_answered = text_is(event, "deadline.near"); /* only a warning */

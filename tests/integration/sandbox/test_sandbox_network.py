@@ -1,5 +1,6 @@
 """With no engine there is no interface: allowed connections are made from the caller's namespace."""
 import errno
+import json
 
 import pytest
 
@@ -67,3 +68,20 @@ server = socket.create_server(("::", 8000), family=socket.AF_INET6, dualstack_ip
 for address in "127.0.0.1", "127.0.0.2", "0.0.0.0", "::1", "{OTHER}", "{OTHER6}":
     print(socket.socket(socket.AF_INET6 if ":" in address else socket.AF_INET).connect_ex((address, 8000)))"""
     assert sandbox(*flags, "--", "python3", "-c", script).ok().split() == ["0"] * 4 + [str(errno.ECONNREFUSED)] * 2
+
+
+def suggestion_after(sandbox, outcome):
+    result = sandbox.runtime("policy", "suggest", outcome["denials"][0]["id"])
+    return json.loads(result.ok())["profiles"]["suggested"]["network"]["allow"], result.err
+
+
+def test_a_suggestion_keeps_what_flags_allowed(sandbox, fetch):
+    outcome = fetch("other.example.net", "--allow", "web.example.com", "--allow", "10.1.2.0/24:5432")
+    assert suggestion_after(sandbox, outcome)[0] == ["web.example.com", "10.1.2.0/24:5432", "other.example.net"]
+
+
+def test_a_suggestion_has_no_entry_that_the_log_cut_short(sandbox, fetch):
+    entries = [f"host-{number}.{'x' * 50}.example.com" for number in range(100)]
+    outcome = fetch("other.example.net", *(word for entry in entries for word in ("--allow", entry)))
+    allowed, warnings = suggestion_after(sandbox, outcome)
+    assert set(allowed) <= {*entries, "other.example.net"} and "--allow" in warnings
