@@ -52,6 +52,9 @@ static int suggest(const struct runtime *runtime, const char *id, struct error *
         log_warning("%s", history.omission);
     if (suggestion.is_empty)
         log_warning("there is nothing to add to the profile %s", history.profile);
+    else
+        log_warning("to use it, add it to the policy file, and select it by --profile %s or defaultProfile",
+                    suggestion.name);
     print_json(runtime->arena, suggestion.policy_file, JSON_INDENTED);
     return 0;
 }

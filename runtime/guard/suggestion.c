@@ -139,6 +139,7 @@ int suggestion_make(struct arena *arena, const struct policy *policy, const stru
     json_add(profile, "extends", json_string(arena, history->profile));
     add_differences(arena, profile, shape_encode(arena, &profile_shape, &draft.wanted),
                     shape_encode(arena, &profile_shape, &base));
+    suggestion->name = name;
     suggestion->is_empty = profile->first == profile->last;
     return 0;
 }

@@ -6,6 +6,7 @@
 
 struct suggestion {
     struct json *policy_file; /* with one profile, which extends the container's */
+    const char *name;         /* of that profile */
     bool is_empty;
     struct strings left_out; /* the denials that it does not answer, as sentences */
 };
