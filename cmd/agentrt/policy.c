@@ -68,9 +68,13 @@ static int reload(const struct runtime *runtime, const char *id, struct error *e
         return error_set(err, "policy reload: give the id of a running container");
     if (container_open(runtime, id, CONTAINER_LOCK, &container, err) < 0) {
         /* An engine's container, or the start of an id. */
-        if (err->code != ENOENT || recall_history(runtime, id, &history, &(struct error){0}) < 0 ||
-            !history.root)
+        if (err->code != ENOENT || recall_history(runtime, id, &history, err) < 0)
             return -1;
+        if (!history.root)
+            return error_set(err,
+                             "container %.200s was refused, or the audit log no longer has its start; "
+                             "give the engine's --root and the whole id",
+                             history.id);
         owner.root = history.root;
         if (container_open(&owner, history.id, CONTAINER_LOCK, &container, err) < 0)
             return -1;
