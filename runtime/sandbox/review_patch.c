@@ -79,7 +79,7 @@ static void keep_common(struct side old, struct side new)
         reach[edits] = arena_alloc(&arena, edits + 1, sizeof **reach);
         for (size_t removed = 0; removed <= edits; removed++) {
             size_t i = after_last_edit(reach, edits, removed), j = i + edits - 2 * removed;
-            while (i < old.count && j < new.count &&text_is(old.lines[i], new.lines[j]))
+            while (i < old.count && (j < new.count) && text_is(old.lines[i], new.lines[j]))
                 i++, j++, matches++;
             reach[edits][removed] = (uint32_t)i;
             if (i >= old.count && j >= new.count) {
