@@ -16,7 +16,9 @@ def enforcing(session_tmp):
     if not (SELINUXFS / "load").exists():
         subprocess.check_call(["mount", "-t", "selinuxfs", "selinuxfs", SELINUXFS])
     policy = session_tmp / "policy"
-    subprocess.check_call(["secilc", "-o", policy, "-f", os.devnull, Path(__file__).with_name("selinux.cil")])
+    # By default secilc writes its own newest format, which the kernel may not know.
+    subprocess.check_call(["secilc", "-c", (SELINUXFS / "policyvers").read_text(), "-o", policy, "-f", os.devnull,
+                           Path(__file__).with_name("selinux.cil")])
     (SELINUXFS / "load").write_bytes(policy.read_bytes())
     Path("/etc/selinux").mkdir(exist_ok=True)
     Path("/etc/selinux/config").write_text("SELINUX=enforcing\n")

@@ -44,10 +44,10 @@ def packages(running_hosts):
     (top / "npm").mkdir()
     package = {"name": "hello", "version": "1.0.0"}
     (top / "package.json").write_text(json.dumps(package))
-    with tarfile.open(top / "hello.tgz", "w:gz") as archive:
+    with tarfile.open(top / "npm/hello.tgz", "w:gz") as archive:
         archive.add(top / "package.json", "package/package.json")
         archive.add(top / "hello", "package/file")
-    package["dist"] = {"tarball": "https://web.example.com/hello.tgz"}
+    package["dist"] = {"tarball": "https://web.example.com/npm/hello.tgz"}
     (top / "npm/hello").write_text(json.dumps({"name": "hello", "dist-tags": {"latest": "1.0.0"},
                                                "versions": {"1.0.0": package}}))
 
