@@ -49,11 +49,10 @@ def test_delete_leaves_nothing_of_a_running_container(agentrt, job):
     assert not any(map(procfs.is_alive, pids)) and not agentrt.leftovers()
 
 
-def test_memory_limit(agentrt, job, tier, configure, logged):
+def test_memory_limit(agentrt, job, tier, configure):
     configure(limits={"memory": f"{tier.MEMORY}MiB"})
     result = agentrt.run(job("allocate", 4, "allocate", 2 * tier.MEMORY))
-    assert result.code in tier.OUT_OF_MEMORY_CODES and result.out == "allocated\n", result
-    assert result.code == 137 or logged("limit.memory")
+    assert (result.code, result.out) == (137, "allocated\n"), result
 
 
 def test_time_limit(agentrt, job, configure, logged):

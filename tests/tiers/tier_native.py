@@ -6,7 +6,6 @@ HAS_SIGNAL_HANDLERS = True
 HAS_NETWORK = True
 # A limit that leaves the engine room to start, in MiB.
 MEMORY = 64
-OUT_OF_MEMORY_CODES = (137,)
 # Prints the page /hello of $host, or fails.
 FETCH = "wget -qO- http://$host/hello"
 

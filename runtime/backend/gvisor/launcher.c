@@ -128,6 +128,9 @@ static int run_init(struct launcher *launcher, struct error *err)
     if (!sandbox)
         return error_set(
             err, "runsc did not start the sandbox; if it says nothing above, the limits may be too low");
+    /* At the memory limit Linux would kill one of systrap's stubs, and the rest may then wait for ever. */
+    if (file_write(AT_FDCWD, "/proc/self/oom_score_adj", "1000", err) < 0)
+        return -1;
     if (mkdir(READY, 0700) < 0)
         return error_errno(err, "make " READY);
     int code = relay(launcher, sandbox, 1);
