@@ -19,7 +19,7 @@ struct source_facts {
     const char *credential_folder; /* the name of one directly inside */
     struct strings sockets, listening_sockets;
     bool lacks_listener_list;
-    struct strings sensitive; /* existing files that the host later runs or trusts */
+    struct strings sensitive; /* existing files that the host later runs or trusts, and closed folders */
 };
 
 enum folder_content {

@@ -36,6 +36,7 @@
 struct entry {
     const char *path; /* relative */
     unsigned char type;
+    bool is_closed; /* a folder that we may not look into */
 };
 struct entries LIST_OF(struct entry);
 
@@ -53,9 +54,14 @@ static bool list_folder(struct arena *arena, int top, const char *path, size_t b
             found->d_type = (unsigned char)IFTODT(status.st_mode);
         *list_add(arena, entries) =
             (struct entry){*path ? path_from(arena, path, found->d_name) : arena_string(arena, found->d_name),
-                           found->d_type};
+                           .type = found->d_type};
     }
     return listing != NULL;
+}
+
+static bool is_closed(int top, const char *path)
+{
+    return faccessat(top, *path ? path : ".", R_OK | X_OK, AT_EACCESS) < 0 && errno == EACCES;
 }
 
 /* Level by level, without the folders named in `skipped`. False if anything was out of reach or budget. */
@@ -70,7 +76,10 @@ static bool list_tree(struct arena *arena, int top, size_t budget, const char *s
             continue;
         if (++folders > BIND_FOLDER_BUDGET)
             return false;
-        is_whole = list_folder(arena, top, entry.path, budget, entries) && is_whole;
+        if (!list_folder(arena, top, entry.path, budget, entries)) {
+            is_whole = false;
+            entries->items[i].is_closed = is_closed(top, entry.path);
+        }
     }
     return is_whole;
 }
@@ -147,7 +156,8 @@ bool survey_is_sensitive(const char *path, bool is_folder, const struct strings 
         (strstr(slashed, "/.git/") && strstr(slashed, "/rebase-merge/")))
         return true;
     for (const char *part = lowered; part[1]; part = path_parent(&arena, part))
-        if (is_git_control_file(&(struct entry){part, part != lowered || is_folder ? DT_DIR : DT_REG}, false))
+        if (is_git_control_file(&(struct entry){part, .type = part != lowered || is_folder ? DT_DIR : DT_REG},
+                                false))
             return true;
     return false;
 }
@@ -163,6 +173,18 @@ static void add_sensitive(struct arena *arena, int folder, const char *path, str
         add_once(arena, &facts->sensitive, below);
 }
 
+/* An earlier run may have closed a folder to hide its contents, and this one could open it again. */
+static void add_first_closed(struct arena *arena, int folder, const char *path, struct source_facts *facts)
+{
+    for (const char *end = path; end; end = *end ? strchrnul(end + 1, '/') : NULL) {
+        const char *part = arena_copy(arena, path, (size_t)(end - path));
+        if (is_closed(folder, part)) {
+            add_once(arena, &facts->sensitive, part);
+            return;
+        }
+    }
+}
+
 /* With a budget of its own: submodules lie deep, and a large working tree would use up the bind's. */
 static void list_submodules(struct arena *arena, int folder, struct entries *entries)
 {
@@ -172,7 +194,8 @@ static void list_submodules(struct arena *arena, int folder, struct entries *ent
     if (modules >= 0)
         list_tree(arena, modules, BIND_ENTRY_BUDGET, "objects refs logs hooks info branches", &below);
     list_each (entry, below)
-        *list_add(arena, entries) = (struct entry){path_from(arena, SUBMODULES, entry->path), entry->type};
+        *list_add(arena, entries) =
+            (struct entry){path_from(arena, SUBMODULES, entry->path), entry->type, entry->is_closed};
 }
 
 static void find_sensitive_files(const struct survey *survey, int folder, const struct entries *entries,
@@ -186,9 +209,13 @@ static void find_sensitive_files(const struct survey *survey, int folder, const 
     list_each (path, candidates)
         if (exists(folder, *path))
             add_sensitive(survey->arena, folder, *path, facts);
+        else if (errno == EACCES)
+            add_first_closed(survey->arena, folder, *path, facts);
+    if (mounts->protect_defaults)
+        add_first_closed(survey->arena, folder, SUBMODULES, facts);
     bool is_repository = text_ends_with(facts->names.items[0], ".git") && exists(folder, "HEAD");
     list_each (entry, *entries)
-        if (mounts->protect_defaults && is_git_control_file(entry, is_repository))
+        if (mounts->protect_defaults && (entry->is_closed || is_git_control_file(entry, is_repository)))
             add_sensitive(survey->arena, folder, entry->path, facts);
 }
 
