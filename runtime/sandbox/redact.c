@@ -5,6 +5,8 @@
 
 #define MASK "[REDACTED]"
 #define KEY_LABEL_BYTES 48
+#define JSON_IN_BASE64 "eyJ"
+#define WEB_TOKEN_HEADER_BYTES 1024
 
 static const struct {
     const char *prefix;
@@ -26,6 +28,17 @@ static bool is_token_byte(char byte)
     return isalnum((unsigned char)byte) || byte == '_' || byte == '-' || byte == '.';
 }
 
+/* Its header and its claims are both JSON objects, with their keys in any order. */
+static bool starts_web_token(const char *bytes, size_t length)
+{
+    if (!starts_with(bytes, length, JSON_IN_BASE64))
+        return false;
+    for (size_t at = 0; at < MIN(length, WEB_TOKEN_HEADER_BYTES) && is_token_byte(bytes[at]); at++)
+        if (bytes[at] == '.')
+            return starts_with(bytes + at, length - at, "." JSON_IN_BASE64);
+    return false;
+}
+
 static bool starts_token(const char *bytes, size_t length)
 {
     array_each (format, token_formats) {
@@ -36,7 +49,7 @@ static bool starts_token(const char *bytes, size_t length)
             run++;
         return run == format->shortest;
     }
-    return false;
+    return starts_web_token(bytes, length);
 }
 
 /* The length of a private key's PEM boundary that starts here with `opening`, or 0. */

@@ -1,4 +1,5 @@
 """What a sandboxed command sees, how it ends, and what its caller is told."""
+import base64
 import json
 import os
 import runpy
@@ -125,6 +126,16 @@ def test_redaction_after_an_escape(root_sandbox, before):
     word = f"task-{'x' * 40}"
     out = root_sandbox("--redact", "--", "cat", input=f"{before}{TOKEN} {before}{word}").ok()
     assert out == f"{before}[REDACTED] {before}{word}"
+
+
+def test_redaction_of_web_tokens_whatever_their_header_starts_with(root_sandbox):
+    def encode(part):
+        return base64.urlsafe_b64encode(json.dumps(part).encode()).decode().rstrip("=")
+    headers = [{first: "x", "alg": "HS256"} for first in ("alg", "typ", "kid", "x5t")]
+    tokens = [f"{encode(header)}.{encode({'sub': 'someone'})}.{'s' * 43}" for header in headers]
+    no_token = encode({"message": "any other JSON in Base64 stays as it is"})
+    out = root_sandbox("--redact", "--", "echo", *tokens, no_token).ok()
+    assert out.split() == ["[REDACTED]"] * len(tokens) + [no_token]
 
 
 def test_denials_come_with_their_explanation(sandbox):
