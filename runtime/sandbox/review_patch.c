@@ -115,12 +115,22 @@ static struct edits find_edits(struct arena *arena, const struct strings *old, c
     return edits;
 }
 
-/* Tabs stay. Any other control character could hide a line from its reader. */
-static void add_line(struct text *patch, const struct edit *edit)
+static bool has_only_crlf(const struct strings *lines)
+{
+    list_each (line, *lines) {
+        const char *end = strpbrk(*line, "\r\n");
+        if (end && !text_is(end, "\r\n"))
+            return false;
+    }
+    return true;
+}
+
+/* Those in `plain` stay. Any other control character could hide a line from its reader. */
+static void add_line(struct text *patch, const struct edit *edit, const char *plain)
 {
     text_add_bytes(patch, &edit->sign, 1);
     for (const char *rest = edit->line; *rest;) {
-        size_t length = strcspn(rest, "\t\n");
+        size_t length = strcspn(rest, plain);
         text_add(patch, text_printable(patch->arena, arena_copy(patch->arena, rest, length)));
         rest += length;
         if (*rest)
@@ -130,14 +140,14 @@ static void add_line(struct text *patch, const struct edit *edit)
         text_add(patch, "\n\\ No newline at end of file\n");
 }
 
-static void add_hunk(struct text *patch, const struct edit *first, const struct edit *last)
+static void add_hunk(struct text *patch, const struct edit *first, const struct edit *last, const char *plain)
 {
     size_t old_lines = last->old_number + (last->sign != '+') - first->old_number;
     size_t new_lines = last->new_number + (last->sign != '-') - first->new_number;
     text_add_format(patch, "@@ -%zu,%zu +%zu,%zu @@\n", first->old_number + (old_lines > 0), old_lines,
                     first->new_number + (new_lines > 0), new_lines);
     for (; first <= last; first++)
-        add_line(patch, first);
+        add_line(patch, first, plain);
 }
 
 const char *review_patch(struct arena *arena, const struct review *review, const struct file_change *change)
@@ -149,6 +159,8 @@ const char *review_patch(struct arena *arena, const struct review *review, const
         return arena_format(arena, "Not shown, as binary or large: %s\n", name);
 
     struct edits edits = find_edits(arena, &old, &new);
+    /* Where every line of both versions has one, a carriage return is no part of the change. */
+    bool is_crlf = has_only_crlf(&old) && has_only_crlf(&new);
     struct text patch = text_new(arena);
     for (size_t first = 0; first < edits.count; first++) {
         if (edits.items[first].sign == ' ')
@@ -161,8 +173,9 @@ const char *review_patch(struct arena *arena, const struct review *review, const
                             change->kind == CHANGE_ADDED ? "/dev/null" : arena_format(arena, "a/%s", name),
                             change->kind == CHANGE_DELETED ? "/dev/null" : arena_format(arena, "b/%s", name));
         add_hunk(&patch, &edits.items[first - MIN(first, CONTEXT_LINES)],
-                 &edits.items[MIN(last + CONTEXT_LINES, edits.count - 1)]);
+                 &edits.items[MIN(last + CONTEXT_LINES, edits.count - 1)], is_crlf ? "\t\r\n" : "\t\n");
         first = last;
     }
-    return patch.bytes;
+    return strchr(patch.bytes, '\r') ? arena_format(arena, "With CRLF line ends: %s\n%s", name, patch.bytes)
+                                     : patch.bytes;
 }

@@ -41,3 +41,31 @@ def test_random_edits_are_as_few_as_those_of_diff(changed_lines, workspace):
     changed = changed_lines(*pairs)
     fewest = command.run(["diff", "--minimal", workspace, workspace / "new"]).out.splitlines()
     assert len(changed) == sum(line.startswith(("<", ">")) for line in fewest)
+
+
+def test_files_with_crlf_or_no_last_newline(root_sandbox, workspace, home):
+    chance = random.Random(2)
+    new = home / "new"
+    new.mkdir()
+    for number in range(100):
+        end = chance.choice(["\n", "\r\n"])
+        for folder in workspace, new:
+            lines = chance.choices("abc", k=chance.randint(1, 20))
+            (folder / str(number)).write_bytes((end.join(lines) + chance.choice([end, ""])).encode())
+    (new / "added").write_bytes(b"a\r\n")
+    twin = shutil.copytree(workspace, home / "twin")
+    shutil.copytree(new, workspace / "new")
+    root_sandbox.sh("cp -f new/* .", "--workspace", workspace, "--review", home / "kept").ok()
+    command.run_detaching(root_sandbox.runtime.argv("sandbox", "diff", home / "kept"), home / "patch").ok()
+    command.run(["git", "apply", home / "patch"], cwd=twin).ok()
+    command.run(["diff", twin, new]).ok()
+    assert b"With CRLF line ends: added\n" in (home / "patch").read_bytes()
+
+
+@pytest.mark.parametrize("old, new, shown", [
+    (["a"], ["a\r"], "+a\\x0d"), (["a\r"], ["a"], "-a\\x0d"), (["a\r"], ["a\r", "b\rc\r"], "+b\\x0dc")])
+def test_any_other_carriage_return_is_spelt_out(root_sandbox, workspace, home, old, new, shown):
+    for name, lines in ("file", old), ("new", new):
+        (workspace / name).write_bytes("".join(f"{line}\n" for line in lines).encode())
+    root_sandbox.sh("cp -f new file", "--workspace", workspace, "--review", home / "kept").ok()
+    assert shown in root_sandbox("diff", home / "kept").out
