@@ -65,6 +65,14 @@ static bool can_add_to_etc(const struct runtime *runtime, int root)
            status.st_gid == getegid();
 }
 
+/* A mount there would cover its target, with a copy that anyone may read. */
+static bool is_link(int root, const char *path)
+{
+    struct stat status;
+    auto_close int fd = root_open(root, path, O_NOFOLLOW);
+    return fd >= 0 && fstat(fd, &status) == 0 && S_ISLNK(status.st_mode);
+}
+
 /* Images leave /etc/hosts to the engine, and without it not even "localhost" resolves. */
 static void name_loopback(struct creation *creation)
 {
@@ -72,8 +80,10 @@ static void name_loopback(struct creation *creation)
     struct text own = text_new(arena);
     struct error err;
     auto_close int root = open(creation->config.root.path, O_PATH | O_DIRECTORY | O_CLOEXEC);
-    if (root < 0 || (root_read(arena, root, "/etc/hosts", MAX_HOSTS_BYTES, &own, &err) < 0 &&
-                     (err.code != ENOENT || !can_add_to_etc(creation->runtime, root))))
+    if (root < 0 || is_link(root, "/etc/hosts"))
+        return;
+    if (root_read(arena, root, "/etc/hosts", MAX_HOSTS_BYTES, &own, &err) < 0 &&
+        (err.code != ENOENT || !can_add_to_etc(creation->runtime, root)))
         return;
     *list_add(arena, &creation->admission->verdict.files) =
         (struct injected_file){"/etc/hosts", arena_format(arena, SANDBOX_HOSTS "%s", own.bytes)};

@@ -25,3 +25,13 @@ def test_an_image_that_has_no_place_for_them_still_runs(sandbox, bundle, workspa
     sandbox.sh("true", "--rootfs", root).ok()
     (root / "etc/hosts").mkdir()
     sandbox.sh("true", "--rootfs", root).ok()
+
+
+def test_the_target_of_a_link_there_is_left_alone(sandbox, bundle, workspace):
+    root = bundle.give_to(workspace.stat().st_uid).path / "rootfs"
+    (root / "roots").mkdir()
+    (root / "roots/private").touch(mode=0o600)
+    for target in "/roots/private", "/roots/missing":
+        (root / "etc/hosts").unlink(missing_ok=True)
+        (root / "etc/hosts").symlink_to(target)
+        assert sandbox.sh(f"cat {target} || echo unread", "--rootfs", root).ok() == "unread"
