@@ -79,7 +79,10 @@ static int reload(const struct runtime *runtime, const char *id, struct error *e
         if (container_open(&owner, history.id, CONTAINER_LOCK, &container, err) < 0)
             return -1;
     }
-    return network_reload(&container, err);
+    if (network_reload(&container, err) < 0)
+        return -1;
+    puts("Reloaded \"network\" and \"credentials\". Changes to limits and other keys take a new container.");
+    return 0;
 }
 
 static const struct {

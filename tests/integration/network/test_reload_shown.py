@@ -1,4 +1,4 @@
-"""What the workload is told after `policy reload`."""
+"""What the workload and the operator are told after `policy reload`."""
 import json
 
 
@@ -9,3 +9,7 @@ def test_the_workload_reads_the_new_mode(allow, agentrt, set_network):
     set_network(mode="public")
     agentrt("policy", "reload", container.id).ok()
     assert json.loads(container.sh("cat /run/agentrt/limits.json")) == {**before, "pids": 77, "network": "public"}
+
+
+def test_the_operator_is_told_that_limits_stay(allow, agentrt):
+    assert "limits" in agentrt("policy", "reload", allow().id).ok()
