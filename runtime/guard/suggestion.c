@@ -120,6 +120,9 @@ int suggestion_make(struct arena *arena, const struct policy *policy, const stru
     if (history->lacks_allowed)
         strings_add(arena, &suggestion->left_out,
                     "the last entries of --allow, for which the log had no room");
+    if (base.checkpoint || text_is_one_of(base.isolation, "gvisor microvm"))
+        strings_add(arena, &suggestion->left_out,
+                    "what the log lacks: under gVisor, a microVM or checkpoints, not every denial is logged");
     for (const struct json *denial = history->denials->first; denial; denial = denial->next) {
         const char *event = json_member_string(denial, "event");
         bool is_answered = text_is(event, "deadline.near"); /* only a warning */

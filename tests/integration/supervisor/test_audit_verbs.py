@@ -105,6 +105,16 @@ def test_suggested_limits(agentrt, write_log):
 
 
 @unprivileged
+@pytest.mark.parametrize("profile, has_gaps", [
+    ({}, False), ({"isolation": "gvisor"}, True), ({"isolation": "microvm"}, True), ({"checkpoint": True}, True)])
+def test_a_suggestion_owns_up_to_denials_that_are_not_logged(agentrt, configure, write_log, profile, has_gaps):
+    configure(**profile)
+    write_log("box")
+    result = agentrt("policy", "suggest", "box")
+    assert suggested(result) == {"extends": "default"} and ("not every denial is logged" in result.err) == has_gaps
+
+
+@unprivileged
 def test_only_the_last_use_of_an_id_counts(agentrt, write_log):
     write_log("box", denied("a.example.com"))
     write_log("box")
