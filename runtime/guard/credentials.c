@@ -43,24 +43,43 @@ int credentials_check_files(const struct profile *profile, struct error *err)
     return 0;
 }
 
+/* The part of the way to `file` that lies in one of the host's paths, or NULL. */
+static const char *find_within(struct arena *arena, const struct strings *sources, const char *file)
+{
+    struct strings way = {0};
+    char resolved[PATH_MAX];
+    survey_way_to(arena, file, &way);
+    list_each (source, *sources)
+        list_each (part, way)
+            if (realpath(*source, resolved) && path_below(*part, resolved))
+                return *part;
+    return NULL;
+}
+
 int credentials_check_unmounted(struct arena *arena, const struct profile *profile,
                                 const struct oci_config *config, struct error *err)
 {
-    struct strings sources = {0}, hidden = {0};
-    char resolved[PATH_MAX];
-    strings_add(arena, &sources, config->root.path);
+    struct strings readable = {0}, writable = {0};
+    const char *found, *roots = profile->network.ca_file;
+    strings_add(arena, &readable, config->root.path);
+    if (!config->root.readonly)
+        strings_add(arena, &writable, config->root.path);
     list_each (mount, config->mounts) {
         struct strings paths = mount_host_paths(arena, mount);
-        list_each (path, paths)
-            strings_add(arena, &sources, *path);
+        struct mount_options options = mount_options_parse(arena, &mount->options);
+        list_each (path, paths) {
+            strings_add(arena, &readable, *path);
+            if (!mount_options_are_readonly(&options))
+                strings_add(arena, &writable, *path);
+        }
     }
     list_each (credential, profile->credentials)
-        survey_way_to(arena, credential->file, &hidden);
-    list_each (source, sources)
-        list_each (file, hidden)
-            if (realpath(*source, resolved) && path_below(*file, resolved))
-                return error_set(err, "credentials: the container has %s mounted; keep the secret elsewhere",
-                                 *file);
+        if ((found = find_within(arena, &readable, credential->file)))
+            return error_set(err, "credentials: the container has %s mounted; keep the secret elsewhere",
+                             found);
+    if (roots && (found = find_within(arena, &writable, roots)))
+        return error_set(err, "network.caFile: the container can write to %s; keep the file elsewhere",
+                         found);
     return 0;
 }
 

@@ -129,6 +129,20 @@ def test_a_secret_is_never_within_the_workloads_reach(agentrt, start, make_membe
         assert "host-path" in agentrt("explain", "--bundle", make_member().bind(shared, "/shared").save()).out
 
 
+@pytest.mark.parametrize("mode", ["rw", "ro"])
+def test_reload_takes_no_roots_that_the_workload_can_change(agentrt, start, make_member, set_policy, hosts, shared,
+                                                            mode):
+    (shared / "roots.pem").write_text(hosts.certificate.read_text())
+    workload = start(make_member().bind(shared, "/shared", mode))
+    set_policy(network={"caFile": str(shared / "roots.pem")})
+    result = agentrt("policy", "reload", workload.container.id)
+    if mode == "rw":
+        result.error("network.caFile", "can write")
+    else:
+        result.ok()
+    assert workload.request("/", workload.bearer).status == 200
+
+
 def test_reload_finds_an_engines_container_by_the_start_of_its_id(agentrt, start, make_member, set_policy, tmp):
     bundle = make_member()
     bundle.id = "0123abcd" * 8
