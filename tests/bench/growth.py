@@ -1,10 +1,15 @@
 """How a start grows with the host's load, and with the config's size."""
+import shlex
+import shutil
 import statistics
 import time
+
+from harness import command
 
 from .measures import milliseconds, run, sleepers
 
 LIVE = 1000
+SAMPLE_NANOSECONDS = 200_000
 # About what Docker sends.
 USUAL = {"mounts": 10, "variables": 30, "rules": 20}
 
@@ -38,14 +43,29 @@ def by_size(contender, rounds):
     return figures
 
 
+def processor_time(contender, rounds):
+    """Of one run with all its processes, by sampling: the kernel's own ticks are too coarse."""
+    if not shutil.which("perf"):
+        return {}
+    bundle = contender.bundle
+    samples = bundle.path / "samples"
+    once = shlex.join(contender.runtime.argv("run", "--bundle", bundle.path, bundle.id))
+    command.run(["perf", "record", "--event=cpu-clock", f"--count={SAMPLE_NANOSECONDS}", "--no-buildid",
+                 f"--output={samples}", "sh", "-ec", f"{once}\n" * rounds]).ok()
+    addresses = command.run(["perf", "script", f"--input={samples}", "--fields=ip"]).ok().split()
+    in_kernel = sum(int(address, 16) >> 63 for address in addresses)
+    each = SAMPLE_NANOSECONDS / 1e6 / rounds
+    return {"in the kernel": in_kernel * each, "outside it": (len(addresses) - in_kernel) * each}
+
+
 def by_load(contender, rounds):
-    """What the peers gain too is the kernel's share."""
     runtimes = [contender, *contender.peers]
 
     def medians(when):
         time.sleep(3)  # for the kernel's deferred work
         columns = zip(*[[run(each) for each in runtimes] for _ in range(rounds)])
-        return {f"ms of {each.name} {when}": statistics.median(column) for each, column in zip(runtimes, columns)}
+        return ({f"ms of {each.name} {when}": statistics.median(column) for each, column in zip(runtimes, columns)}
+                | {f"CPU ms {where} {when}": ms for where, ms in processor_time(contender, rounds).items()})
 
     alone = medians("alone")
     with sleepers(contender, LIVE):
