@@ -10,15 +10,22 @@
 
 int loopback_up(struct error *err)
 {
-    struct ifreq request = {.ifr_name = "lo", .ifr_flags = IFF_UP | IFF_LOOPBACK};
+    struct ifreq request = {.ifr_name = "lo"};
     auto_close int fd = socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0);
-    return fd < 0 || ioctl(fd, SIOCSIFFLAGS, &request) < 0 ? error_errno(err, "bring up lo") : 0;
+    if (fd < 0 || ioctl(fd, SIOCGIFFLAGS, &request) < 0)
+        return error_errno(err, "look at lo");
+    /* Even if it seems up: another process may be half way through this. */
+    request.ifr_flags |= IFF_UP;
+    return ioctl(fd, SIOCSIFFLAGS, &request) < 0 ? error_errno(err, "bring up lo") : 0;
 }
 
 int loopback_listen(int type, uint16_t port, int fds[2], struct error *err)
 {
     const struct address addresses[] = {address_from_ipv4((uint8_t[]){127, 0, 0, 1}), {{[15] = 1}}};
     const int on = 1;
+    /* With no route yet, Linux would take 127.0.0.1 for a broadcast address, and answer from another. */
+    if (loopback_up(err) < 0)
+        return -1;
     for (size_t i = 0; i < array_length(addresses); i++) {
         union socket_address address;
         socklen_t length = address_to_socket(&addresses[i], port, &address);

@@ -2,12 +2,13 @@
 import contextlib
 import os
 import socket
+import subprocess
 
 import pytest
 
 from harness import command
 from harness.hosts import ECHO_PORT, GREETING_PORT
-from harness.network import LINK_LOCAL, PRIVATE, WEB, WEB6, dns_query, entered, ip
+from harness.network import LINK_LOCAL, PRIVATE, WEB, WEB6, Pod, dns_query, entered, ip
 
 IP_FREEBIND = 15
 
@@ -35,6 +36,19 @@ def test_closed_to_datagrams_and_lookups(agentrt, member, pod, hosts):
         with pod.socket(address, socket.SOCK_DGRAM) as sender, pytest.raises(PermissionError):
             sender.sendto(b"secret", (address, ECHO_PORT))
     assert hosts.lookups == hosts.datagrams == []
+
+
+@pytest.mark.parametrize("allowed", [[], ["web.example.com"]], ids=["closed", "allowlist"])
+def test_lookups_are_answered_if_lo_came_up_late(agentrt, make_bundle, hosts, set_network, allowed):
+    """As when a busy host runs the runtime before a new init."""
+    set_network(*allowed)
+    with subprocess.Popen(["unshare", "--net", "cat"], stdin=subprocess.PIPE, stdout=subprocess.PIPE) as holder:
+        holder.stdin.write(b"inside\n")
+        holder.stdin.flush()
+        holder.stdout.readline()
+        agentrt.launch(make_bundle().namespace("network", f"/proc/{holder.pid}/ns/net"))
+        with contextlib.closing(Pod(holder.pid)) as pod:
+            assert bool(pod.resolve("web.example.com")) == bool(allowed)
 
 
 def test_interface_that_a_hook_adds_is_behind_the_gate(agentrt, bare, make_bundle, hosts):
