@@ -117,7 +117,8 @@ class Pod(Namespace):
     def resolve(self, name, kind=1):
         """As a workload in it would. The address, "" for none of that kind, or None for no such name."""
         with self.socket(RESOLVER, socket.SOCK_DGRAM) as asker:
-            asker.sendto(dns_query(name, kind), (RESOLVER, 53))
+            asker.connect((RESOLVER, 53))  # like libc, it takes no answer from elsewhere
+            asker.send(dns_query(name, kind))
             answer = asker.recv(512)
         return None if answer[3] & 15 else socket.inet_ntoa(answer[-4:]) if answer[7] else ""
 
