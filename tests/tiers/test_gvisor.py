@@ -45,6 +45,8 @@ def test_kernel_and_confinement_in_init_and_exec(agentrt, bundle):
         assert os.readlink(f"/proc/{pid}/ns/user") != os.readlink("/proc/self/ns/user")
         assert "Seccomp:\t2" in Path(f"/proc/{pid}/status").read_text()
     assert container.output_file.stat().st_uid == 0
+    # The memory limit's test needs this only under systrap.
+    assert Path(f"/proc/{container.pid}/oom_score_adj").read_text() == "1000\n"
 
 
 def test_lifecycle(agentrt, bundle):
