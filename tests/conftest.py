@@ -9,12 +9,20 @@ import pytest
 
 pytest.register_assert_rewrite("harness")
 
-from harness import lane, rootfs, sanitizer  # noqa: E402
+from harness import broken, lane, rootfs, sanitizer  # noqa: E402
 from harness.hosts import Hosts  # noqa: E402
 
 
 def pytest_addoption(parser):
     parser.addoption("--one-case", action="store_true", help="run only the first case of each parametrised test")
+    parser.addoption("--broken-runtime", action="store_true",
+                     help="use a runtime that only fails, and fail each test that passes all the same")
+
+
+def pytest_configure(config):
+    if config.getoption("--broken-runtime"):
+        broken.replace_build(config)
+        config.option.tbstyle = "line"  # the failures are expected, and longer tracebacks are slow to make
 
 
 @pytest.hookimpl(trylast=True)
@@ -24,6 +32,9 @@ def pytest_collection_modifyitems(config, items):
         for item in items:
             firsts.setdefault(item.nodeid.partition("[")[0], item)
         items[:] = firsts.values()
+    if lane.BROKEN:
+        for item in items:
+            broken.expect_failure(item)
 
 
 def pytest_runtest_setup(item):
@@ -59,6 +70,8 @@ def pytest_runtest_logreport(report):
     """A test counts once, and as failed if its set-up or its leak check failed."""
     if report.failed:
         _outcomes[report.nodeid] = f"failed {report.nodeid}"
+    elif hasattr(report, "wasxfail"):  # it failed with --broken-runtime, as it should
+        _outcomes.setdefault(report.nodeid, f"passed {report.nodeid}")
     elif report.skipped:
         _outcomes[report.nodeid] = "skipped " + report.longrepr[2].removeprefix("Skipped: ")
     elif report.when == "call":

@@ -9,7 +9,7 @@ import subprocess
 import tarfile
 from pathlib import Path
 
-from . import command, lane, procfs
+from . import broken, command, lane, procfs
 from .wait import settles
 
 IMAGE = "localhost/busybox:test"
@@ -26,7 +26,10 @@ def installed(name):
 def install_build():
     assert lane.OWN_SYSTEM, "this would change the host: run the lane through tests/run"
     command.run(["cmake", "--install", lane.BUILD, "--prefix", "/usr/local"]).ok()
-    return Path("/usr/local/bin/agentrt")
+    program = Path("/usr/local/bin/agentrt")
+    if lane.BROKEN:
+        broken.put_at(program)
+    return program
 
 
 def agentrt_processes():

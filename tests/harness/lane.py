@@ -9,6 +9,7 @@ SCRATCH = os.environ.get("TEST_SCRATCH")
 ISOLATED = SCRATCH is not None
 OWN_SYSTEM = "TEST_OWN_SYSTEM" in os.environ
 SANITIZED = "TEST_SANITIZED" in os.environ
+BROKEN = False  # set by --broken-runtime
 
 # Only there to end a hang; slow hosts can raise it.
 TIMEOUT = float(os.environ.get("TEST_TIMEOUT", 20))

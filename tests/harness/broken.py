@@ -1,0 +1,41 @@
+"""`--broken-runtime`: a program that only fails takes the runtime's place, and every test must then fail.
+
+A test that still passes would accept any failure, so it proves nothing about the one that it names.
+"""
+import shutil
+import tempfile
+from pathlib import Path
+
+import pytest
+
+from . import lane
+
+RUNTIMES = ("agentrt", "bare-runtime", "faulty-agentrt")
+# Its one line has the form of a real error, so that checking the form is not enough.
+SCRIPT = '#!/bin/sh\necho "agentrt: zzz" >&2\nexit 1\n'
+
+
+def put_at(path):
+    path.unlink(missing_ok=True)
+    path.write_text(SCRIPT)
+    path.chmod(0o755)
+
+
+def replace_build(config):
+    """Points lane.BUILD at a directory that links to everything in the build but the runtimes."""
+    directory = Path(tempfile.mkdtemp(prefix="broken", dir=lane.SCRATCH))
+    config.add_cleanup(lambda: shutil.rmtree(directory))
+    directory.chmod(0o755)
+    for entry in lane.BUILD.iterdir():
+        (directory / entry.name).symlink_to(entry.resolve())
+    for name in RUNTIMES:
+        put_at(directory / name)
+    lane.BUILD, lane.BROKEN = directory, True
+
+
+def expect_failure(item):
+    if exempt := item.get_closest_marker("no_runtime"):
+        (reason,) = exempt.args
+        item.add_marker(pytest.mark.skip(reason=f"does not use the runtime: {reason}"))
+    else:
+        item.add_marker(pytest.mark.xfail(strict=True, reason="it passes with a runtime that only fails"))
