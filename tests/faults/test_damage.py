@@ -25,7 +25,8 @@ def test_each_file_of_the_state_and_all_of_them(subject, damage):
         for file in victims:
             damage(file)
         for verb in ("state", "ps", "pause", "resume"):
-            assert subject.runtime(verb, subject.id).code in (0, 1), (victims, verb)
+            result = subject.runtime(verb, subject.id)
+            assert result.code == 0 or (result.code == 1 and subject.id in result.err), (victims, verb, result)
         subject.remove(victims)
 
 

@@ -43,7 +43,7 @@ def test_at_every_allocation(subject, verb):
     subject.remove()
     for count, number in enumerate(itertools.count(1, STRIDE)):
         code, output, was_hit = inject(subject, verb, f"memory {number}")
-        assert code == 0 or (code > 0 and output), (number, code, output)
+        assert code == 0 or (was_hit and code > 0 and output), (number, code, output)
         if code == 0 and verb == "create":
             assert subject.do("start")[0] == 0
             status = subject.runtime("exec", subject.id, "cat", "/proc/1/status").ok()

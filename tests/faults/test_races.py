@@ -18,8 +18,9 @@ THOROUGH = bool(os.environ.get("TEST_THOROUGH"))
 def test_twenty_creates_have_one_winner(subject, tmp):
     argv = subject.runtime.argv(*subject.verbs["create"])
     with ThreadPoolExecutor(20) as pool:
-        codes = list(pool.map(lambda index: command.run_detaching(argv, tmp / f"{index}.out").code, range(20)))
-    assert sorted(codes) == [0] + [1] * 19
+        results = list(pool.map(lambda index: command.run_detaching(argv, tmp / f"{index}.out"), range(20)))
+    assert sorted(result.code for result in results) == [0] + [1] * 19
+    assert all("already exists" in result.err for result in results if result.code), results
     assert subject.do("start")[0] == 0
     subject.remove()
 

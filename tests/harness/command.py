@@ -17,6 +17,10 @@ class Result:
         assert self.code == 0, self
         return self.out.strip()
 
+    def failed(self, phrase):
+        """Asserts that the workload or an engine's client failed, and printed why."""
+        assert self.code > 0 and phrase in self.out + self.err, self
+
     def error(self, *phrases):
         """Asserts that the runtime failed with one line that holds every phrase; returns the line."""
         assert self.code > 0, self

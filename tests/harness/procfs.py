@@ -57,6 +57,11 @@ def is_alive(pid):
         return False
 
 
+def is_asleep(pid):
+    """`State` turns to S just before the process leaves the CPU; the `syscall` file waits until it has."""
+    return status_of(pid)["State"][0] == "S" and Path(f"/proc/{pid}/syscall").read_text() != "running\n"
+
+
 def live_pids():
     return {int(name) for name in os.listdir("/proc") if name.isdigit() and is_alive(name)}
 

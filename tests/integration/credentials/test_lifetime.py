@@ -1,6 +1,7 @@
 """When there is a broker, and how it follows the policy and the pod."""
 import os
 import signal
+import ssl
 from pathlib import Path
 
 import pytest
@@ -40,7 +41,7 @@ def test_the_broker_ends_with_the_container(workload):
 def test_without_the_broker_nothing_reaches_its_hosts(workload, service):
     os.kill(*brokers(), signal.SIGKILL)
     assert settles(lambda: not brokers())
-    with pytest.raises(OSError):
+    with pytest.raises((ConnectionError, ssl.SSLEOFError)):
         workload.request("/", {"Authorization": "Bearer of-a-stranger"})
     assert service.requests == []
 

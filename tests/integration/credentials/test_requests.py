@@ -1,4 +1,6 @@
 """Where the real value is put in, where it is not, and which requests are refused."""
+import ssl
+
 import pytest
 
 from harness.hosts import PROXY_PORT, TLS_PORT
@@ -42,10 +44,11 @@ def test_not_for_another_host_or_port_or_in_clear_text(start, service, tmp):
     assert "credential.used" not in (tmp / "audit.jsonl").read_text()
 
 
-def test_a_credential_opens_only_its_own_port(workload, service):
+def test_a_credential_opens_only_its_own_port(workload, service, logged):
     for port in (80, TLS_PORT):
         with pytest.raises(OSError):
             workload.request("/", workload.bearer, port=port)
+        logged("net.denied", host=HOST, port=port, rule="network")
     assert service.requests == []
 
 
@@ -67,9 +70,11 @@ def test_not_with_another_host_header_or_server_name(start, service, logged):
     for text in (head(f"https://{tenant}/", workload.bearer), head("/", {**workload.bearer, "host": tenant}),
                  head("/", workload.bearer).replace(f"Host: {HOST}\r\n", "")):
         assert workload.send(text).status in (400, 403), text
-    for host, server_name in ((HOST, tenant), (tenant, HOST)):
-        with pytest.raises(OSError):
-            workload.request("/", workload.bearer, host=host, server_name=server_name)
+    # The broker's certificate is for the host that was dialled, whichever name the client asks for.
+    with pytest.raises(ssl.SSLCertVerificationError, match=f"not valid for '{tenant}'"):
+        workload.connect(HOST, server_name=tenant)
+    with pytest.raises((ConnectionError, ssl.SSLEOFError)):
+        workload.connect(tenant, server_name=HOST)
     assert service.requests == []
 
     connection = workload.connect()

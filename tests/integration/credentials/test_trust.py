@@ -81,7 +81,7 @@ def test_what_the_image_trusted_stays_trusted(start, make_member, hosts, tmp):
     assert {workload.environment[name] for name in VARIABLES} == {CA_FILE}
     assert workload.container.sh("echo " + " ".join(f"${name}" for name in VARIABLES)).split() == [CA_FILE] * 5
     assert certificates(workload.container.sh(f"cat {CA_FILE}")) > certificates(extra + hosts.certificate.read_text())
-    assert workload.container.exec("sh", "-c", f"echo >>{CA_FILE}").code != 0
+    workload.container.exec("sh", "-c", f"echo >>{CA_FILE}").failed(f"{CA_FILE}: Permission denied")
 
 
 def test_an_image_without_roots_gets_the_hosts(start, make_member):

@@ -61,11 +61,12 @@ def test_2_a_socket_bound_to_an_interface_takes_no_query_out(allow, pod):
         assert b"secret" not in wire.recv(2048)
 
 
-def test_2_neither_image_nor_workload_chooses_the_resolver(agentrt, make_bundle, set_network, pod, hosts, tmp):
+def test_2_neither_image_nor_workload_chooses_the_resolver(agentrt, make_bundle, set_network, pod, hosts, logged, tmp):
     set_network("web.example.com:22")
     from_image = make_bundle().namespace("network", pod.path)
     from_image.add_file("/etc/resolv.conf", f"nameserver {RESOLVER}\n")
-    assert "greetings" not in agentrt.run(from_image.shell("nc web.example.com 22")).out
+    assert agentrt.sh(from_image, "nc web.example.com 22") == ""
+    logged("net.allowed", host="web.example.com", failure="unresolved")
     assert hosts.lookups == []
     (tmp / "resolv.conf").touch()
     (tmp / "resolv.conf").chmod(0o666)

@@ -31,7 +31,7 @@ def test_closed_by_default(agentrt, bare, make_member, hosts, address):
 
 def test_closed_to_datagrams_and_lookups(agentrt, member, pod, hosts):
     container = agentrt.launch(member)
-    assert container.exec("nslookup", "web.example.com").code != 0
+    container.exec("nslookup", "web.example.com").failed("NXDOMAIN")
     for address in (WEB, WEB6):
         with pod.socket(address, socket.SOCK_DGRAM) as sender, pytest.raises(PermissionError):
             sender.sendto(b"secret", (address, ECHO_PORT))

@@ -88,7 +88,8 @@ def test_output_is_whole_on_a_pipe_that_does_not_block(root_sandbox, flag):
     reader, writer = os.pipe()
     os.set_blocking(writer, False)
     process = root_sandbox.runtime.spawn("sandbox", flag, "--", "seq", "100000", stdout=writer)
-    wait_for(lambda: not select.select([], [writer], [], 0)[1], "a full pipe")
+    wait_for(lambda: process.poll() is not None or not select.select([], [writer], [], 0)[1], "a full pipe")
+    assert process.poll() is None, "it ended before the pipe was full"
     os.close(writer)
     with open(reader, "rb", buffering=0) as pipe:
         out = b"".join(iter(lambda: pipe.read(64), b"")).decode()
@@ -164,7 +165,7 @@ def test_a_slow_reader_is_no_time_out(root_sandbox):
     end, = wait_for(lambda: audit.events(root_sandbox.runtime, container_id, "exit"), "the command's end")
     wait_for(lambda: time.monotonic() > started + 2, "the time limit")
     process.communicate()
-    assert process.returncode == 0 or end["wallMs"] > 1000
+    assert process.returncode == 0 or (process.returncode == 124 and end["wallMs"] > 1000)
 
 
 def test_limits_and_resource_use(root_sandbox):

@@ -57,13 +57,12 @@ def test_it_is_unprivileged_and_apart(agentrt, bundle, configure, timeout):
 def test_it_sleeps_while_calls_are_allowed(agentrt, bundle):
     container = agentrt.launch(bundle, "while :; do ls / >/dev/null; echo round; done")
     pid = supervisors(bundle.id)["supervisor"]
-
-    def switches_during_more_rounds():
-        before, rounds = procfs.status_of(pid)["voluntary_ctxt_switches"], container.output.count("round")
-        time.sleep(0.3)
-        wait_for(lambda: container.output.count("round") > rounds + 3, "more rounds")
-        return int(procfs.status_of(pid)["voluntary_ctxt_switches"]) - int(before)
-    assert switches_during_more_rounds() == 0 or switches_during_more_rounds() == 0
+    # `start` sends it a message and does not wait, so it may still be busy with that.
+    wait_for(lambda: procfs.is_asleep(pid), "it to go back to sleep")
+    before, rounds = procfs.status_of(pid)["voluntary_ctxt_switches"], container.output.count("round")
+    time.sleep(0.3)
+    wait_for(lambda: container.output.count("round") > rounds + 3, "more rounds")
+    assert procfs.status_of(pid)["voluntary_ctxt_switches"] == before
 
 
 def test_denials_of_init_and_of_exec(agentrt, bundle):
