@@ -11,7 +11,7 @@ import pytest
 from . import lane
 
 RUNTIMES = ("agentrt", "bare-runtime", "faulty-agentrt")
-# Its one line has the form of a real error, so that checking the form is not enough.
+# Its one line has the form of a real error, but no word that a test could be looking for.
 SCRIPT = '#!/bin/sh\necho "agentrt: zzz" >&2\nexit 1\n'
 
 
@@ -36,6 +36,6 @@ def replace_build(config):
 def expect_failure(item):
     if exempt := item.get_closest_marker("no_runtime"):
         (reason,) = exempt.args
-        item.add_marker(pytest.mark.skip(reason=f"does not use the runtime: {reason}"))
+        item.add_marker(pytest.mark.skip(reason=f"not run with a broken runtime: {reason}"))
     else:
         item.add_marker(pytest.mark.xfail(strict=True, reason="it passes with a runtime that only fails"))

@@ -21,13 +21,13 @@ class Result:
         """Asserts that the workload or an engine's client failed, and printed why."""
         assert self.code > 0 and phrase in self.out + self.err, self
 
-    def error(self, *phrases):
+    def error(self, phrase, *more):
         """Asserts that the runtime failed with one line that holds every phrase; returns the line."""
         assert self.code > 0, self
         assert len(self.err.splitlines()) == 1, self
         assert self.err.startswith(("agentrt: ", "bare-runtime: ")), self
-        for phrase in phrases:
-            assert phrase in self.err, self
+        for expected in (phrase, *more):
+            assert expected in self.err, self
         return self.err.strip()
 
     def refused(self, rule):

@@ -88,8 +88,8 @@ def test_unknown_fields_are_ignored_as_the_spec_demands(runtime, bundle):
 @pytest.mark.parametrize("name", ["", ".", "..", "a/b", "../escaped", "/absolute", "a b", ".cache", "x" * 2000],
                          ids=lambda name: repr(name[:12]))
 def test_bad_id(runtime, bundle, tmp, name):
-    runtime("create", "--bundle", bundle.save(), name).error("id")
-    runtime("state", name).error()
+    runtime("create", "--bundle", bundle.save(), name).error("invalid container id")
+    runtime("state", name).error("invalid container id")
     runtime("delete", "--force", name)
     assert bundle.rootfs.is_dir() and not (tmp / "escaped").exists()
 
@@ -131,6 +131,6 @@ def test_pid_file_that_cannot_be_written(runtime, bundle, tmp):
 
 def test_error_from_inside_the_container_reaches_the_log(runtime, bundle, tmp):
     runtime.flags = ["--log", tmp / "log.json", "--log-format", "json"]
-    runtime.try_create(bundle.command("missing")).error()
+    runtime.try_create(bundle.command("missing")).error("executable file not found")
     [entry] = map(json.loads, (tmp / "log.json").read_text().splitlines())
     assert "executable file not found in $PATH" in entry["msg"]

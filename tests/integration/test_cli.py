@@ -84,7 +84,7 @@ def test_empty_list(runtime):
 
 def test_json_log_gets_the_error_too(runtime, tmp):
     log = tmp / "log.json"
-    message = runtime("--log", log, "--log-format", "json", "state", "X").error()
+    message = runtime("--log", log, "--log-format", "json", "state", "X").error("does not exist")
     [entry] = map(json.loads, log.read_text().splitlines())
     assert entry["level"] == "error"
     assert "does not exist" in entry["msg"] and message.endswith(entry["msg"])
@@ -94,13 +94,13 @@ def test_json_log_gets_the_error_too(runtime, tmp):
 def test_log_is_appended_to(runtime, tmp):
     log = tmp / "log"
     for _ in range(2):
-        runtime(f"--log={log}", "state", "X").error()
+        runtime(f"--log={log}", "state", "X").error("does not exist")
     assert ["does not exist" in line for line in log.read_text().splitlines()] == [True, True]
 
 
 def test_json_log_escapes_its_message(runtime, tmp):
     log = tmp / "log.json"
-    runtime("--log", log, "--log-format=json", "create", "--bundle", tmp / 'a"b\\c', "X").error()
+    runtime("--log", log, "--log-format=json", "create", "--bundle", tmp / 'a"b\\c', "X").error('a"b')
     assert 'a"b\\c' in json.loads(log.read_text())["msg"]
 
 

@@ -56,9 +56,9 @@ def test_another_letter_case_is_never_dropped(document):
 
 
 def test_mistakes_are_located(document):
-    for value in ("[77]", "true", "7.7", "1" + "0" * 30, "1e400", '"7\\u00007"'):
-        message = document(f'"KEY": {value}').error()
-        assert document.key in message or "line 1, column" in message, value
+    for value in ("[77]", "true", "7.7", "1" + "0" * 30, "1e400"):
+        document(f'"KEY": {value}').error(f"{document.key}: expected")
+    document('"KEY": "7\\u00007"').error("line 1, column", "NUL")
     document('"KEY": 77, "KEY": 78').error("line 1, column", "duplicate")
     document('"KEY": 77', after=" x").error("line 1, column", "trailing")
     document('"KEY": 77', after="\0").error("line 1, column")

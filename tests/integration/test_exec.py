@@ -84,7 +84,7 @@ def test_missing_process_file(container, tmp):
 
 
 def test_no_program(container):
-    container.exec().error()
+    container.exec().error("name a command to run")
 
 
 def test_capability_and_no_new_privs_flags(bare, bundle):

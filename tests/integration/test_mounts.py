@@ -140,8 +140,7 @@ def test_read_only_paths(bare, bundle):
 ], ids=["type", "option", "source", "destination"])
 def test_mount_that_cannot_be_made(runtime, bundle, mount):
     bundle.config["mounts"].append(mount)
-    message = runtime.try_create(bundle).error()
-    assert "mounts[7]" in message or mount["destination"] in message
+    runtime.try_create(bundle).error("mounts[7]")
 
 
 def test_remount_changes_an_earlier_mount(bare, bundle):

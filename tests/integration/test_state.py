@@ -53,7 +53,8 @@ def test_damaged_record(runtime, make_bundle, damage):
 def test_forced_delete_cleans_up_after_a_killed_create(runtime, bundle, tmp):
     bundle.hook("createRuntime", f"touch {tmp}/reached; until [ -e {tmp}/go ]; do sleep 0.01; done")
     process = runtime.spawn("create", "--bundle", bundle.save(), bundle.id, stderr=subprocess.DEVNULL)
-    wait_for((tmp / "reached").exists, "the hook")
+    wait_for(lambda: (tmp / "reached").exists() or process.poll() is not None, "the hook")
+    assert process.poll() is None, "create ended before its hook did"
     process.kill()
     process.wait()
     (tmp / "go").touch()
@@ -79,7 +80,7 @@ def test_reused_pid_is_not_taken_for_the_container(runtime, bundle):
         assert bystander.pid == pid
         assert container.status == "stopped"
         container.kill("KILL").error("container not running")
-        container.exec("true").error()
+        container.exec("true").error("container not running")
         container.delete("--force").ok()
         assert procfs.is_alive(pid)
     assert bystander.returncode == 0

@@ -58,6 +58,7 @@ def load(bundle, name):
 
 
 @pytest.mark.unprivileged
+@pytest.mark.no_runtime("it compares the fixtures with this file's tables")
 def test_every_document_is_covered():
     names = {path.stem for path in (lane.TESTS / "fixtures/engines").glob("*.json")}
     assert names == {*VERDICTS, *EXEC_VERDICTS, *UPDATES}

@@ -1,12 +1,12 @@
 """The container's /proc trusted: CVE-2019-16884, CVE-2019-19921, CVE-2023-27561, CVE-2025-52881."""
-import re
-
 import pytest
 
 from harness import command
 
 TTL = "net.ipv4.ip_default_ttl"
 TTL_FILE = "/proc/sys/net/ipv4/ip_default_ttl"
+ONLY_PROCFS = "only procfs can be mounted there"
+NOT_INSIDE = "nothing can be mounted inside /proc"
 
 
 @pytest.mark.parametrize("destination", ["/proc", "/proc/sys", "/proc/sys/net", "/proc/self/attr", "/proc/1/attr",
@@ -17,24 +17,24 @@ def test_mount_over_proc(runtime, bundle, shared, destination, kind):
         bundle.bind(shared, destination)
     else:
         bundle.mount(destination, "tmpfs")
-    runtime.try_create(bundle).error("proc")
+    runtime.try_create(bundle).error(ONLY_PROCFS if destination == "/proc" else NOT_INSIDE)
 
 
 @pytest.mark.parametrize("target", ["/proc", "proc/sys"])
 def test_mount_over_proc_through_a_link(runtime, bundle, shared, target):
     bundle.add_link("/volume", target)
-    runtime.try_create(bundle.bind(shared, "/volume")).error("proc")
+    runtime.try_create(bundle.bind(shared, "/volume")).error(NOT_INSIDE)
 
 
 def test_volume_in_place_of_proc(runtime, bundle, shared):
-    runtime.try_create(bundle.without_mounts("/proc").bind(shared, "/proc")).error("proc")
+    runtime.try_create(bundle.without_mounts("/proc").bind(shared, "/proc")).error(ONLY_PROCFS)
 
 
 @pytest.mark.parametrize("name", ["proc", "sys"])
 def test_link_in_place_of_the_folder(runtime, bundle, name):
     (bundle.rootfs / "elsewhere").mkdir()
     bundle.add_link(name, "/elsewhere")
-    runtime.try_create(bundle).error(name)
+    runtime.try_create(bundle).error(f"/{name} is a link in the image")
 
 
 def test_sysctl_is_not_written_to_the_images_proc(runtime, bundle):
@@ -54,7 +54,7 @@ def test_label_that_cannot_be_set_runs_nothing(runtime, bundle, field, label):
         bundle.add_file(f"/proc/{path}")
     bundle.without_mounts("/proc").set(f"process.{field}", label)
     result = runtime.run(bundle.command("echo", "ran"))
-    assert re.search("apparmor|selinux", result.error().lower())
+    result.error(f"process.{field}")
     assert result.out == ""
 
 

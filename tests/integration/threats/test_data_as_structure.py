@@ -60,10 +60,16 @@ def test_nul_does_not_end_a_key(runtime, bundle):
     assert result.out == "box\n" or result.error("config.json")
 
 
-@pytest.mark.parametrize("path", ["process.cwd", "root.path", "hostname", "mounts.6.destination",
-                                  "mounts.6.type", "linux.namespaces.1.path"])
-def test_64_kib_name_is_refused_not_cut(runtime, bundle, path):
-    runtime.try_create(bundle.set(path, "/" + "x" * 65536)).error()
+@pytest.mark.parametrize("path, phrases", [
+    ("process.cwd", ["process.cwd", "file name too long"]),
+    ("root.path", ["root.path", "file name too long"]),
+    ("hostname", ["hostname", "invalid argument"]),
+    ("mounts.6.destination", ["mounts[6]", "file name too long"]),
+    ("mounts.6.type", ["mounts[6]", "file system", "type"]),
+    ("linux.namespaces.1.path", ["linux.namespaces[1].path", "file name too long"]),
+], ids=lambda value: value if isinstance(value, str) else "")
+def test_64_kib_name_is_refused_not_cut(runtime, bundle, path, phrases):
+    runtime.try_create(bundle.set(path, "/" + "x" * 65536)).error(*phrases)
 
 
 def test_newline_cannot_forge_a_second_error_line(runtime, bundle):

@@ -1,15 +1,17 @@
 """Handles to the host within the container's reach: CVE-2016-9962, CVE-2019-5736, CVE-2024-21626."""
 import contextlib
 import os
+import re
 import shutil
 import stat
+import subprocess
 from pathlib import Path
 
 import pytest
 
 from harness import lane, procfs
+from harness.command import Result
 from harness.descriptors import inheriting
-from harness.outside import Outside
 
 # Beyond the highest descriptor that the runtime holds with these bundles.
 NUMBERS = range(32)
@@ -34,15 +36,20 @@ def attempt(request, runtime, bundle, leaked):
         *args, flags=["--cwd", cwd, *flags], **inheriting(leaked, leaked))
 
 
+def assert_leads_nowhere(result, number):
+    """Either the runtime has closed that descriptor by now, or it does not follow it."""
+    message = result.error(f"/proc/self/fd/{number}")
+    assert "leads outside the container's root" in message or "no such file or directory" in message
+    assert result.out == ""
+
+
 def test_workload_has_only_stdio(attempt):
     assert attempt("/", "probe", "descriptors", 20000).ok().split() == ["0", "1", "2"]
 
 
 def test_working_folder_through_any_descriptor(attempt):
     for number in NUMBERS:
-        result = attempt(f"/proc/self/fd/{number}", "/bin/cat", "canary")
-        result.error()
-        assert result.out == ""
+        assert_leads_nowhere(attempt(f"/proc/self/fd/{number}", "/bin/cat", "canary"), number)
 
 
 def test_program_through_any_descriptor(attempt, bundle):
@@ -50,9 +57,7 @@ def test_program_through_any_descriptor(attempt, bundle):
     program = bundle.path / "echo"
     shutil.copy(bundle.rootfs / "bin/busybox", program)
     for number in NUMBERS:
-        result = attempt("/", f"/proc/self/fd/{number}/{'../' * 12}{program}", "ran")
-        result.error()
-        assert result.out == ""
+        assert_leads_nowhere(attempt("/", f"/proc/self/fd/{number}/{'../' * 12}{program}", "ran"), number)
 
 
 def test_interpreter_through_any_descriptor(attempt, bundle):
@@ -61,7 +66,8 @@ def test_interpreter_through_any_descriptor(attempt, bundle):
     for number in NUMBERS:
         bundle.add_file("/script", f"#!/proc/self/fd/{number}/{'../' * 12}{program}\n", 0o755)
         result = attempt("/", "/script")
-        assert result.code != 0 and result.out == ""
+        assert re.search("no such file or directory|not a directory", result.error("/script"))
+        assert result.out == ""
 
 
 def test_folder_cannot_be_preserved(agentrt, bundle, leaked):
@@ -72,9 +78,10 @@ def test_folder_cannot_be_preserved(agentrt, bundle, leaked):
 
 def test_folder_cannot_be_stdin(agentrt, bundle, leaked):
     process = agentrt.spawn("run", "-b", bundle.command("cat", "/proc/self/fd/0/canary").save(), bundle.id,
-                            stdin=leaked)
-    assert Outside.SECRET not in process.stdout.read()
-    assert process.wait() != 0
+                            stdin=leaked, stderr=subprocess.PIPE)
+    out, err = process.communicate()
+    Result(process.returncode, out, err).error("director")
+    assert out == ""
 
 
 def test_waiting_init_holds_no_host_folder(runtime, bundle, leaked):

@@ -11,13 +11,13 @@ def test_bad_number_in_a_flag(runtime, bundle):
     for number in BAD_NUMBERS:
         for flags in (["-u", number], ["-u", f"2000:{number}"], ["-g", number]):
             result = container.exec("id", flags=flags)
-            result.error()
+            result.error("expected an id", f'got "{number}"')
             assert result.out == "", flags
 
 
 @pytest.mark.parametrize("user", [":", "2000:", ":2000", "1:2:3"])
 def test_malformed_user(runtime, bundle, user):
-    runtime.launch(bundle).exec("id", flags=["-u", user]).error()
+    runtime.launch(bundle).exec("id", flags=["-u", user]).error("--user: expected an id")
 
 
 @pytest.mark.parametrize("value", ["1000", -1, 4294967295, 4294967296, 1 << 64, 1000.5, True, [1000]], ids=repr)
@@ -33,8 +33,7 @@ def test_bad_number_in_a_document(runtime, bundle, field, value):
 def test_second_uid_key_cannot_slip_past_policy(agentrt, bundle):
     text = (bundle.command("id", "-u").save() / "config.json").read_text()
     (bundle.path / "config.json").write_text(text.replace('"uid": 0', '"uid": 2000, "uid": 0'))
-    result = agentrt("run", "--bundle", bundle.path, bundle.id)
-    assert result.out in ("1000\n", "2000\n") or result.error("uid")
+    agentrt("run", "--bundle", bundle.path, bundle.id).error('duplicate key "uid"')
 
 
 def test_number_is_never_looked_up_as_a_name(runtime, bundle):

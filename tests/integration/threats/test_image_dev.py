@@ -28,8 +28,7 @@ def test_mask_holds_when_a_volume_replaces_null(runtime, bundle, tmp):
     (tmp / "decoy").write_text("decoy")
     bundle.add_file("/secret", "secret")
     bundle.bind(tmp / "decoy", "/dev/null").set("linux.maskedPaths", ["/secret"])
-    result = runtime.run(bundle.shell("cat /secret; stat -Lc %t:%T /secret"))
-    assert result.out == "1:3\n" or result.error("null")
+    assert runtime.sh(bundle, "cat /secret; stat -Lc %t:%T /secret") == "1:3"
 
 
 def test_images_device_nodes_are_not_in_dev(runtime, image):
@@ -56,7 +55,7 @@ def test_terminal_is_not_taken_from_a_fake_devpts(runtime, bundle, outside, shar
     bundle.without_mounts("/dev/pts").bind(shared, "/dev/pts")
     bundle.set("process.terminal", True).set("process.user.uid", 2000)
     with listen(tmp / "console"):
-        runtime.try_create(bundle, "--console-socket", tmp / "console").error()
+        runtime.try_create(bundle, "--console-socket", tmp / "console").error("needs a devpts mount at /dev/pts")
     assert victim.stat().st_uid == 0
 
 

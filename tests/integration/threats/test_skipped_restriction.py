@@ -36,11 +36,7 @@ def test_writable_cgroup_mount_does_not_get_through(agentrt, bundle):
 
 
 def test_second_proc_does_not_escape_the_masks(agentrt, bundle):
-    result = agentrt.run(bundle.mount("/second", "proc").command("cat", "/proc/self/mountinfo"))
-    if result.code == 0:
-        assert "ro" in procfs.parse_mounts(result.out)["/second/sys"].options
-    else:
-        result.error("proc")
+    assert "a second, unmasked proc" in agentrt.run(bundle.mount("/second", "proc")).refused("privileged")
 
 
 def test_recursive_read_only_option(runtime, bundle, nested):
@@ -81,7 +77,7 @@ def test_no_device_rules_allow_only_the_defaults(runtime, bundle, resources):
     ("linux.resources.hugepageLimits", [{"pageSize": "3MB", "limit": 1}]),
 ], ids=lambda value: value if isinstance(value, str) else "")
 def test_setting_that_cannot_be_applied_is_an_error(runtime, bundle, path, value):
-    runtime.try_create(bundle.set(path, value)).error()
+    runtime.try_create(bundle.set(path, value)).error(path)
 
 
 def test_unusable_filter_cache_does_not_drop_the_filter(runtime, bundle):
