@@ -1,7 +1,7 @@
 #include "specs/allow_entry.h"
 
-#include "libcontainer/base/number.h"
-#include "libcontainer/base/text.h"
+#include "specs/base/number.h"
+#include "specs/base/text.h"
 
 static bool parse_ports(char *text, struct port_range *ports)
 {

@@ -1,9 +1,9 @@
 /* One entry of `network.allow`. docs/network.md gives the forms. */
 #pragma once
 
-#include "libcontainer/base/address.h"
-#include "libcontainer/base/error.h"
-#include "libcontainer/base/list.h"
+#include "specs/base/address.h"
+#include "specs/base/error.h"
+#include "specs/base/list.h"
 #include "specs/host_name.h"
 
 #define HTTP_PORT 80

@@ -1,6 +1,6 @@
 #include "specs/host_name.h"
 
-#include "libcontainer/base/text.h"
+#include "specs/base/text.h"
 
 static bool is_number(const char *label)
 {

@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "libcontainer/base/compiler.h"
+#include "specs/base/compiler.h"
 
 #define HOST_NAME_BYTES 253
 #define HOST_LABEL_BYTES 63

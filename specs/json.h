@@ -1,8 +1,8 @@
 /* JSON as a tree in an arena. json.c is the only user of yajl. */
 #pragma once
 
-#include "libcontainer/base/error.h"
-#include "libcontainer/base/text.h"
+#include "specs/base/error.h"
+#include "specs/base/text.h"
 
 /* Far above real use: Docker's config is 10 KiB, 6 deep, with 600 values. */
 #define JSON_MAX_BYTES (16 * 1024 * 1024)

@@ -3,7 +3,7 @@
 #include <fcntl.h>
 #include <sys/stat.h>
 
-#include "libcontainer/base/path.h"
+#include "specs/base/path.h"
 
 #define F(member, key, shape) FIELD(T, member, key, shape, 0)
 #define REQUIRED(member, key, shape) FIELD(T, member, key, shape, FIELD_REQUIRED)

@@ -1,4 +1,4 @@
-#include "libcontainer/base/path.h"
+#include "specs/base/path.h"
 #include "specs/oci.h"
 
 static void unset_if_empty(const char **text)

@@ -2,8 +2,8 @@
 
 #include <fnmatch.h>
 
-#include "libcontainer/base/path.h"
 #include "specs/allow_entry.h"
+#include "specs/base/path.h"
 #include "specs/quantity.h"
 
 #define F(member, key, shape) FIELD(T, member, key, shape, FIELD_ALWAYS)

@@ -3,8 +3,8 @@
 #include <inttypes.h>
 #include <strings.h>
 
-#include "libcontainer/base/names.h"
-#include "libcontainer/base/number.h"
+#include "specs/base/names.h"
+#include "specs/base/number.h"
 
 #define DIGITS "0123456789"
 #define LARGEST (UINT64_C(1) << 53) /* any JSON reader keeps this exact */

@@ -7,7 +7,7 @@
  */
 #pragma once
 
-#include "libcontainer/base/list.h"
+#include "specs/base/list.h"
 #include "specs/json.h"
 
 struct optional_bool {

@@ -1,8 +1,8 @@
 #include <inttypes.h>
 #include <strings.h>
 
-#include "libcontainer/base/file.h"
-#include "libcontainer/base/number.h"
+#include "specs/base/file.h"
+#include "specs/base/number.h"
 #include "specs/shape.h"
 #include "specs/spelling.h"
 

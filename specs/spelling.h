@@ -1,6 +1,6 @@
 #pragma once
 
-#include "libcontainer/base/list.h"
+#include "specs/base/list.h"
 
 /* The candidate that the fewest edits lead to, ignoring letter case. NULL if there is none. */
 const char *spelling_nearest(const char *word, const struct strings *candidates);

@@ -8,27 +8,26 @@
 
 #define OBSTACLE "Policy aside, create would fail on this host: "
 
-static void check_source(struct verdict *verdict, struct sources *sources, const char *place,
-                         const char *path)
+static void check_source(struct plan *plan, struct sources *sources, const char *place, const char *path)
 {
     struct error err;
-    if (!sources_open(verdict->arena, sources, path, &err))
-        verdict_note(verdict, OBSTACLE "%s: %s.", place, err.message);
+    if (!sources_open(plan->arena, sources, path, &err))
+        plan_note(plan, OBSTACLE "%s: %s.", place, err.message);
 }
 
 /* Checks of create's that make nothing. They give only notes, as the bundle may be another host's. */
-static void note_obstacles(struct verdict *verdict, struct oci_config *config, struct sources *sources)
+static void note_obstacles(struct plan *plan, struct oci_config *config, struct sources *sources)
 {
     struct error err;
-    struct launch launch = launch_new(verdict->arena, config, &config->process);
-    launch.extras.user_namespace_last = verdict->needs_id_range;
+    struct launch launch = launch_new(plan->arena, config, &config->process);
+    launch.extras.user_namespace_last = plan->needs_id_range;
     if (namespaces_open(config, &launch.namespaces, &err) < 0 || launch_plan_namespaces(&launch, &err) < 0)
-        verdict_note(verdict, OBSTACLE "%s.", err.message);
+        plan_note(plan, OBSTACLE "%s.", err.message);
     launch_close(&launch);
-    check_source(verdict, sources, "root.path", config->root.path);
+    check_source(plan, sources, "root.path", config->root.path);
     list_each (mount, config->mounts)
         if (oci_mount_is_bind(mount))
-            check_source(verdict, sources, oci_mount_place(verdict->arena, mount), mount->source);
+            check_source(plan, sources, oci_mount_place(plan->arena, mount), mount->source);
 }
 
 static int explain_bundle(const struct runtime *runtime, const char *bundle, struct json **explanation,
@@ -51,13 +50,13 @@ static int explain_bundle(const struct runtime *runtime, const char *bundle, str
     struct admission admission;
     struct survey survey = {.sources = &sources, .namespaces = &namespaces};
     int result = judge_config(runtime, survey, &config, &admission, err);
-    if (result == 0 && !admission.verdict.refusals.count)
-        note_obstacles(&admission.verdict, &config, &sources);
+    if (result == 0 && !admission.plan.refusals.count)
+        note_obstacles(&admission.plan, &config, &sources);
     sources_close(&sources);
     namespaces_close(&namespaces);
     if (result < 0)
         return -1;
-    *explanation = explanation_of_verdict(&admission.verdict);
+    *explanation = explanation_of_plan(&admission.plan);
     json_add(*explanation, "config", shape_encode(runtime->arena, &oci_config_shape, &config));
     return 0;
 }

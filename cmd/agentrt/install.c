@@ -4,10 +4,10 @@
 #include <unistd.h>
 
 #include "cmd/agentrt/verbs.h"
-#include "libcontainer/base/log.h"
-#include "libcontainer/base/path.h"
 #include "libcontainer/security/seal.h"
 #include "runtime/setup/engine.h"
+#include "specs/base/log.h"
+#include "specs/base/path.h"
 
 #define ENGINE_NAMES "docker|containerd|podman"
 

@@ -1,12 +1,12 @@
-#include "runtime/policy/policy.h"
+#include "runtime/plan/policy.h"
 
 #include <errno.h>
 
 #include "cmd/agentrt/verbs.h"
-#include "libcontainer/base/log.h"
 #include "runtime/guard/network.h"
 #include "runtime/guard/recall.h"
 #include "runtime/guard/suggestion.h"
+#include "specs/base/log.h"
 
 static int check(const struct runtime *runtime, const char *file, struct error *err)
 {

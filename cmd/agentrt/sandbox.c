@@ -6,9 +6,9 @@
 
 #include "cmd/agentrt/sandbox_review.h"
 #include "cmd/agentrt/verbs.h"
-#include "libcontainer/base/log.h"
-#include "libcontainer/base/path.h"
 #include "specs/allow_entry.h"
+#include "specs/base/log.h"
+#include "specs/base/path.h"
 #include "specs/quantity.h"
 
 #define USUAL_MAX_OUTPUT (1 << 20)

@@ -7,12 +7,12 @@
 #include <unistd.h>
 
 #include "cmd/cli/logging.h"
-#include "libcontainer/base/fd.h"
-#include "libcontainer/base/log.h"
-#include "libcontainer/base/path.h"
 #include "libcontainer/ns/user.h"
 #include "libcontainer/security/seal.h"
 #include "libcontainer/security/seccomp_compile.h"
+#include "specs/base/fd.h"
+#include "specs/base/log.h"
+#include "specs/base/path.h"
 #include "specs/spelling.h"
 
 struct global_flags {

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "cmd/cli/options.h"
-#include "runtime/lifecycle/runtime.h"
+#include "runtime/state/runtime.h"
 #include "specs/json.h"
 
 struct invocation {

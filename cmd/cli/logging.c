@@ -3,9 +3,9 @@
 #include <fcntl.h>
 #include <unistd.h>
 
-#include "libcontainer/base/clock.h"
-#include "libcontainer/base/fd.h"
-#include "libcontainer/base/log.h"
+#include "specs/base/clock.h"
+#include "specs/base/fd.h"
+#include "specs/base/log.h"
 #include "specs/json.h"
 
 static const char *const level_names[] = {"error", "warning", "debug"};

@@ -1,7 +1,7 @@
 /* Where messages go. containerd reads only the log file and Podman only stderr, so errors go to both. */
 #pragma once
 
-#include "libcontainer/base/error.h"
+#include "specs/base/error.h"
 
 /* `path` and `format` may be NULL. */
 must_check int logging_open(const char *program, const char *path, const char *format, bool debug,

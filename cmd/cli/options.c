@@ -1,7 +1,7 @@
 #include "cmd/cli/options.h"
 
-#include "libcontainer/base/number.h"
-#include "libcontainer/base/text.h"
+#include "specs/base/number.h"
+#include "specs/base/text.h"
 
 static const struct option_spec *find(const struct option_spec *table, const char *name)
 {

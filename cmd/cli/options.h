@@ -3,8 +3,8 @@
 
 #include <stdio.h>
 
-#include "libcontainer/base/error.h"
-#include "libcontainer/base/list.h"
+#include "specs/base/error.h"
+#include "specs/base/list.h"
 
 enum option_kind {
     OPTION_FLAG,   /* bool */

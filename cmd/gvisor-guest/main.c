@@ -14,7 +14,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "runtime/backend/gvisor/protocol.h"
+#include "runtime/isolation/gvisor/protocol.h"
 #include "specs/oci_process.h"
 
 #define MAX_FILTERS 2 /* the baseline, and the config's own */

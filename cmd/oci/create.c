@@ -1,8 +1,8 @@
 /* create and run, which is create, start, wait and delete in one. */
 #include "runtime/lifecycle/create.h"
 #include "cmd/oci/verbs.h"
-#include "libcontainer/base/fd.h"
 #include "runtime/lifecycle/run.h"
+#include "specs/base/fd.h"
 
 static int parse(struct invocation *invocation, struct creation *creation, bool *keep, struct error *err)
 {

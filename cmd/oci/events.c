@@ -1,10 +1,10 @@
 #include <sys/param.h>
 
 #include "cmd/oci/verbs.h"
-#include "libcontainer/base/clock.h"
-#include "libcontainer/base/fd.h"
 #include "libcontainer/process/pidfd.h"
-#include "runtime/lifecycle/container.h"
+#include "runtime/state/container.h"
+#include "specs/base/clock.h"
+#include "specs/base/fd.h"
 #include "specs/quantity.h"
 
 #define NANOSECONDS_PER_MILLISECOND 1000000

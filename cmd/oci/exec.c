@@ -1,10 +1,10 @@
 #include <fcntl.h>
 
 #include "cmd/oci/verbs.h"
-#include "libcontainer/base/fd.h"
-#include "libcontainer/base/number.h"
 #include "runtime/lifecycle/foreground.h"
 #include "runtime/lifecycle/lifecycle.h"
+#include "specs/base/fd.h"
+#include "specs/base/number.h"
 
 struct exec_flags {
     const char *process_file, *cwd, *user, *apparmor, *label;

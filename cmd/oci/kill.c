@@ -2,8 +2,8 @@
 #include <strings.h>
 
 #include "cmd/oci/verbs.h"
-#include "libcontainer/base/number.h"
 #include "runtime/lifecycle/lifecycle.h"
+#include "specs/base/number.h"
 
 /* "9", "KILL", "sigkill", "RTMIN+3" */
 static int parse_signal(const char *text, int *signal, struct error *err)

@@ -1,7 +1,7 @@
 #include "cmd/oci/verbs.h"
-#include "libcontainer/base/number.h"
 #include "libcontainer/process/command.h"
-#include "runtime/lifecycle/container.h"
+#include "runtime/state/container.h"
+#include "specs/base/number.h"
 
 static bool is_listed(const struct pids *pids, const char *word)
 {

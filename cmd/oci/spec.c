@@ -2,9 +2,9 @@
 #include <unistd.h>
 
 #include "cmd/oci/verbs.h"
-#include "libcontainer/base/fd.h"
-#include "libcontainer/base/file.h"
-#include "libcontainer/base/path.h"
+#include "specs/base/fd.h"
+#include "specs/base/file.h"
+#include "specs/base/path.h"
 #include "specs/oci_example.h"
 
 static int spec(struct invocation *invocation, struct error *err)

@@ -4,8 +4,8 @@
 #include <sys/stat.h>
 
 #include "cmd/oci/verbs.h"
-#include "libcontainer/base/log.h"
-#include "runtime/lifecycle/container.h"
+#include "runtime/state/container.h"
+#include "specs/base/log.h"
 
 static const char *owner_of(struct arena *arena, const struct container *container)
 {

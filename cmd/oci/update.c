@@ -1,9 +1,9 @@
 #include <unistd.h>
 
 #include "cmd/oci/verbs.h"
-#include "libcontainer/base/file.h"
-#include "libcontainer/base/number.h"
 #include "runtime/lifecycle/lifecycle.h"
+#include "specs/base/file.h"
+#include "specs/base/number.h"
 #include "specs/quantity.h"
 
 enum value_kind {

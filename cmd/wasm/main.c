@@ -1,4 +1,4 @@
-#include "runtime/backend/wasm/wasm.h"
+#include "runtime/isolation/wasm/wasm.h"
 
 int main(int argc, char **argv)
 {

@@ -4,9 +4,9 @@
 #include <stdlib.h>
 #include <systemd/sd-bus.h>
 
-#include "libcontainer/base/clock.h"
-#include "libcontainer/base/library.h"
-#include "libcontainer/base/text.h"
+#include "specs/base/clock.h"
+#include "specs/base/library.h"
+#include "specs/base/text.h"
 
 #define MANAGER "org.freedesktop.systemd1", "/org/freedesktop/systemd1", "org.freedesktop.systemd1.Manager"
 #define JOB_SECONDS 30

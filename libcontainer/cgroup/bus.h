@@ -1,8 +1,8 @@
 /* Calls to systemd's manager over D-Bus. bus.c is the only user of sd-bus. Private to this module. */
 #pragma once
 
-#include "libcontainer/base/error.h"
-#include "libcontainer/base/list.h"
+#include "specs/base/error.h"
+#include "specs/base/list.h"
 
 enum property_type {
     PROPERTY_BOOLEAN,

@@ -5,13 +5,13 @@
 #include <inttypes.h>
 #include <sys/stat.h>
 
-#include "libcontainer/base/number.h"
-#include "libcontainer/base/path.h"
 #include "libcontainer/cgroup/delegation.h"
 #include "libcontainer/cgroup/folder.h"
 #include "libcontainer/cgroup/limits.h"
 #include "libcontainer/cgroup/members.h"
 #include "libcontainer/cgroup/systemd.h"
+#include "specs/base/number.h"
+#include "specs/base/path.h"
 
 static int make_folder(struct arena *arena, const char *path, struct error *err)
 {

@@ -2,10 +2,10 @@
 
 #include <unistd.h>
 
-#include "libcontainer/base/file.h"
-#include "libcontainer/base/log.h"
-#include "libcontainer/base/path.h"
 #include "libcontainer/cgroup/folder.h"
+#include "specs/base/file.h"
+#include "specs/base/log.h"
+#include "specs/base/path.h"
 
 bool delegation_has(const char *folder, const char *controller)
 {

@@ -1,7 +1,7 @@
 /* What a new group needs from the groups above it before it can be used. Private to this module. */
 #pragma once
 
-#include "libcontainer/base/error.h"
+#include "specs/base/error.h"
 
 /* v2: whether the folder has the controller now, and whether delegation_enable could bring it there. */
 bool delegation_has(const char *folder, const char *controller);

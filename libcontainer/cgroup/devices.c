@@ -2,11 +2,11 @@
 
 #include <inttypes.h>
 
-#include "libcontainer/base/fd.h"
-#include "libcontainer/base/file.h"
-#include "libcontainer/base/path.h"
 #include "libcontainer/cgroup/folder.h"
 #include "libcontainer/cgroup/systemd.h"
+#include "specs/base/fd.h"
+#include "specs/base/file.h"
+#include "specs/base/path.h"
 
 #define ALL_ACCESS (BPF_DEVCG_ACC_READ | BPF_DEVCG_ACC_WRITE | BPF_DEVCG_ACC_MKNOD)
 

@@ -3,8 +3,8 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include "libcontainer/base/fd.h"
 #include "libcontainer/cgroup/devices.h"
+#include "specs/base/fd.h"
 
 enum {
     VERDICT = BPF_REG_0,

@@ -4,12 +4,12 @@
  */
 #include <unistd.h>
 
-#include "libcontainer/base/fd.h"
-#include "libcontainer/base/file.h"
-#include "libcontainer/base/path.h"
 #include "libcontainer/cgroup/folder.h"
 #include "libcontainer/cgroup/hierarchy.h"
 #include "libcontainer/cgroup/systemd.h"
+#include "specs/base/fd.h"
+#include "specs/base/file.h"
+#include "specs/base/path.h"
 
 /* Points the folders that one --cgroup value names at the subgroup. */
 static int choose_subgroup(struct arena *arena, const struct cgroup *cgroup, const char *value,

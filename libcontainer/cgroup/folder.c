@@ -4,9 +4,9 @@
 #include <sys/param.h>
 #include <unistd.h>
 
-#include "libcontainer/base/file.h"
-#include "libcontainer/base/number.h"
-#include "libcontainer/base/path.h"
+#include "specs/base/file.h"
+#include "specs/base/number.h"
+#include "specs/base/path.h"
 
 #define CONTROL_MAX_BYTES (64 * 1024 * 1024)
 

@@ -4,11 +4,11 @@
 #include <sys/eventfd.h>
 #include <unistd.h>
 
-#include "libcontainer/base/fd.h"
-#include "libcontainer/base/file.h"
-#include "libcontainer/base/number.h"
-#include "libcontainer/base/path.h"
 #include "libcontainer/cgroup/folder.h"
+#include "specs/base/fd.h"
+#include "specs/base/file.h"
+#include "specs/base/number.h"
+#include "specs/base/path.h"
 
 #define V1_UNLIMITED (UINT64_C(1) << 62)
 #define MEMBERS_MAX_BYTES (64 * 1024 * 1024)

@@ -3,8 +3,8 @@
 #include <linux/magic.h>
 #include <sys/vfs.h>
 
-#include "libcontainer/base/path.h"
 #include "libcontainer/cgroup/folder.h"
+#include "specs/base/path.h"
 
 static bool is_on(const char *path, long file_system)
 {

@@ -5,10 +5,10 @@
 #include <sys/xattr.h>
 #include <unistd.h>
 
-#include "libcontainer/base/fd.h"
-#include "libcontainer/base/file.h"
-#include "libcontainer/base/number.h"
 #include "libcontainer/cgroup/folder.h"
+#include "specs/base/fd.h"
+#include "specs/base/file.h"
+#include "specs/base/number.h"
 
 #define PROCS_MAX_BYTES (64 * 1024 * 1024)
 #define REMOVE_SECONDS 10

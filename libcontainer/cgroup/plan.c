@@ -2,14 +2,14 @@
 #include <inttypes.h>
 #include <unistd.h>
 
-#include "libcontainer/base/clock.h"
-#include "libcontainer/base/file.h"
-#include "libcontainer/base/path.h"
 #include "libcontainer/cgroup/delegation.h"
 #include "libcontainer/cgroup/folder.h"
 #include "libcontainer/cgroup/hierarchy.h"
 #include "libcontainer/cgroup/members.h"
 #include "libcontainer/cgroup/systemd.h"
+#include "specs/base/clock.h"
+#include "specs/base/file.h"
+#include "specs/base/path.h"
 
 /* clang-format off */
 #define T struct cgroup_folder

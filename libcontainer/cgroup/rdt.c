@@ -7,8 +7,8 @@
 #include <sys/vfs.h>
 #include <unistd.h>
 
-#include "libcontainer/base/path.h"
 #include "libcontainer/cgroup/folder.h"
+#include "specs/base/path.h"
 
 #define RDT_MOUNT "/sys/fs/resctrl"
 

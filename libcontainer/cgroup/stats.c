@@ -2,10 +2,10 @@
 #include <sys/param.h>
 #include <unistd.h>
 
-#include "libcontainer/base/fd.h"
-#include "libcontainer/base/file.h"
-#include "libcontainer/base/number.h"
 #include "libcontainer/cgroup/folder.h"
+#include "specs/base/fd.h"
+#include "specs/base/file.h"
+#include "specs/base/number.h"
 
 #define MICROSECONDS 1000
 #define CLOCK_TICKS 10000000 /* USER_HZ is 100 */

@@ -2,9 +2,9 @@
 
 #include <unistd.h>
 
-#include "libcontainer/base/path.h"
 #include "libcontainer/cgroup/folder.h"
 #include "libcontainer/cgroup/hierarchy.h"
+#include "specs/base/path.h"
 
 #define UNIT_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_.\\-"
 

@@ -3,8 +3,8 @@
 #include <inttypes.h>
 #include <limits.h>
 
-#include "libcontainer/base/number.h"
 #include "libcontainer/cgroup/systemd.h"
+#include "specs/base/number.h"
 
 #define MAX_CPUS 8192
 #define WORD_BITS (sizeof(unsigned long) * CHAR_BIT)

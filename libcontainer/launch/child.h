@@ -1,8 +1,8 @@
 /* The child's side of a launch. */
 #pragma once
 
-#include "libcontainer/base/step.h"
 #include "libcontainer/launch/launch.h"
+#include "specs/base/step.h"
 
 STEP_TYPE(child_step, launch);
 

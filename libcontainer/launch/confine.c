@@ -6,12 +6,12 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include "libcontainer/base/fd.h"
-#include "libcontainer/base/log.h"
 #include "libcontainer/launch/child.h"
 #include "libcontainer/process/attributes.h"
 #include "libcontainer/process/command.h"
 #include "libcontainer/process/program.h"
+#include "specs/base/fd.h"
+#include "specs/base/log.h"
 
 static int redirect_output(struct launch *launch, struct error *err)
 {

@@ -3,8 +3,6 @@
 #include <sched.h>
 #include <unistd.h>
 
-#include "libcontainer/base/fd.h"
-#include "libcontainer/base/file.h"
 #include "libcontainer/launch/child.h"
 #include "libcontainer/net/loopback.h"
 #include "libcontainer/ns/sysctl.h"
@@ -13,6 +11,8 @@
 #include "libcontainer/rootfs/procfs.h"
 #include "libcontainer/rootfs/resolve.h"
 #include "libcontainer/security/label.h"
+#include "specs/base/fd.h"
+#include "specs/base/file.h"
 
 static int join_namespaces(struct launch *launch, struct error *err)
 {

@@ -2,10 +2,10 @@
 #include <sched.h>
 #include <unistd.h>
 
-#include "libcontainer/base/fd.h"
 #include "libcontainer/launch/child.h"
 #include "libcontainer/process/attributes.h"
 #include "libcontainer/security/label.h"
+#include "specs/base/fd.h"
 
 static int enter_cgroup(struct launch *launch, struct error *err)
 {

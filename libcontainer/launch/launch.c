@@ -9,11 +9,11 @@
 #include <sys/vfs.h>
 #include <unistd.h>
 
-#include "libcontainer/base/fd.h"
-#include "libcontainer/base/log.h"
 #include "libcontainer/launch/child.h"
 #include "libcontainer/process/attributes.h"
 #include "libcontainer/process/pidfd.h"
+#include "specs/base/fd.h"
+#include "specs/base/log.h"
 
 struct launch launch_new(struct arena *arena, const struct oci_config *config, struct oci_process *process)
 {

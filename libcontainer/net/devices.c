@@ -5,10 +5,10 @@
 #include <sched.h>
 #include <sys/param.h>
 
-#include "libcontainer/base/fd.h"
-#include "libcontainer/base/file.h"
 #include "libcontainer/net/rtnetlink.h"
 #include "libcontainer/net/visit.h"
+#include "specs/base/fd.h"
+#include "specs/base/file.h"
 
 struct move {
     struct arena arena;

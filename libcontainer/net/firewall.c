@@ -8,8 +8,8 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "libcontainer/base/cursor.h"
-#include "libcontainer/base/text.h"
+#include "specs/base/cursor.h"
+#include "specs/base/text.h"
 
 #define MESSAGE_BYTES 1024 /* the longest rule takes half of this */
 #define REPLY_BYTES 8192

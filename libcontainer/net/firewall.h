@@ -1,8 +1,8 @@
 /* One nftables table, for both IP families, of rules for the packets that a network namespace sends. */
 #pragma once
 
-#include "libcontainer/base/address.h"
-#include "libcontainer/base/error.h"
+#include "specs/base/address.h"
+#include "specs/base/error.h"
 
 /* In the order that a packet meets them. */
 enum firewall_stage {

@@ -5,8 +5,8 @@
 #include <sys/ioctl.h>
 #include <sys/socket.h>
 
-#include "libcontainer/base/address.h"
-#include "libcontainer/base/fd.h"
+#include "specs/base/address.h"
+#include "specs/base/fd.h"
 
 int loopback_up(struct error *err)
 {

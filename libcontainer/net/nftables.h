@@ -8,8 +8,8 @@
 #include <libnftnl/table.h>
 #include <libnftnl/udata.h>
 
-#include "libcontainer/base/library.h"
 #include "libcontainer/net/firewall.h"
+#include "specs/base/library.h"
 
 /* clang-format off */
 #define NFTABLES_FUNCTIONS(X) \

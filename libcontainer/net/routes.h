@@ -1,6 +1,6 @@
 #pragma once
 
-#include "libcontainer/base/error.h"
+#include "specs/base/error.h"
 
 /* Brings up "lo" in the caller's network namespace, which gets no other interface, and routes all to it. */
 must_check int routes_all_to_loopback(struct error *err);

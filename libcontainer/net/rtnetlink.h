@@ -4,8 +4,8 @@
 #include <libmnl/libmnl.h>
 #include <linux/rtnetlink.h>
 
-#include "libcontainer/base/arena.h"
-#include "libcontainer/base/library.h"
+#include "specs/base/arena.h"
+#include "specs/base/library.h"
 
 /* clang-format off */
 #define MNL_FUNCTIONS(X) \

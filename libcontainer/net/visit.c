@@ -6,9 +6,9 @@
 #include <signal.h>
 #include <sys/ioctl.h>
 
-#include "libcontainer/base/fd.h"
-#include "libcontainer/base/file.h"
 #include "libcontainer/process/pidfd.h"
+#include "specs/base/fd.h"
+#include "specs/base/file.h"
 
 #define STACK_BYTES (256 * 1024)
 

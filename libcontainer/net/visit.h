@@ -1,7 +1,7 @@
 /* A socket stays in the network namespace where it was opened, so a short visit is enough to work there. */
 #pragma once
 
-#include "libcontainer/base/error.h"
+#include "specs/base/error.h"
 
 /* For good. An ordinary user also enters the user namespace that owns it, and has every capability there. */
 must_check int net_enter(int namespace, struct error *err);

@@ -8,8 +8,8 @@
 #include <stdio.h>
 #include <sys/ioctl.h>
 
-#include "libcontainer/base/fd.h"
-#include "libcontainer/base/file.h"
+#include "specs/base/fd.h"
+#include "specs/base/file.h"
 
 /* In the order of joining. The user namespace is last: entering it gives up privilege outside it. */
 const struct namespace_kind namespace_kinds[NAMESPACE_KINDS] = {

@@ -2,10 +2,10 @@
 
 #include <linux/openat2.h>
 
-#include "libcontainer/base/fd.h"
-#include "libcontainer/base/file.h"
-#include "libcontainer/base/path.h"
 #include "libcontainer/rootfs/procfs.h"
+#include "specs/base/fd.h"
+#include "specs/base/file.h"
+#include "specs/base/path.h"
 
 /* As sysctl(8): the first separator says which one is meant, so "net.ipv4.conf.eth0/1" has a dot in it. */
 static const char *key_path(struct arena *arena, const char *key)

@@ -6,11 +6,11 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "libcontainer/base/fd.h"
-#include "libcontainer/base/file.h"
-#include "libcontainer/base/number.h"
 #include "libcontainer/process/command.h"
 #include "libcontainer/process/pidfd.h"
+#include "specs/base/fd.h"
+#include "specs/base/file.h"
+#include "specs/base/number.h"
 
 static int run_map_helper(struct arena *arena, pid_t pid, const char *kind, const struct oci_id_mappings *map,
                           struct error *err)

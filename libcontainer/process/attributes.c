@@ -9,8 +9,8 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include "libcontainer/base/file.h"
-#include "libcontainer/base/number.h"
+#include "specs/base/file.h"
+#include "specs/base/number.h"
 
 /* clang-format off */
 #define LIMIT(name) {"RLIMIT_" #name, RLIMIT_##name}

@@ -3,7 +3,7 @@
 
 #include <sys/types.h>
 
-#include "libcontainer/base/names.h"
+#include "specs/base/names.h"
 #include "specs/oci.h"
 
 extern const struct named_value memory_policy_modes[], memory_policy_flags[];

@@ -4,7 +4,7 @@
 #include <limits.h>
 #include <unistd.h>
 
-#include "libcontainer/base/fd.h"
+#include "specs/base/fd.h"
 
 _Static_assert(sizeof(struct message) <= PIPE_BUF, "a message must cross a FIFO in one piece");
 

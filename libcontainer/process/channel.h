@@ -1,7 +1,7 @@
 /* Messages between the runtime and a process that it is setting up: typed, and of one fixed size. */
 #pragma once
 
-#include "libcontainer/base/error.h"
+#include "specs/base/error.h"
 
 enum message_type {
     MESSAGE_NONE, /* the other side has gone */

@@ -5,9 +5,9 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "libcontainer/base/fd.h"
-#include "libcontainer/base/file.h"
 #include "libcontainer/process/pidfd.h"
+#include "specs/base/fd.h"
+#include "specs/base/file.h"
 
 /* Returns an errno value. */
 static int spawn(struct arena *arena, const struct command *command, int input, int output, pid_t *pid)

@@ -1,8 +1,8 @@
 /* Running another program to its end: hooks, and helpers such as newuidmap. */
 #pragma once
 
-#include "libcontainer/base/error.h"
-#include "libcontainer/base/list.h"
+#include "specs/base/error.h"
+#include "specs/base/list.h"
 #include "specs/oci.h"
 #include "specs/oci_state.h"
 

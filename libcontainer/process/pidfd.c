@@ -8,10 +8,10 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "libcontainer/base/fd.h"
-#include "libcontainer/base/file.h"
-#include "libcontainer/base/list.h"
-#include "libcontainer/base/number.h"
+#include "specs/base/fd.h"
+#include "specs/base/file.h"
+#include "specs/base/list.h"
+#include "specs/base/number.h"
 
 /* Inside another container, seccomp often hides clone3. The child then moves itself, which is slower. */
 static pid_t clone_without_clone3(int flags, int cgroup, int *pidfd)

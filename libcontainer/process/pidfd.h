@@ -3,7 +3,7 @@
 
 #include <sys/types.h>
 
-#include "libcontainer/base/error.h"
+#include "specs/base/error.h"
 
 /* As fork, with CLONE_* flags, into a v2 cgroup unless that is -1. `pidfd` may be NULL. */
 must_check pid_t process_clone(int flags, int cgroup, int *pidfd);

@@ -7,10 +7,10 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include "libcontainer/base/fd.h"
-#include "libcontainer/base/file.h"
-#include "libcontainer/base/path.h"
 #include "libcontainer/rootfs/accounts.h"
+#include "specs/base/fd.h"
+#include "specs/base/file.h"
+#include "specs/base/path.h"
 
 static int open_inside(const char *path, int flags)
 {

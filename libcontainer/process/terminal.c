@@ -8,8 +8,8 @@
 #include <sys/vfs.h>
 #include <unistd.h>
 
-#include "libcontainer/base/fd.h"
 #include "libcontainer/rootfs/resolve.h"
+#include "specs/base/fd.h"
 
 void terminal_close(struct terminal *terminal)
 {

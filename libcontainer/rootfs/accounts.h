@@ -1,7 +1,7 @@
 /* The image's /etc/passwd and /etc/group, which are as untrusted as the rest of it. */
 #pragma once
 
-#include "libcontainer/base/list.h"
+#include "specs/base/list.h"
 
 #define ACCOUNTS_MAX_BYTES (1024 * 1024)
 

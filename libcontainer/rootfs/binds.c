@@ -1,9 +1,9 @@
 #include "libcontainer/rootfs/binds.h"
 
-#include "libcontainer/base/fd.h"
-#include "libcontainer/base/file.h"
 #include "libcontainer/rootfs/filesystem.h"
 #include "libcontainer/rootfs/resolve.h"
+#include "specs/base/fd.h"
+#include "specs/base/file.h"
 
 int binds_clone_remaining(struct rootfs *rootfs, struct error *err)
 {

@@ -5,8 +5,8 @@
 #include <sys/sendfile.h>
 #include <unistd.h>
 
-#include "libcontainer/base/fd.h"
-#include "libcontainer/base/file.h"
+#include "specs/base/fd.h"
+#include "specs/base/file.h"
 
 #define MAX_DEPTH 64
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "libcontainer/base/error.h"
+#include "specs/base/error.h"
 
 /*
  * Copies the folders, regular files and links of `from` into `to`, following no link. With

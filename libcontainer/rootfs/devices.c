@@ -3,11 +3,11 @@
 #include <sys/sysmacros.h>
 #include <unistd.h>
 
-#include "libcontainer/base/fd.h"
-#include "libcontainer/base/file.h"
-#include "libcontainer/base/path.h"
 #include "libcontainer/rootfs/resolve.h"
 #include "libcontainer/rootfs/rootfs.h"
+#include "specs/base/fd.h"
+#include "specs/base/file.h"
+#include "specs/base/path.h"
 
 #define ANY (-1)
 

@@ -3,12 +3,12 @@
 #include <errno.h>
 #include <unistd.h>
 
-#include "libcontainer/base/fd.h"
-#include "libcontainer/base/file.h"
-#include "libcontainer/base/number.h"
 #include "libcontainer/rootfs/copy_up.h"
 #include "libcontainer/rootfs/overlay.h"
 #include "libcontainer/security/label.h"
+#include "specs/base/fd.h"
+#include "specs/base/file.h"
+#include "specs/base/number.h"
 
 static const char *option_value(const struct strings *data, const char *prefix)
 {

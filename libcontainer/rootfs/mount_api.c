@@ -6,7 +6,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include "libcontainer/base/fd.h"
+#include "specs/base/fd.h"
 
 /* The kernel says which option it disliked, and why, in messages on the context. */
 static int explain(int context, const char *what, struct error *err)

@@ -7,8 +7,8 @@
 
 #include <linux/mount.h>
 
-#include "libcontainer/base/error.h"
-#include "libcontainer/base/list.h"
+#include "specs/base/error.h"
+#include "specs/base/list.h"
 
 /* `data` holds "key" or "key=value", each passed whole. `attributes` are MOUNT_ATTR_*. */
 must_check int mount_new(const char *type, const char *source, const struct strings *data,

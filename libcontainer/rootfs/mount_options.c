@@ -1,6 +1,6 @@
 #include "libcontainer/rootfs/mount_options.h"
 
-#include "libcontainer/base/text.h"
+#include "specs/base/text.h"
 
 const struct named_value mount_propagations[] = {
     {"private", MS_PRIVATE},

@@ -1,8 +1,8 @@
 /* A mount's options, sorted by who acts on them. */
 #pragma once
 
-#include "libcontainer/base/names.h"
 #include "libcontainer/rootfs/mount_api.h"
+#include "specs/base/names.h"
 
 enum mount_behaviour {
     MOUNT_RECURSIVE = 1 << 0, /* rbind */

@@ -1,7 +1,7 @@
 #include "libcontainer/rootfs/mount_table.h"
 
-#include "libcontainer/base/file.h"
-#include "libcontainer/base/number.h"
+#include "specs/base/file.h"
+#include "specs/base/number.h"
 
 /* The kernel writes separators inside a field as \ooo. */
 static const char *unescape(struct arena *arena, const char *field)

@@ -1,8 +1,8 @@
 /* /proc/self/mountinfo. It grows with the number of containers, so the usual start does not read it. */
 #pragma once
 
-#include "libcontainer/base/error.h"
-#include "libcontainer/base/list.h"
+#include "specs/base/error.h"
+#include "specs/base/list.h"
 
 struct mount_entry {
     uint64_t id;

@@ -3,12 +3,12 @@
 #include <linux/magic.h>
 #include <sys/vfs.h>
 
-#include "libcontainer/base/fd.h"
-#include "libcontainer/base/file.h"
 #include "libcontainer/rootfs/binds.h"
 #include "libcontainer/rootfs/filesystem.h"
 #include "libcontainer/rootfs/overlay.h"
 #include "libcontainer/rootfs/resolve.h"
+#include "specs/base/fd.h"
+#include "specs/base/file.h"
 
 /* What lxcfs and its like replace. Nothing that we or the kernel write to is among them. */
 #define REPLACEABLE_IN_PROC                                                                                  \

@@ -6,10 +6,10 @@
 #include <sys/vfs.h>
 #include <unistd.h>
 
-#include "libcontainer/base/fd.h"
-#include "libcontainer/base/file.h"
-#include "libcontainer/base/path.h"
 #include "libcontainer/rootfs/mount_table.h"
+#include "specs/base/fd.h"
+#include "specs/base/file.h"
+#include "specs/base/path.h"
 
 static int add_layer(struct arena *arena, int folder, int user_namespace, struct descriptors *layers)
 {

@@ -1,10 +1,10 @@
 /* What is done for the file tree before the container's init exists, with the runtime's privilege. */
 #include <errno.h>
 
-#include "libcontainer/base/fd.h"
-#include "libcontainer/base/log.h"
 #include "libcontainer/rootfs/overlay.h"
 #include "libcontainer/rootfs/rootfs.h"
+#include "specs/base/fd.h"
+#include "specs/base/log.h"
 
 static int map_ids(struct rootfs *rootfs, struct planned_mount *planned, int user_namespace,
                    struct error *err)

@@ -4,8 +4,8 @@
 #include <linux/magic.h>
 #include <sys/vfs.h>
 
-#include "libcontainer/base/fd.h"
 #include "libcontainer/rootfs/mount_api.h"
+#include "specs/base/fd.h"
 
 static int mount_fresh(struct error *err)
 {

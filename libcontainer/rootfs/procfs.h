@@ -1,6 +1,6 @@
 #pragma once
 
-#include "libcontainer/base/error.h"
+#include "specs/base/error.h"
 
 /*
  * A handle on procfs that the container had no say in (CVE-2019-16884, CVE-2025-52881). Call it

@@ -5,9 +5,9 @@
 #include <linux/openat2.h>
 #include <unistd.h>
 
-#include "libcontainer/base/fd.h"
-#include "libcontainer/base/file.h"
-#include "libcontainer/base/path.h"
+#include "specs/base/fd.h"
+#include "specs/base/file.h"
+#include "specs/base/path.h"
 
 int root_open(int root, const char *path, int extra_flags)
 {

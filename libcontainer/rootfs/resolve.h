@@ -6,8 +6,8 @@
 
 #include <sys/stat.h>
 
-#include "libcontainer/base/error.h"
-#include "libcontainer/base/text.h"
+#include "specs/base/error.h"
+#include "specs/base/text.h"
 
 /* An O_PATH descriptor, so that a FIFO or device there is not opened. Fails with -1 and errno. */
 must_check int root_open(int root, const char *path, int extra_flags);

@@ -2,11 +2,11 @@
 #include <errno.h>
 #include <sys/sysmacros.h>
 
-#include "libcontainer/base/fd.h"
-#include "libcontainer/base/file.h"
-#include "libcontainer/base/path.h"
 #include "libcontainer/rootfs/filesystem.h"
 #include "libcontainer/rootfs/resolve.h"
+#include "specs/base/fd.h"
+#include "specs/base/file.h"
+#include "specs/base/path.h"
 
 /* What is not there needs no protection, and making it would leave a stub behind. */
 static bool is_absent(void)

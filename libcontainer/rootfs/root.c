@@ -2,11 +2,11 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include "libcontainer/base/fd.h"
-#include "libcontainer/base/file.h"
 #include "libcontainer/rootfs/binds.h"
 #include "libcontainer/rootfs/filesystem.h"
 #include "libcontainer/rootfs/overlay.h"
+#include "specs/base/fd.h"
+#include "specs/base/file.h"
 
 #define DETACH 2 /* MNT_DETACH, whose header clashes with <linux/mount.h> */
 

@@ -1,7 +1,7 @@
 #include "libcontainer/rootfs/sources.h"
 
-#include "libcontainer/base/fd.h"
-#include "libcontainer/base/file.h"
+#include "specs/base/fd.h"
+#include "specs/base/file.h"
 
 static int open_source(const char *path, struct stat *status, struct error *err)
 {

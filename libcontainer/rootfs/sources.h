@@ -6,8 +6,8 @@
 
 #include <sys/stat.h>
 
-#include "libcontainer/base/error.h"
-#include "libcontainer/base/list.h"
+#include "specs/base/error.h"
+#include "specs/base/list.h"
 
 struct source {
     const char *path;

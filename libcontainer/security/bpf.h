@@ -3,7 +3,7 @@
 
 #include <linux/filter.h>
 
-#include "libcontainer/base/list.h"
+#include "specs/base/list.h"
 
 struct bpf_program LIST_OF(struct sock_filter);
 

@@ -8,7 +8,7 @@
 #include <sys/prctl.h>
 #include <unistd.h>
 
-#include "libcontainer/base/log.h"
+#include "specs/base/log.h"
 
 #define BIT(number) (UINT64_C(1) << (number))
 

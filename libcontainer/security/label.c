@@ -6,9 +6,9 @@
 #include <sys/apparmor.h>
 #include <sys/vfs.h>
 
-#include "libcontainer/base/fd.h"
-#include "libcontainer/base/file.h"
-#include "libcontainer/base/library.h"
+#include "specs/base/fd.h"
+#include "specs/base/file.h"
+#include "specs/base/library.h"
 
 static struct {
     LIBRARY_FUNCTION(aa_change_onexec);

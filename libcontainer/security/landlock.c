@@ -6,9 +6,9 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include "libcontainer/base/fd.h"
-#include "libcontainer/base/file.h"
 #include "libcontainer/rootfs/mount_options.h"
+#include "specs/base/fd.h"
+#include "specs/base/file.h"
 
 /* Newer than the oldest headers that we build with. */
 #define ACCESS_UP_TO_REFER ((UINT64_C(1) << 14) - 1)

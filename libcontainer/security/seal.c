@@ -9,9 +9,9 @@
 #include <sys/statvfs.h>
 #include <unistd.h>
 
-#include "libcontainer/base/fd.h"
-#include "libcontainer/base/path.h"
 #include "libcontainer/rootfs/mount_api.h"
+#include "specs/base/fd.h"
+#include "specs/base/path.h"
 
 /* Carries the binary's path across the execution. It never stands in for the check below. */
 #define ORIGINAL_PATH_VARIABLE "_AGENTRT_BINARY"

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "libcontainer/base/error.h"
+#include "specs/base/error.h"
 
 /*
  * An image whose program starts with "#!/proc/self/exe" gets a handle on the runtime's binary, and

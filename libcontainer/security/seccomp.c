@@ -6,8 +6,8 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include "libcontainer/base/log.h"
 #include "libcontainer/security/seccomp_cache.h"
+#include "specs/base/log.h"
 
 #define FLAG_WAIT_KILLABLE_RECV (1U << 5) /* Linux 5.19 */
 

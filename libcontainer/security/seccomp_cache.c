@@ -4,8 +4,8 @@
 #include <link.h>
 #include <unistd.h>
 
-#include "libcontainer/base/file.h"
-#include "libcontainer/base/log.h"
+#include "specs/base/file.h"
+#include "specs/base/log.h"
 
 /* Entries that share a slot replace each other, which bounds the folder. */
 #define SLOTS 256

@@ -1,8 +1,8 @@
 /* From a seccomp profile to BPF, through libseccomp. */
 #pragma once
 
-#include "libcontainer/base/names.h"
 #include "libcontainer/security/bpf.h"
+#include "specs/base/names.h"
 #include "specs/oci.h"
 
 extern const struct named_value seccomp_actions[], seccomp_operators[], seccomp_architectures[];

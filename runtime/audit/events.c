@@ -1,6 +1,6 @@
 #include "runtime/audit/events.h"
 
-#include "libcontainer/base/number.h"
+#include "specs/base/number.h"
 #include "specs/quantity.h"
 
 /*

@@ -6,9 +6,9 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "libcontainer/base/file.h"
 #include "runtime/audit/events.h"
 #include "runtime/audit/writer.h"
+#include "specs/base/file.h"
 
 #define FOLLOW_MICROSECONDS 100000
 #define MAX_KINDS 2000

@@ -3,7 +3,7 @@
 
 #include <sys/stat.h>
 
-#include "libcontainer/base/list.h"
+#include "specs/base/list.h"
 #include "specs/json.h"
 
 struct audit_reading {

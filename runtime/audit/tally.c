@@ -1,6 +1,6 @@
 #include "runtime/audit/tally.h"
 
-#include "libcontainer/base/clock.h"
+#include "specs/base/clock.h"
 
 #define MILLISECOND UINT64_C(1000000)
 #define FIRST_INTERVAL (1000 * MILLISECOND)

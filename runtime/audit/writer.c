@@ -7,11 +7,11 @@
 #include <syslog.h>
 #include <unistd.h>
 
-#include "libcontainer/base/clock.h"
-#include "libcontainer/base/fd.h"
-#include "libcontainer/base/file.h"
-#include "libcontainer/base/path.h"
 #include "runtime/audit/events.h"
+#include "specs/base/clock.h"
+#include "specs/base/fd.h"
+#include "specs/base/file.h"
+#include "specs/base/path.h"
 
 #define COUNTERS_FILE "audit-counters.1" /* the suffix is the layout's version */
 #define MAX_FIELD_BYTES 4000             /* so that a line fits one datagram */

@@ -2,32 +2,32 @@
 
 #include <unistd.h>
 
-#include "libcontainer/base/fd.h"
-#include "libcontainer/base/file.h"
-#include "libcontainer/base/step.h"
 #include "libcontainer/process/pidfd.h"
-#include "runtime/backend/backend.h"
 #include "runtime/guard/guard.h"
 #include "runtime/guard/image.h"
 #include "runtime/guard/judge.h"
 #include "runtime/guard/oversight.h"
+#include "runtime/isolation/backend.h"
 #include "runtime/lifecycle/lifecycle.h"
+#include "specs/base/fd.h"
+#include "specs/base/file.h"
+#include "specs/base/step.h"
 
 struct taking {
     struct container *container;
     struct checkpoint *checkpoint;
-    struct verdict verdict;
+    struct plan plan;
     struct oci_config config;
     struct manifest manifest;
 };
 
-static void require_enabled(struct verdict *verdict)
+static void require_enabled(struct plan *plan)
 {
-    if (!verdict->terms.profile.checkpoint)
-        verdict_refuse(verdict, "checkpoint", "checkpoint",
-                       "the profile %s has no checkpoints; set \"checkpoint\": true in it before the "
-                       "container is created",
-                       verdict->terms.profile_name);
+    if (!plan->saved.profile.checkpoint)
+        plan_refuse(plan, "checkpoint", "checkpoint",
+                    "the profile %s has no checkpoints; set \"checkpoint\": true in it before the "
+                    "container is created",
+                    plan->saved.profile_name);
 }
 
 static int admit(struct taking *taking, struct error *err)
@@ -37,10 +37,10 @@ static int admit(struct taking *taking, struct error *err)
     if (status != STATUS_RUNNING && status != STATUS_PAUSED)
         return error_set(err, "cannot checkpoint %s, which is %s: container not running", container->id,
                          container_status_name(status));
-    if (guard_load_terms(container, &taking->verdict.terms, err) < 0)
+    if (saved_plan_load(container, &taking->plan.saved, err) < 0)
         return -1;
-    require_enabled(&taking->verdict);
-    if (oversight_check(container, "checkpoint", &taking->verdict, err) < 0 ||
+    require_enabled(&taking->plan);
+    if (oversight_check(container, "checkpoint", &taking->plan, err) < 0 ||
         container_fetch(container, MANIFEST_FILE, &manifest_shape, &taking->manifest, err) < 0)
         return -1;
     return container_load_config(container, &taking->config, err);
@@ -68,7 +68,7 @@ static int ask_engine(struct taking *taking, struct error *err)
                                   .checkpoint = checkpoint,
                                   .output = (const int[]){state, log}};
     execution.process.terminal = false;
-    execution.process.args = strings_split(taking->verdict.arena, "agentrt checkpoint", ' ');
+    execution.process.args = strings_split(taking->plan.arena, "agentrt checkpoint", ' ');
     if (lifecycle_exec(&execution, err) < 0)
         return -1;
     fd_close(&execution.launch.pidfd);
@@ -76,7 +76,7 @@ static int ask_engine(struct taking *taking, struct error *err)
     if (status != 0)
         return error_set(err, "the tier's engine failed with status %d; see %s/" DUMP_LOG, status,
                          checkpoint->work_path);
-    return image_describe(taking->verdict.arena, checkpoint, &taking->manifest, err);
+    return image_describe(taking->plan.arena, checkpoint, &taking->manifest, err);
 }
 
 /* The manifest comes first, so that nothing is left to fail once CRIU has ended the container. */
@@ -84,27 +84,27 @@ static int ask_criu(struct taking *taking, struct error *err)
 {
     struct externals *externals = &taking->manifest.externals;
     if (native_survey(taking->container, &taking->config, externals, err) < 0 ||
-        image_describe(taking->verdict.arena, taking->checkpoint, &taking->manifest, err) < 0)
+        image_describe(taking->plan.arena, taking->checkpoint, &taking->manifest, err) < 0)
         return -1;
     return native_dump(taking->container, taking->checkpoint, externals, err);
 }
 
 static int save(struct taking *taking, struct error *err)
 {
-    struct arena *arena = taking->verdict.arena;
+    struct arena *arena = taking->plan.arena;
     const struct checkpoint *checkpoint = taking->checkpoint;
     struct json *fields = json_new(arena, JSON_OBJECT);
     json_add(fields, "image", json_string(arena, checkpoint->image_path));
     /* First, because the container may end with the next step. */
-    if (oversight_record(taking->container, &taking->verdict.terms, "checkpoint", fields, err) < 0)
+    if (oversight_record(taking->container, &taking->plan.saved, "checkpoint", fields, err) < 0)
         return -1;
-    return native_is_checkpointable(&taking->verdict.terms) ? ask_criu(taking, err) : ask_engine(taking, err);
+    return native_is_checkpointable(&taking->plan.saved) ? ask_criu(taking, err) : ask_engine(taking, err);
 }
 
 int checkpoint_take(struct container *container, struct checkpoint *checkpoint, struct error *err)
 {
-    struct taking taking = {container, checkpoint, .verdict.arena = container->runtime->arena};
-    if (admit(&taking, err) < 0 || image_create(taking.verdict.arena, checkpoint, &taking.config, err) < 0)
+    struct taking taking = {container, checkpoint, .plan.arena = container->runtime->arena};
+    if (admit(&taking, err) < 0 || image_create(taking.plan.arena, checkpoint, &taking.config, err) < 0)
         return -1;
     if (save(&taking, err) < 0) {
         image_discard(checkpoint);
@@ -115,17 +115,17 @@ int checkpoint_take(struct container *container, struct checkpoint *checkpoint, 
 
 static int admit_native(struct creation *creation, const struct externals *saved, struct error *err)
 {
-    struct verdict *verdict = &creation->admission->verdict;
+    struct plan *plan = &creation->admission->plan;
     if (saved && saved->streams.count != STREAMS)
         return error_set(err, "--image-path: %s/" MANIFEST_FILE " is damaged", creation->restore->image_path);
     if (creation->launch.inherited_fds > STREAMS)
-        verdict_refuse(verdict, "checkpoint", "--preserve-fds",
-                       "descriptors that are passed on cannot be checkpointed; pass on stdio alone");
+        plan_refuse(plan, "checkpoint", "--preserve-fds",
+                    "descriptors that are passed on cannot be checkpointed; pass on stdio alone");
     /* They would run outside the container, as root. */
     if (saved && creation->config.hooks.start_container.count)
-        verdict_refuse(verdict, "checkpoint", "hooks.startContainer",
-                       "a restore cannot run startContainer hooks; remove them");
-    native_name_streams(verdict, saved, &creation->admission->manifest.externals);
+        plan_refuse(plan, "checkpoint", "hooks.startContainer",
+                    "a restore cannot run startContainer hooks; remove them");
+    native_name_streams(plan, saved, &creation->admission->manifest.externals);
     if (saved)
         native_plan_restore(&creation->launch, creation->restore, saved);
     return 0;
@@ -134,23 +134,22 @@ static int admit_native(struct creation *creation, const struct externals *saved
 int checkpoint_admit(struct creation *creation, struct error *err)
 {
     struct admission *admission = creation->admission;
-    struct verdict *verdict = &admission->verdict;
-    if (creation->restore && !verdict->refusals.count)
-        require_enabled(verdict);
-    if (verdict->refusals.count || !verdict->terms.profile.checkpoint)
+    struct plan *plan = &admission->plan;
+    if (creation->restore && !plan->refusals.count)
+        require_enabled(plan);
+    if (plan->refusals.count || !plan->saved.profile.checkpoint)
         return 0;
-    admission->manifest = manifest_of(verdict, &creation->config);
+    admission->manifest = manifest_of(plan, &creation->config);
     struct manifest saved = {0};
     if (creation->runtime->has_no_engine)
-        verdict_refuse(
-            verdict, "checkpoint", "checkpoint",
-            "a sandbox has no bundle to be restored with; choose a profile without \"checkpoint\"");
+        plan_refuse(plan, "checkpoint", "checkpoint",
+                    "a sandbox has no bundle to be restored with; choose a profile without \"checkpoint\"");
     if (creation->restore) {
-        if (image_open(verdict->arena, creation->restore, &creation->config, &saved, err) < 0)
+        if (image_open(plan->arena, creation->restore, &creation->config, &saved, err) < 0)
             return -1;
-        manifest_compare(verdict, &saved, &admission->manifest);
+        manifest_compare(plan, &saved, &admission->manifest);
     }
-    if (verdict->refusals.count || !native_is_checkpointable(&verdict->terms))
+    if (plan->refusals.count || !native_is_checkpointable(&plan->saved))
         return 0;
     return admit_native(creation, creation->restore ? &saved.externals : NULL, err);
 }
@@ -159,7 +158,7 @@ int checkpoint_prepare(struct creation *creation, struct error *err)
 {
     const struct admission *admission = creation->admission;
     struct arena *arena = creation->runtime->arena;
-    if (!admission->verdict.terms.profile.checkpoint)
+    if (!admission->plan.saved.profile.checkpoint)
         return 0;
     if (container_store(&creation->container, MANIFEST_FILE, &manifest_shape, &admission->manifest, err) < 0)
         return -1;
@@ -167,5 +166,5 @@ int checkpoint_prepare(struct creation *creation, struct error *err)
         return 0;
     struct json *fields = json_new(arena, JSON_OBJECT);
     json_add(fields, "image", json_string(arena, creation->restore->image_path));
-    return oversight_record(&creation->container, &admission->verdict.terms, "restore", fields, err);
+    return oversight_record(&creation->container, &admission->plan.saved, "restore", fields, err);
 }

@@ -6,28 +6,28 @@
 #include <sys/random.h>
 #include <unistd.h>
 
-#include "libcontainer/base/fd.h"
-#include "libcontainer/base/file.h"
-#include "libcontainer/base/path.h"
 #include "libcontainer/rootfs/mount_options.h"
 #include "libcontainer/rootfs/resolve.h"
-#include "runtime/policy/harden.h"
+#include "runtime/plan/harden.h"
 #include "runtime/supervisor/broker/secret.h"
+#include "specs/base/fd.h"
+#include "specs/base/file.h"
+#include "specs/base/path.h"
 
 #define MAX_BUNDLE_BYTES (2 * 1024 * 1024)
 #define MAX_TRUST_BYTES (8 * MAX_BUNDLE_BYTES)
 #define OUR_PART "# agentrt's CA\n"
 
-int credentials_make_placeholders(struct arena *arena, struct terms *terms, struct error *err)
+int credentials_make_placeholders(struct arena *arena, struct saved_plan *saved, struct error *err)
 {
-    list_each (credential, terms->profile.credentials) {
+    list_each (credential, saved->profile.credentials) {
         uint64_t random[2];
-        if (string_map_get(&terms->placeholders, credential->env))
+        if (string_map_get(&saved->placeholders, credential->env))
             continue;
         if (getrandom(random, sizeof random, 0) != sizeof random)
             return error_errno(err, "getrandom");
         string_map_set(
-            arena, &terms->placeholders, credential->env,
+            arena, &saved->placeholders, credential->env,
             arena_format(arena, PLACEHOLDER_START "%016" PRIx64 "%016" PRIx64, random[0], random[1]));
     }
     return 0;
@@ -124,7 +124,7 @@ static void add_certificates(struct text *roots, const struct text *content)
     }
 }
 
-int credentials_gather_roots(struct creation *creation, const struct verdict *verdict, struct strings *places,
+int credentials_gather_roots(struct creation *creation, const struct plan *plan, struct strings *places,
                              struct error *err)
 {
     struct arena *arena = creation->runtime->arena;
@@ -143,7 +143,7 @@ int credentials_gather_roots(struct creation *creation, const struct verdict *ve
     list_each (bundle, bundles)
         if (!roots.length && file_read(arena, AT_FDCWD, *bundle, MAX_BUNDLE_BYTES, &content, &ignored) == 0)
             add_certificates(&roots, &content);
-    list_each (file, verdict->trusted_files) {
+    list_each (file, plan->trusted_files) {
         size_t before = roots.length;
         if (read_inside(creation, *file, &content))
             add_certificates(&roots, &content);

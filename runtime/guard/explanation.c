@@ -54,32 +54,32 @@ static const struct shape explanation_shape = OBJECT_SHAPE(T,
 #undef T
 /* clang-format on */
 
-static struct explanation summarise(const struct verdict *verdict)
+static struct explanation summarise(const struct plan *plan)
 {
-    struct explanation summary = {verdict->terms.profile_name,
-                                  verdict->refusals.count ? "refuse" : "run",
-                                  verdict->changes,
-                                  verdict->refusals,
+    struct explanation summary = {plan->saved.profile_name,
+                                  plan->refusals.count ? "refuse" : "run",
+                                  plan->changes,
+                                  plan->refusals,
                                   {0}};
-    list_each (warning, verdict->warnings)
-        strings_add(verdict->arena, &summary.notes, arena_format(verdict->arena, "Warning: %s.", *warning));
-    list_each (note, verdict->notes)
-        strings_add(verdict->arena, &summary.notes, *note);
+    list_each (warning, plan->warnings)
+        strings_add(plan->arena, &summary.notes, arena_format(plan->arena, "Warning: %s.", *warning));
+    list_each (note, plan->notes)
+        strings_add(plan->arena, &summary.notes, *note);
     if (landlock_version() == 0)
-        strings_add(verdict->arena, &summary.notes,
+        strings_add(plan->arena, &summary.notes,
                     "This kernel has no usable Landlock, so that second wall is missing.");
     return summary;
 }
 
-struct json *explanation_of_verdict(const struct verdict *verdict)
+struct json *explanation_of_plan(const struct plan *plan)
 {
-    struct explanation summary = summarise(verdict);
-    return shape_encode(verdict->arena, &explanation_shape, &summary);
+    struct explanation summary = summarise(plan);
+    return shape_encode(plan->arena, &explanation_shape, &summary);
 }
 
-int explanation_save(const struct container *container, const struct verdict *verdict, struct error *err)
+int explanation_save(const struct container *container, const struct plan *plan, struct error *err)
 {
-    struct explanation summary = summarise(verdict);
+    struct explanation summary = summarise(plan);
     return container_store(container, EXPLANATION_FILE, &explanation_shape, &summary, err);
 }
 

@@ -2,12 +2,7 @@
 
 #include <unistd.h>
 
-#include "libcontainer/base/fd.h"
-#include "libcontainer/base/file.h"
-#include "libcontainer/base/log.h"
-#include "libcontainer/base/path.h"
 #include "runtime/audit/writer.h"
-#include "runtime/backend/native/native.h"
 #include "runtime/guard/agent_folder.h"
 #include "runtime/guard/checkpoint.h"
 #include "runtime/guard/credentials.h"
@@ -16,22 +11,19 @@
 #include "runtime/guard/judge.h"
 #include "runtime/guard/network.h"
 #include "runtime/guard/oversight.h"
-#include "runtime/policy/baseline.h"
-#include "runtime/policy/harden.h"
+#include "runtime/isolation/native/native.h"
+#include "runtime/plan/baseline.h"
+#include "runtime/plan/harden.h"
 #include "runtime/supervisor/helper_path.h"
-
-int guard_load_terms(const struct container *container, struct terms *terms, struct error *err)
-{
-    *terms = (struct terms){0};
-    if (container_fetch(container, TERMS_FILE, &terms_shape, terms, err) < 0)
-        return error_context(err, "the policy saved for container %s", container->id);
-    return 0;
-}
+#include "specs/base/fd.h"
+#include "specs/base/file.h"
+#include "specs/base/log.h"
+#include "specs/base/path.h"
 
 /* CRIU would drop a Landlock domain unseen, and turn the errors that a listener gives into ENOSYS. */
-static void confine(struct launch *launch, const struct terms *terms, bool for_criu)
+static void confine(struct launch *launch, const struct saved_plan *saved, bool for_criu)
 {
-    struct seccomp_baseline *baseline = baseline_for(launch->arena, terms);
+    struct seccomp_baseline *baseline = baseline_for(launch->arena, saved);
     baseline->wants_listener = !for_criu;
     launch->extras.baseline = baseline;
     launch->extras.use_landlock = !for_criu && landlock_version() > 0;
@@ -44,23 +36,23 @@ static int admit(struct creation *creation, struct error *err)
                             .namespaces = &launch->namespaces,
                             .cgroup = &creation->container.record.cgroup};
     creation->admission = arena_new(launch->arena, struct admission);
-    struct verdict *verdict = &creation->admission->verdict;
+    struct plan *plan = &creation->admission->plan;
     if (judge_config(creation->runtime, survey, &creation->config, creation->admission, err) < 0)
         return -1;
     if (creation->no_pivot)
-        verdict_refuse(
-            verdict, "privileged", "--no-pivot",
+        plan_refuse(
+            plan, "privileged", "--no-pivot",
             "--no-pivot leaves the host's mounts beneath the container; move the host's root off the ramdisk");
     if (checkpoint_admit(creation, err) < 0 ||
-        oversight_check(&creation->container, "create", verdict, err) < 0 ||
-        credentials_check_files(&verdict->terms.profile, err) < 0)
+        oversight_check(&creation->container, "create", plan, err) < 0 ||
+        credentials_check_files(&plan->saved.profile, err) < 0)
         return -1;
-    creation->warnings = verdict->warnings;
+    creation->warnings = plan->warnings;
 
-    confine(launch, &verdict->terms, native_is_checkpointable(&verdict->terms));
-    launch->rootfs.extras = verdict->rootfs;
+    confine(launch, &plan->saved, native_is_checkpointable(&plan->saved));
+    launch->rootfs.extras = plan->rootfs;
     launch->extras.holds_network = true;
-    launch->extras.user_namespace_last = verdict->needs_id_range;
+    launch->extras.user_namespace_last = plan->needs_id_range;
     return 0;
 }
 
@@ -87,7 +79,7 @@ static int inject_file(struct creation *creation, const struct injected_file *fi
 static int add_reaping_init(struct creation *creation, struct error *err)
 {
     /* In a pod's shared pid namespace, the pause container reaps. */
-    if (!creation->admission->verdict.terms.profile.init || !oci_namespace_is_new(&creation->config, "pid"))
+    if (!creation->admission->plan.saved.profile.init || !oci_namespace_is_new(&creation->config, "pid"))
         return 0;
     const char *program = helper_find(creation->runtime->arena, "agentrt-init", err);
     if (!program)
@@ -100,9 +92,9 @@ static int add_reaping_init(struct creation *creation, struct error *err)
 /* The broker's CA is added once that has started, before the workload runs. */
 static int add_trust(struct creation *creation, struct error *err)
 {
-    const struct verdict *verdict = &creation->admission->verdict;
+    const struct plan *plan = &creation->admission->plan;
     struct strings places = {0};
-    if (verdict->terms.placeholders.count && credentials_gather_roots(creation, verdict, &places, err) < 0)
+    if (plan->saved.placeholders.count && credentials_gather_roots(creation, plan, &places, err) < 0)
         return -1;
     list_each (place, places)
         bind_own_file(creation, config_covers(&creation->config, *place) ? creation->config.mounts.count : 0,
@@ -113,67 +105,67 @@ static int add_trust(struct creation *creation, struct error *err)
 static int add_agent_folder(struct creation *creation, struct error *err)
 {
     const struct container *container = &creation->container;
-    const struct terms *terms = &creation->admission->verdict.terms;
+    const struct saved_plan *saved = &creation->admission->plan.saved;
     size_t index = 0; /* as early as it can be, for the same reason as a file */
     list_each (mount, creation->config.mounts)
         if (text_is_one_of(mount->destination, "/run /var/run"))
             index = list_index(creation->config.mounts, mount) + 1;
-    if (terms->has_agent_folder)
+    if (saved->has_agent_folder)
         bind_own_file(creation, index, path_from(creation->runtime->arena, container->path, AGENT_FOLDER),
                       AGENT_FOLDER_INSIDE);
-    return agent_folder_make(container, terms, &creation->config.linux.resources, err);
+    return agent_folder_make(container, saved, &creation->config.linux.resources, err);
 }
 
 static int prepare(struct creation *creation, struct error *err)
 {
-    const struct verdict *verdict = &creation->admission->verdict;
-    if (container_store(&creation->container, TERMS_FILE, &terms_shape, &verdict->terms, err) < 0 ||
+    const struct plan *plan = &creation->admission->plan;
+    if (container_store(&creation->container, SAVED_PLAN_FILE, &saved_plan_shape, &plan->saved, err) < 0 ||
         oversight_record_create(creation, err) < 0 || checkpoint_prepare(creation, err) < 0 ||
-        add_agent_folder(creation, err) < 0 || explanation_save(&creation->container, verdict, err) < 0 ||
-        (verdict->needs_id_range && id_range_claim(&creation->container, &creation->config, err) < 0))
+        add_agent_folder(creation, err) < 0 || explanation_save(&creation->container, plan, err) < 0 ||
+        (plan->needs_id_range && id_range_claim(&creation->container, &creation->config, err) < 0))
         return -1;
-    list_each (file, verdict->files)
+    list_each (file, plan->files)
         if (inject_file(creation, file, err) < 0)
             return -1;
     if (add_trust(creation, err) < 0 || add_reaping_init(creation, err) < 0)
         return -1;
-    return backend_carry(&creation->container, &verdict->terms, creation->restore, &creation->launch, err);
+    return backend_carry(&creation->container, &plan->saved, creation->restore, &creation->launch, err);
 }
 
 static int admit_exec(struct execution *execution, struct error *err)
 {
     const struct container *container = execution->container;
     struct launch *launch = &execution->launch;
-    struct verdict verdict = {.arena = launch->arena};
-    if (guard_load_terms(container, &verdict.terms, err) < 0)
+    struct plan plan = {.arena = launch->arena};
+    if (saved_plan_load(container, &plan.saved, err) < 0)
         return -1;
-    harden_exec(&verdict, launch->config, launch->process);
+    harden_exec(&plan, launch->config, launch->process);
     if (!container->runtime->is_rootless)
-        check_not_host_root(&verdict, launch->config, launch->process);
-    confine(launch, &verdict.terms, false);
-    if (oversight_check(container, "exec", &verdict, err) < 0)
+        check_not_host_root(&plan, launch->config, launch->process);
+    confine(launch, &plan.saved, false);
+    if (oversight_check(container, "exec", &plan, err) < 0)
         return -1;
-    return backend_carry(container, &verdict.terms, execution->checkpoint, launch, err);
+    return backend_carry(container, &plan.saved, execution->checkpoint, launch, err);
 }
 
 static int admit_update(const struct container *container, const struct oci_resources *current,
                         struct oci_resources *update, struct error *err)
 {
-    struct verdict verdict = {.arena = container->runtime->arena};
-    if (guard_load_terms(container, &verdict.terms, err) < 0)
+    struct plan plan = {.arena = container->runtime->arena};
+    if (saved_plan_load(container, &plan.saved, err) < 0)
         return -1;
-    drop_engine_defaults(&verdict, &container->record.annotations, update);
-    harden_update(&verdict, current, update);
-    return oversight_check(container, "update", &verdict, err);
+    drop_engine_defaults(&plan, &container->record.annotations, update);
+    harden_update(&plan, current, update);
+    return oversight_check(container, "update", &plan, err);
 }
 
 static int after_update(const struct container *container, const struct oci_resources *current,
                         struct error *err)
 {
-    struct terms terms;
-    return guard_load_terms(container, &terms, err) < 0
+    struct saved_plan saved;
+    return saved_plan_load(container, &saved, err) < 0
                ? -1
-               : agent_folder_show_limits(container, &terms, current, err);
+               : agent_folder_show_limits(container, &saved, current, err);
 }
 
 const struct guard agentrt_guard = {

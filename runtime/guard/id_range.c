@@ -5,10 +5,10 @@
 #include <sys/file.h>
 #include <unistd.h>
 
-#include "libcontainer/base/clock.h"
-#include "libcontainer/base/fd.h"
-#include "libcontainer/base/file.h"
-#include "runtime/policy/harden.h"
+#include "runtime/plan/harden.h"
+#include "specs/base/clock.h"
+#include "specs/base/fd.h"
+#include "specs/base/file.h"
 
 #define REGISTER SHARED_STATE "/.id-ranges"
 #define BACK_LINK "id-range"
@@ -81,7 +81,7 @@ int id_range_release(const struct container *container, struct error *err)
 {
     auto_arena struct arena arena = {0};
     const char *name = read_link(&arena, container->folder, BACK_LINK);
-    if (!name && faccessat(container->folder, TERMS_FILE, F_OK, 0) < 0)
+    if (!name && faccessat(container->folder, SAVED_PLAN_FILE, F_OK, 0) < 0)
         name = search_register(&arena, container);
     if (!name)
         return 0;

@@ -5,7 +5,7 @@
  */
 #pragma once
 
-#include "runtime/lifecycle/container.h"
+#include "runtime/state/container.h"
 
 #define SHARED_STATE "/run/agentrt"
 

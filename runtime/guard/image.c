@@ -6,11 +6,11 @@
 #include <sys/file.h>
 #include <unistd.h>
 
-#include "libcontainer/base/fd.h"
-#include "libcontainer/base/file.h"
-#include "libcontainer/base/path.h"
-#include "runtime/policy/baseline.h"
-#include "runtime/policy/harden.h"
+#include "runtime/plan/baseline.h"
+#include "runtime/plan/harden.h"
+#include "specs/base/fd.h"
+#include "specs/base/file.h"
+#include "specs/base/path.h"
 
 #define MANIFEST_VERSION 1
 #define MAX_LINKS 40
@@ -54,20 +54,19 @@ static void note_mounts(struct arena *arena, struct manifest *manifest, const st
     }
 }
 
-struct manifest manifest_of(const struct verdict *verdict, const struct oci_config *config)
+struct manifest manifest_of(const struct plan *plan, const struct oci_config *config)
 {
-    struct arena *arena = verdict->arena;
+    struct arena *arena = plan->arena;
     struct manifest manifest = {.version = MANIFEST_VERSION};
     const struct json *tree = shape_encode(arena, &oci_config_shape, config);
-    const struct seccomp_baseline *baseline = baseline_for(arena, &verdict->terms);
-    note(arena, &manifest, "isolation", json_string(arena, verdict->terms.profile.isolation));
-    note(arena, &manifest, "init", json_boolean(arena, verdict->terms.profile.init));
-    note(arena, &manifest, "showDenials", json_boolean(arena, verdict->terms.has_agent_folder));
+    const struct seccomp_baseline *baseline = baseline_for(arena, &plan->saved);
+    note(arena, &manifest, "isolation", json_string(arena, plan->saved.profile.isolation));
+    note(arena, &manifest, "init", json_boolean(arena, plan->saved.profile.init));
+    note(arena, &manifest, "showDenials", json_boolean(arena, plan->saved.has_agent_folder));
     note(arena, &manifest, "seccomp exceptions",
          shape_encode(arena, &oci_seccomp_shape, &baseline->exceptions));
     note(arena, &manifest, "seccomp baseline", shape_encode(arena, &oci_seccomp_shape, &baseline->allowlist));
-    note(arena, &manifest, "pinned paths",
-         shape_encode(arena, &strings_shape, &verdict->rootfs.pinned_paths));
+    note(arena, &manifest, "pinned paths", shape_encode(arena, &strings_shape, &plan->rootfs.pinned_paths));
     note_members(arena, &manifest, tree, "process",
                  "user capabilities noNewPrivileges rlimits apparmorProfile selinuxLabel terminal");
     note_members(arena, &manifest, tree, "root", "readonly");
@@ -86,14 +85,14 @@ static const char *first_missing(const struct manifest *from, const struct manif
     return NULL;
 }
 
-void manifest_compare(struct verdict *verdict, const struct manifest *saved, const struct manifest *wanted)
+void manifest_compare(struct plan *plan, const struct manifest *saved, const struct manifest *wanted)
 {
     const char *name = first_missing(wanted, saved);
     if (name || (name = first_missing(saved, wanted)))
-        verdict_refuse(verdict, "checkpoint", "--image-path",
-                       "the checkpoint differs in \"%.200s\" from what the profile %s makes of this config; "
-                       "restore with the config and profile that it was taken under",
-                       name, verdict->terms.profile_name);
+        plan_refuse(plan, "checkpoint", "--image-path",
+                    "the checkpoint differs in \"%.200s\" from what the profile %s makes of this config; "
+                    "restore with the config and profile that it was taken under",
+                    name, plan->saved.profile_name);
 }
 
 static bool is_inside(const char *path, const char *folder)

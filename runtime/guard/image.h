@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "runtime/backend/native/native.h"
+#include "runtime/isolation/native/native.h"
 
 /* Made at create and kept in the state folder. A checkpoint's folder gets a copy. */
 #define MANIFEST_FILE "checkpoint.json"
@@ -18,9 +18,9 @@ struct manifest {
 extern const struct shape manifest_shape;
 
 /* From the verdict on a config, before any file of our own is added to that. */
-struct manifest manifest_of(const struct verdict *verdict, const struct oci_config *config);
+struct manifest manifest_of(const struct plan *plan, const struct oci_config *config);
 /* Refuses a checkpoint that was confined in another way. */
-void manifest_compare(struct verdict *verdict, const struct manifest *saved, const struct manifest *wanted);
+void manifest_compare(struct plan *plan, const struct manifest *saved, const struct manifest *wanted);
 
 /* Each opens the image and work folders. */
 must_check int image_create(struct arena *arena, struct checkpoint *checkpoint,

@@ -2,12 +2,12 @@
 #pragma once
 
 #include "runtime/guard/image.h"
-#include "runtime/lifecycle/runtime.h"
-#include "runtime/policy/harden.h"
+#include "runtime/plan/harden.h"
+#include "runtime/state/runtime.h"
 
 struct admission {
     struct policy policy;
-    struct verdict verdict;
+    struct plan plan;
     struct manifest manifest; /* if the profile has checkpoints */
     int supervisor_report;    /* during create, from its start until it is ready */
 };
@@ -16,5 +16,5 @@ struct admission {
 must_check int judge_config(const struct runtime *runtime, struct survey survey, struct oci_config *config,
                             struct admission *admission, struct error *err);
 /* Turns a profile's network into that of a sandbox with these terms. */
-void judge_network_without_engine(struct arena *arena, const struct terms *terms,
+void judge_network_without_engine(struct arena *arena, const struct saved_plan *saved,
                                   struct profile_network *network);

@@ -5,31 +5,31 @@
 #include <sys/file.h>
 #include <unistd.h>
 
-#include "libcontainer/base/fd.h"
-#include "libcontainer/base/file.h"
-#include "libcontainer/base/log.h"
-#include "libcontainer/base/step.h"
 #include "libcontainer/net/loopback.h"
 #include "libcontainer/net/routes.h"
 #include "libcontainer/net/visit.h"
 #include "libcontainer/process/pidfd.h"
-#include "runtime/backend/backend.h"
 #include "runtime/guard/agent_folder.h"
 #include "runtime/guard/credentials.h"
 #include "runtime/guard/guard.h"
 #include "runtime/guard/judge.h"
 #include "runtime/guard/oversight.h"
+#include "runtime/isolation/backend.h"
 #include "runtime/network/gate.h"
 #include "runtime/supervisor/broker/link.h"
 #include "runtime/supervisor/egress/link.h"
 #include "runtime/supervisor/helper_path.h"
 #include "runtime/supervisor/link.h"
+#include "specs/base/fd.h"
+#include "specs/base/file.h"
+#include "specs/base/log.h"
+#include "specs/base/step.h"
 
 struct attachment {
     /* Given. */
     const struct container *container;
     const struct oci_config *config;
-    struct verdict *verdict;
+    struct plan *plan;
     int namespace, init;
     bool is_shared, is_reload;
 
@@ -43,14 +43,14 @@ STEP_TYPE(attach_step, attachment);
 
 static int read_rules(struct attachment *attachment, struct error *err)
 {
-    const struct terms *terms = &attachment->verdict->terms;
+    const struct saved_plan *saved = &attachment->plan->saved;
     /* Without one no name resolves, which the log then shows. */
     attachment->sources[NETWORK_RESOLV_CONF] =
-        open(terms->resolv_conf ? terms->resolv_conf : "", O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
-    struct arena *arena = attachment->verdict->arena;
-    if (network_rules_read(arena, &terms->profile.network, &attachment->rules, err) < 0)
+        open(saved->resolv_conf ? saved->resolv_conf : "", O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
+    struct arena *arena = attachment->plan->arena;
+    if (network_rules_read(arena, &saved->profile.network, &attachment->rules, err) < 0)
         return -1;
-    return network_rules_add_credentials(arena, &terms->profile, &attachment->rules, err);
+    return network_rules_add_credentials(arena, &saved->profile, &attachment->rules, err);
 }
 
 /* A pod's containers are created side by side. A lock on the namespace would be in the workload's reach. */
@@ -72,7 +72,7 @@ static int open_sockets_inside(void *context, struct error *err)
     if ((sources[NETWORK_PACKET_LOG] = firewall_open(err)) < 0)
         return -1;
     /* With no route, a connection to an address would fail before the gate could pass it on or log it. */
-    if (attachment->verdict->terms.has_no_engine && !attachment->is_reload && routes_all_to_loopback(err) < 0)
+    if (attachment->plan->saved.has_no_engine && !attachment->is_reload && routes_all_to_loopback(err) < 0)
         return -1;
     /* In a pod another supervisor may have the port. With none, lookups fail all the same. */
     struct error ignored;
@@ -93,26 +93,26 @@ static int open_sockets(struct attachment *attachment, struct error *err)
 static int check_same(const struct attachment *attachment, const char *found, const char *wanted,
                       struct error *err)
 {
-    struct verdict *verdict = attachment->verdict;
+    struct plan *plan = attachment->plan;
     if (!text_is(found, wanted))
-        verdict_refuse(
-            verdict, "profile", "linux.namespaces",
+        plan_refuse(
+            plan, "profile", "linux.namespaces",
             "the network namespace that it joins has other rules (%.80s) than the profile %s (%s); give every container of a pod the same \"network\" and \"credentials\"",
-            found, verdict->terms.profile_name, wanted);
-    return oversight_check(attachment->container, "create", verdict, err);
+            found, plan->saved.profile_name, wanted);
+    return oversight_check(attachment->container, "create", plan, err);
 }
 
 static int install_gate(struct attachment *attachment, struct error *err)
 {
-    struct arena *arena = attachment->verdict->arena;
+    struct arena *arena = attachment->plan->arena;
     int firewall = attachment->sources[NETWORK_PACKET_LOG];
     const char *found = NULL;
     if (attachment->is_shared && firewall_find(arena, firewall, GATE_TABLE, &found, err) < 0)
         return -1;
 
     attachment->has_packet_log = firewall_subscribe(firewall, GATE_LOG_GROUP, err) == 0;
-    struct gate_options options = {.lets_root_resolve = attachment->verdict->terms.lets_root_resolve,
-                                   .routes_all_to_loopback = attachment->verdict->terms.has_no_engine,
+    struct gate_options options = {.lets_root_resolve = attachment->plan->saved.lets_root_resolve,
+                                   .routes_all_to_loopback = attachment->plan->saved.has_no_engine,
                                    .logs = attachment->has_packet_log || err->code == EPERM};
     if (!options.logs)
         log_debug("refused packets will not be logged: %s", err->message);
@@ -143,25 +143,24 @@ static int tell_egress(struct attachment *attachment, struct error *err)
         return 0;
 
     auto_audit struct audit audit = NO_AUDIT;
-    auto_close int terms = openat(container->folder, TERMS_FILE, O_RDONLY | O_CLOEXEC);
+    auto_close int saved = openat(container->folder, SAVED_PLAN_FILE, O_RDONLY | O_CLOEXEC);
     struct egress_request request = {
         container,
         attachment->namespace,
-        {attachment->init, terms, attachment->sources[NETWORK_RESOLV_CONF]},
+        {attachment->init, saved, attachment->sources[NETWORK_RESOLV_CONF]},
         /* From inside, so that the engine's network policy and source addresses hold. Without one, it has no
            way out. */
-        .dial_from = attachment->verdict->terms.has_no_engine ? -1 : attachment->namespace,
+        .dial_from = attachment->plan->saved.has_no_engine ? -1 : attachment->namespace,
         .workload_uid = oversight_workload_uid(attachment->config),
     };
-    if (terms < 0)
-        return error_errno(err, "open " TERMS_FILE);
+    if (saved < 0)
+        return error_errno(err, "open " SAVED_PLAN_FILE);
     if ((is_proxied && !(request.program = helper_find(arena, EGRESS_PROGRAM, err))) ||
-        audit_open(arena, container->id, &attachment->verdict->terms.audit, container->folder, &audit, err) <
-            0)
+        audit_open(arena, container->id, &attachment->plan->saved.audit, container->folder, &audit, err) < 0)
         return -1;
     memcpy(&request.parts[PART_AUDIT], audit.fds, sizeof audit.fds);
     struct text certificate = text_new(arena);
-    if (attachment->verdict->terms.placeholders.count) {
+    if (attachment->plan->saved.placeholders.count) {
         request.certificate = &certificate;
         if (!(request.broker_program = helper_find(arena, BROKER_PROGRAM, err)))
             return -1;
@@ -173,8 +172,8 @@ static int tell_egress(struct attachment *attachment, struct error *err)
 
 static int save_rules(struct attachment *attachment, struct error *err)
 {
-    return attachment->is_reload ? container_store(attachment->container, TERMS_FILE, &terms_shape,
-                                                   &attachment->verdict->terms, err)
+    return attachment->is_reload ? container_store(attachment->container, SAVED_PLAN_FILE, &saved_plan_shape,
+                                                   &attachment->plan->saved, err)
                                  : 0;
 }
 
@@ -204,53 +203,53 @@ static int attach(struct attachment attachment, struct error *err)
 int network_attach(struct creation *creation, struct error *err)
 {
     const struct launch *launch = &creation->launch;
-    return attach((struct attachment){&creation->container, &creation->config, &creation->admission->verdict,
+    return attach((struct attachment){&creation->container, &creation->config, &creation->admission->plan,
                                       launch->network_namespace, launch->pidfd,
                                       .is_shared = !(launch->namespaces.new_flags & CLONE_NEWNET)},
                   err);
 }
 
-static int read_new_network(const struct runtime *runtime, struct terms *terms, struct error *err)
+static int read_new_network(const struct runtime *runtime, struct saved_plan *saved, struct error *err)
 {
     struct policy policy;
     struct profile profile;
-    if (policy_load(runtime->arena, runtime->policy_path ? runtime->policy_path : terms->policy_path,
+    if (policy_load(runtime->arena, runtime->policy_path ? runtime->policy_path : saved->policy_path,
                     runtime->is_rootless, &policy, err) < 0 ||
-        policy_profile(runtime->arena, &policy, terms->profile_name, &profile, err) < 0)
+        policy_profile(runtime->arena, &policy, saved->profile_name, &profile, err) < 0)
         return -1;
-    if (terms->has_no_engine)
-        judge_network_without_engine(runtime->arena, terms, &profile.network);
+    if (saved->has_no_engine)
+        judge_network_without_engine(runtime->arena, saved, &profile.network);
     /* An open container may hold raw sockets, and its connections are out of our hands. */
-    if (text_is(profile.network.mode, "open") != text_is(terms->profile.network.mode, "open"))
+    if (text_is(profile.network.mode, "open") != text_is(saved->profile.network.mode, "open"))
         return error_set(err, "network.mode cannot change to or from \"open\" while it runs; start it again");
-    if (profile.credentials.count && !terms->placeholders.count)
+    if (profile.credentials.count && !saved->placeholders.count)
         return error_set(err,
                          "it was made without credentials, so it does not trust their CA; start it again");
-    terms->profile.network = profile.network;
-    terms->profile.credentials = profile.credentials;
+    saved->profile.network = profile.network;
+    saved->profile.credentials = profile.credentials;
     return credentials_check_files(&profile, err) < 0
                ? -1
-               : credentials_make_placeholders(runtime->arena, terms, err);
+               : credentials_make_placeholders(runtime->arena, saved, err);
 }
 
 int network_reload(const struct container *container, struct error *err)
 {
     struct arena *arena = container->runtime->arena;
-    struct verdict verdict = {.arena = arena};
+    struct plan plan = {.arena = arena};
     struct oci_config config;
     auto_close int init = container_open_init(container);
     auto_close int namespace = container_open_network(container, init, err);
-    if (namespace < 0 || guard_load_terms(container, &verdict.terms, err) < 0 ||
+    if (namespace < 0 || saved_plan_load(container, &plan.saved, err) < 0 ||
         container_load_config(container, &config, err) < 0 ||
-        read_new_network(container->runtime, &verdict.terms, err) < 0 ||
-        credentials_check_unmounted(arena, &verdict.terms.profile, &config, err) < 0)
+        read_new_network(container->runtime, &plan.saved, err) < 0 ||
+        credentials_check_unmounted(arena, &plan.saved.profile, &config, err) < 0)
         return -1;
-    const struct backend *backend = backend_named(verdict.terms.profile.isolation);
-    if (backend && backend->check_reload && backend->check_reload(container, &verdict.terms.profile, err) < 0)
+    const struct backend *backend = backend_named(plan.saved.profile.isolation);
+    if (backend && backend->check_reload && backend->check_reload(container, &plan.saved.profile, err) < 0)
         return -1;
-    if (attach((struct attachment){container, &config, &verdict, namespace, init, .is_shared = true,
+    if (attach((struct attachment){container, &config, &plan, namespace, init, .is_shared = true,
                                    .is_reload = true},
                err) < 0)
         return -1;
-    return agent_folder_show_limits(container, &verdict.terms, &config.linux.resources, err);
+    return agent_folder_show_limits(container, &plan.saved, &config.linux.resources, err);
 }

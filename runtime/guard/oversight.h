@@ -2,13 +2,13 @@
 #pragma once
 
 #include "runtime/lifecycle/guard.h"
-#include "runtime/policy/verdict.h"
+#include "runtime/plan/plan.h"
 
 /* As verdict_check, and logs each refusal. `verb` is "create", "exec", "update" or "checkpoint". */
-must_check int oversight_check(const struct container *container, const char *verb,
-                               const struct verdict *verdict, struct error *err);
+must_check int oversight_check(const struct container *container, const char *verb, const struct plan *plan,
+                               struct error *err);
 /* Fails only where policy requires the log. */
-must_check int oversight_record(const struct container *container, const struct terms *terms,
+must_check int oversight_record(const struct container *container, const struct saved_plan *saved,
                                 const char *event, const struct json *fields, struct error *err);
 must_check int oversight_record_create(struct creation *creation, struct error *err);
 

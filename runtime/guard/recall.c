@@ -2,16 +2,16 @@
 
 #include "runtime/guard/explanation.h"
 #include "runtime/guard/guard.h"
-#include "runtime/policy/policy.h"
+#include "runtime/plan/policy.h"
 
 const char *recall_log_path(const struct runtime *runtime, const char *id, struct error *err)
 {
     auto_container struct container container = NO_CONTAINER;
-    struct terms terms;
+    struct saved_plan saved;
     struct policy policy;
     if (container_open(runtime, id, CONTAINER_READ, &container, err) == 0 &&
-        guard_load_terms(&container, &terms, err) == 0 && terms.audit.path)
-        return terms.audit.path;
+        saved_plan_load(&container, &saved, err) == 0 && saved.audit.path)
+        return saved.audit.path;
     if (policy_load(runtime->arena, runtime->policy_path, runtime->is_rootless, &policy, err) < 0)
         return NULL;
     return policy_audit_path(runtime->arena, &policy, runtime->is_rootless);
@@ -35,19 +35,19 @@ static bool was_refused(const struct json *denial)
 /* The changes went with the state folder, but the log has the profile and any refusals. */
 static struct json *from_log_alone(struct arena *arena, struct history *history)
 {
-    struct verdict verdict = {.arena = arena,
-                              .terms.profile_name = history->profile ? history->profile : "unknown"};
+    struct plan plan = {.arena = arena,
+                        .saved.profile_name = history->profile ? history->profile : "unknown"};
     for (const struct json *denial = history->denials->first; denial; denial = denial->next) {
         const char *path = json_member_string(denial, "path");
         if (was_refused(denial))
-            verdict_refuse(&verdict, json_member_string(denial, "rule"), path ? path : "", "%s",
-                           json_member_string(denial, "message"));
+            plan_refuse(&plan, json_member_string(denial, "rule"), path ? path : "", "%s",
+                        json_member_string(denial, "message"));
     }
-    if (verdict.refusals.count)
+    if (plan.refusals.count)
         history->denials = json_new(arena, JSON_ARRAY);
     else
-        verdict_note(&verdict, "The container is deleted, and with it the list of changes to its config.");
-    return explanation_of_verdict(&verdict);
+        plan_note(&plan, "The container is deleted, and with it the list of changes to its config.");
+    return explanation_of_plan(&plan);
 }
 
 int recall_explanation(const struct runtime *runtime, const char *prefix, struct json **explanation,

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "runtime/audit/reader.h"
-#include "runtime/lifecycle/runtime.h"
+#include "runtime/state/runtime.h"
 
 /* The log that a container of our own root was given, or else the policy's. NULL on failure. */
 const char *recall_log_path(const struct runtime *runtime, const char *id, struct error *err);

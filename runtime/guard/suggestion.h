@@ -2,7 +2,7 @@
 #pragma once
 
 #include "runtime/audit/reader.h"
-#include "runtime/policy/policy.h"
+#include "runtime/plan/policy.h"
 
 struct suggestion {
     struct json *policy_file; /* with one profile, which extends the container's */

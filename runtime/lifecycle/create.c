@@ -3,15 +3,15 @@
 #include <limits.h>
 #include <stdlib.h>
 
-#include "libcontainer/base/clock.h"
-#include "libcontainer/base/fd.h"
-#include "libcontainer/base/file.h"
-#include "libcontainer/base/log.h"
-#include "libcontainer/base/step.h"
 #include "libcontainer/net/devices.h"
 #include "libcontainer/process/command.h"
 #include "runtime/lifecycle/guard.h"
 #include "runtime/lifecycle/lifecycle.h"
+#include "specs/base/clock.h"
+#include "specs/base/fd.h"
+#include "specs/base/file.h"
+#include "specs/base/log.h"
+#include "specs/base/step.h"
 
 STEP_TYPE(create_step, creation);
 

@@ -1,8 +1,8 @@
 #pragma once
 
 #include "runtime/lifecycle/checkpoint.h"
-#include "runtime/lifecycle/container.h"
 #include "runtime/lifecycle/handover.h"
+#include "runtime/state/container.h"
 
 struct creation {
     /* Given. */

@@ -1,14 +1,14 @@
 #include <errno.h>
 #include <signal.h>
 
-#include "libcontainer/base/fd.h"
-#include "libcontainer/base/file.h"
-#include "libcontainer/base/log.h"
-#include "libcontainer/base/step.h"
 #include "libcontainer/process/command.h"
 #include "libcontainer/process/pidfd.h"
 #include "runtime/lifecycle/guard.h"
 #include "runtime/lifecycle/lifecycle.h"
+#include "specs/base/fd.h"
+#include "specs/base/file.h"
+#include "specs/base/log.h"
+#include "specs/base/step.h"
 
 STEP_TYPE(destroy_step, container);
 

@@ -1,7 +1,7 @@
-#include "libcontainer/base/fd.h"
-#include "libcontainer/base/step.h"
 #include "runtime/lifecycle/guard.h"
 #include "runtime/lifecycle/lifecycle.h"
+#include "specs/base/fd.h"
+#include "specs/base/step.h"
 
 STEP_TYPE(exec_step, execution);
 

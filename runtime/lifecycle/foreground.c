@@ -9,8 +9,8 @@
 #include <termios.h>
 #include <unistd.h>
 
-#include "libcontainer/base/fd.h"
 #include "libcontainer/process/pidfd.h"
+#include "specs/base/fd.h"
 
 /* Between the caller's stdio and the master of the process's terminal. */
 struct relay {

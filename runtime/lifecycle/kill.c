@@ -1,9 +1,9 @@
 #include <errno.h>
 #include <signal.h>
 
-#include "libcontainer/base/fd.h"
 #include "libcontainer/process/pidfd.h"
 #include "runtime/lifecycle/lifecycle.h"
+#include "specs/base/fd.h"
 
 int lifecycle_kill(const struct container *container, int signal, bool all, struct error *err)
 {

@@ -2,8 +2,8 @@
 #pragma once
 
 #include "runtime/lifecycle/checkpoint.h"
-#include "runtime/lifecycle/container.h"
 #include "runtime/lifecycle/handover.h"
+#include "runtime/state/container.h"
 
 #define KILL_WAIT_MILLISECONDS 10000
 

@@ -2,10 +2,10 @@
 
 #include <errno.h>
 
-#include "libcontainer/base/fd.h"
-#include "libcontainer/base/log.h"
 #include "runtime/lifecycle/foreground.h"
 #include "runtime/lifecycle/lifecycle.h"
+#include "specs/base/fd.h"
+#include "specs/base/log.h"
 
 static int remove_container(struct container *container, struct error *err)
 {

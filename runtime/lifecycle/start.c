@@ -1,13 +1,13 @@
 #include <signal.h>
 #include <unistd.h>
 
-#include "libcontainer/base/fd.h"
-#include "libcontainer/base/file.h"
-#include "libcontainer/base/step.h"
 #include "libcontainer/process/command.h"
 #include "libcontainer/process/pidfd.h"
 #include "runtime/lifecycle/guard.h"
 #include "runtime/lifecycle/lifecycle.h"
+#include "specs/base/fd.h"
+#include "specs/base/file.h"
+#include "specs/base/step.h"
 
 /* Init holds the report FIFO until execve closes it, so its end without a message means success. */
 static int release_init(struct container *container, struct error *err)

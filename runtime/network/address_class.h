@@ -1,7 +1,7 @@
 /* What kind of place an address is. Pure. */
 #pragma once
 
-#include "libcontainer/base/address.h"
+#include "specs/base/address.h"
 
 enum address_class {
     ADDRESS_PUBLIC,

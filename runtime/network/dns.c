@@ -2,7 +2,7 @@
 
 #include <arpa/nameser.h>
 
-#include "libcontainer/base/cursor.h"
+#include "specs/base/cursor.h"
 
 #define FLAG_ANSWER 0x8000
 #define OPCODE_BITS 0x7800

@@ -11,7 +11,7 @@
 const struct address_range gate_stand_ins = {{{[10] = 0xff, 0xff, 127, 128, 0, 0}}, 96 + 16};
 const struct address_range gate_engine_resolver = {{{[10] = 0xff, 0xff, 127, 0, 0, 11}}, 128};
 
-struct plan {
+struct draft {
     struct arena *arena;
     const struct network_rules *rules;
     struct gate_options options;
@@ -21,123 +21,123 @@ struct plan {
 #define RULE(...) ((struct firewall_rule){__VA_ARGS__})
 #define DNS .protocol = IPPROTO_UDP, .first = DNS_PORT
 
-static void add(struct plan *plan, struct firewall_rule rule)
+static void add(struct draft *draft, struct firewall_rule rule)
 {
-    *list_add(plan->arena, &plan->table.rules) = rule;
+    *list_add(draft->arena, &draft->table.rules) = rule;
 }
 
 /* At once: a dropped TCP packet would be sent again until a time-out. */
-static void refuse(struct plan *plan, const struct address_range *range)
+static void refuse(struct draft *draft, const struct address_range *range)
 {
-    if (plan->options.logs)
-        add(plan, RULE(FIREWALL_FILTER, DO_LOG, GATE_LOG_GROUP, .to = range));
-    add(plan, RULE(FIREWALL_FILTER, DO_RESET, .to = range, .protocol = IPPROTO_TCP));
-    add(plan, RULE(FIREWALL_FILTER, DO_DROP, .to = range));
+    if (draft->options.logs)
+        add(draft, RULE(FIREWALL_FILTER, DO_LOG, GATE_LOG_GROUP, .to = range));
+    add(draft, RULE(FIREWALL_FILTER, DO_RESET, .to = range, .protocol = IPPROTO_TCP));
+    add(draft, RULE(FIREWALL_FILTER, DO_DROP, .to = range));
 }
 
-static void refuse_class(struct plan *plan, enum address_class class)
+static void refuse_class(struct draft *draft, enum address_class class)
 {
-    struct address_ranges ranges = address_class_ranges(plan->arena, class);
+    struct address_ranges ranges = address_class_ranges(draft->arena, class);
     list_each (range, ranges)
-        refuse(plan, range);
+        refuse(draft, range);
 }
 
-static void add_for_address_entries(struct plan *plan, struct firewall_rule rule)
+static void add_for_address_entries(struct draft *draft, struct firewall_rule rule)
 {
-    list_each (entry, plan->rules->allow) {
+    list_each (entry, draft->rules->allow) {
         for (size_t i = 0; entry->kind == ENTRY_ADDRESSES && i < entry->port_ranges; i++) {
             rule.to = &entry->range;
             rule.first = entry->ports[i].first;
             rule.last = entry->ports[i].last;
-            add(plan, rule);
+            add(draft, rule);
         }
     }
 }
 
-static void accept_loopback(struct plan *plan, enum firewall_stage stage)
+static void accept_loopback(struct draft *draft, enum firewall_stage stage)
 {
     static const struct address_range ranges[] = {{{{[10] = 0xff, 0xff, 127}}, 96 + 8}, {{{[15] = 1}}, 128}};
-    if (!plan->options.routes_all_to_loopback) {
-        add(plan, RULE(stage, DO_ACCEPT, .conditions = IF_LOOPBACK));
+    if (!draft->options.routes_all_to_loopback) {
+        add(draft, RULE(stage, DO_ACCEPT, .conditions = IF_LOOPBACK));
         return;
     }
     array_each (range, ranges)
-        add(plan, RULE(stage, DO_ACCEPT, .conditions = IF_LOOPBACK, .to = range));
+        add(draft, RULE(stage, DO_ACCEPT, .conditions = IF_LOOPBACK, .to = range));
 }
 
 /* IPv6 finds its neighbours by packets that pass the gate, where IPv4's ARP does not. */
-static void accept_neighbour_discovery(struct plan *plan)
+static void accept_neighbour_discovery(struct draft *draft)
 {
-    add(plan, RULE(FIREWALL_FILTER, DO_ACCEPT, .protocol = IPPROTO_ICMPV6, .first = ND_ROUTER_SOLICIT,
-                   .last = ND_NEIGHBOR_ADVERT));
-    add(plan, RULE(FIREWALL_FILTER, DO_ACCEPT, .protocol = IPPROTO_ICMPV6, .first = MLD2_REPORT));
+    add(draft, RULE(FIREWALL_FILTER, DO_ACCEPT, .protocol = IPPROTO_ICMPV6, .first = ND_ROUTER_SOLICIT,
+                    .last = ND_NEIGHBOR_ADVERT));
+    add(draft, RULE(FIREWALL_FILTER, DO_ACCEPT, .protocol = IPPROTO_ICMPV6, .first = MLD2_REPORT));
 }
 
 /*
  * Any IPv6 socket may send from an address that is not ours. Such a packet to ourselves begins a flow whose
  * "replies" go to that address. So flows that begin inside are tagged, and replies to them stay on loopback.
  */
-static void keep_own_replies_inside(struct plan *plan)
+static void keep_own_replies_inside(struct draft *draft)
 {
-    add(plan, RULE(FIREWALL_REDIRECT, .action = DO_TAG));
-    add(plan, RULE(FIREWALL_LEAVE, DO_ACCEPT, .conditions = IF_LOOPBACK));
-    add(plan, RULE(FIREWALL_LEAVE, DO_DROP, .conditions = IF_REPLY | IF_TAGGED));
+    add(draft, RULE(FIREWALL_REDIRECT, .action = DO_TAG));
+    add(draft, RULE(FIREWALL_LEAVE, DO_ACCEPT, .conditions = IF_LOOPBACK));
+    add(draft, RULE(FIREWALL_LEAVE, DO_DROP, .conditions = IF_REPLY | IF_TAGGED));
 }
 
-static void plan_open(struct plan *plan)
+static void add_open_rules(struct draft *draft)
 {
-    refuse_class(plan, ADDRESS_METADATA);
-    add(plan, RULE(FIREWALL_FILTER, DO_ACCEPT, .conditions = IF_REPLY));
-    add(plan, RULE(FIREWALL_FILTER, DO_ACCEPT, .conditions = IF_LOOPBACK));
-    accept_neighbour_discovery(plan);
-    add_for_address_entries(plan, RULE(FIREWALL_FILTER, DO_ACCEPT, .protocol = IPPROTO_TCP));
-    add_for_address_entries(plan, RULE(FIREWALL_FILTER, DO_ACCEPT, .protocol = IPPROTO_UDP));
-    refuse_class(plan, ADDRESS_LINK_LOCAL);
+    refuse_class(draft, ADDRESS_METADATA);
+    add(draft, RULE(FIREWALL_FILTER, DO_ACCEPT, .conditions = IF_REPLY));
+    add(draft, RULE(FIREWALL_FILTER, DO_ACCEPT, .conditions = IF_LOOPBACK));
+    accept_neighbour_discovery(draft);
+    add_for_address_entries(draft, RULE(FIREWALL_FILTER, DO_ACCEPT, .protocol = IPPROTO_TCP));
+    add_for_address_entries(draft, RULE(FIREWALL_FILTER, DO_ACCEPT, .protocol = IPPROTO_UDP));
+    refuse_class(draft, ADDRESS_LINK_LOCAL);
 }
 
 /* Ahead of the closed gate's rules, which meet whatever these leave. */
-static void plan_proxy(struct plan *plan)
+static void add_proxy_rules(struct draft *draft)
 {
     const struct firewall_rule to_proxy = {FIREWALL_REDIRECT, DO_REDIRECT, PROXY_PORT,
                                            .protocol = IPPROTO_TCP};
     /* Or with a port that the workload has just used, agentrt-egress would inherit its redirection. */
-    add(plan, RULE(FIREWALL_UNTRACKED, DO_SET_APART, .mark = GATE_MARK));
+    add(draft, RULE(FIREWALL_UNTRACKED, DO_SET_APART, .mark = GATE_MARK));
     /* Even agentrt-egress, should it be taken over. */
-    refuse_class(plan, ADDRESS_METADATA);
+    refuse_class(draft, ADDRESS_METADATA);
     for (enum firewall_stage stage = FIREWALL_REDIRECT; stage <= FIREWALL_FILTER; stage++) {
-        add(plan, RULE(stage, DO_ACCEPT, .mark = GATE_MARK));
-        if (plan->options.lets_root_resolve) {
-            add(plan, RULE(stage, DO_ACCEPT, .conditions = IF_FROM_ROOT, DNS));
-            add(plan, RULE(stage, DO_ACCEPT, .conditions = IF_FROM_ROOT, .protocol = IPPROTO_TCP,
-                           .first = DNS_PORT));
+        add(draft, RULE(stage, DO_ACCEPT, .mark = GATE_MARK));
+        if (draft->options.lets_root_resolve) {
+            add(draft, RULE(stage, DO_ACCEPT, .conditions = IF_FROM_ROOT, DNS));
+            add(draft, RULE(stage, DO_ACCEPT, .conditions = IF_FROM_ROOT, .protocol = IPPROTO_TCP,
+                            .first = DNS_PORT));
         }
     }
-    add(plan, RULE(FIREWALL_REDIRECT, DO_REDIRECT, PROXY_PORT, DNS));
-    add(plan,
+    add(draft, RULE(FIREWALL_REDIRECT, DO_REDIRECT, PROXY_PORT, DNS));
+    add(draft,
         RULE(FIREWALL_REDIRECT, DO_REDIRECT, PROXY_PORT, .to = &gate_stand_ins, .protocol = IPPROTO_TCP));
-    accept_loopback(plan, FIREWALL_REDIRECT);
-    if (plan->rules->mode == NETWORK_PUBLIC)
-        add(plan, to_proxy);
+    accept_loopback(draft, FIREWALL_REDIRECT);
+    if (draft->rules->mode == NETWORK_PUBLIC)
+        add(draft, to_proxy);
     else
-        add_for_address_entries(plan, to_proxy);
-    add(plan, RULE(FIREWALL_FILTER, DO_ACCEPT, .conditions = IF_TRANSLATED, .protocol = IPPROTO_TCP,
-                   .first = PROXY_PORT));
+        add_for_address_entries(draft, to_proxy);
+    add(draft, RULE(FIREWALL_FILTER, DO_ACCEPT, .conditions = IF_TRANSLATED, .protocol = IPPROTO_TCP,
+                    .first = PROXY_PORT));
 }
 
-static void plan_closed(struct plan *plan, uint16_t dns_port)
+static void add_closed_rules(struct draft *draft, uint16_t dns_port)
 {
-    add(plan, RULE(FIREWALL_FILTER, DO_ACCEPT, .conditions = IF_REPLY));
+    add(draft, RULE(FIREWALL_FILTER, DO_ACCEPT, .conditions = IF_REPLY));
     /* Every port of it, because it also listens on a random one. */
-    add(plan, RULE(FIREWALL_FILTER, DO_RESET, .to = &gate_engine_resolver, .protocol = IPPROTO_TCP));
-    add(plan, RULE(FIREWALL_FILTER, DO_DROP, .to = &gate_engine_resolver));
-    accept_loopback(plan, FIREWALL_FILTER);
-    add(plan, RULE(FIREWALL_FILTER, DO_ACCEPT, .conditions = IF_TRANSLATED, .protocol = IPPROTO_UDP,
-                   .first = dns_port));
-    accept_neighbour_discovery(plan);
-    refuse(plan, NULL);
+    add(draft, RULE(FIREWALL_FILTER, DO_RESET, .to = &gate_engine_resolver, .protocol = IPPROTO_TCP));
+    add(draft, RULE(FIREWALL_FILTER, DO_DROP, .to = &gate_engine_resolver));
+    accept_loopback(draft, FIREWALL_FILTER);
+    add(draft, RULE(FIREWALL_FILTER, DO_ACCEPT, .conditions = IF_TRANSLATED, .protocol = IPPROTO_UDP,
+                    .first = dns_port));
+    accept_neighbour_discovery(draft);
+    refuse(draft, NULL);
     /* A socket that is bound to an interface would take a redirected packet out through it. */
-    add(plan, RULE(FIREWALL_LEAVE, DO_ACCEPT, .conditions = IF_REPLY));
-    add(plan, RULE(FIREWALL_LEAVE, DO_DROP, .conditions = IF_TRANSLATED));
+    add(draft, RULE(FIREWALL_LEAVE, DO_ACCEPT, .conditions = IF_REPLY));
+    add(draft, RULE(FIREWALL_LEAVE, DO_DROP, .conditions = IF_TRANSLATED));
 }
 
 /* FNV-1a. Only the operator chooses what goes in, so it need not resist an attacker. */
@@ -149,35 +149,35 @@ static uint64_t digest(const char *text)
     return hash;
 }
 
-static const char *describe(const struct plan *plan)
+static const char *describe(const struct draft *draft)
 {
     static const char *const modes[] = {"closed", "allowlist", "public", "open"};
-    const struct network_rules *rules = plan->rules;
+    const struct network_rules *rules = draft->rules;
     /* Root's exemption counts in a closed gate too, which a reload may open for all who share it. */
-    const char *exemption = plan->options.lets_root_resolve ? " with the engine's resolver" : "";
+    const char *exemption = draft->options.lets_root_resolve ? " with the engine's resolver" : "";
     /* A sum, so that the order of entries does not matter. */
     uint64_t sum = rules->upstream_proxy ? digest(rules->upstream_proxy->text) : 0;
     sum += rules->credentials ? digest(rules->credentials) : 0;
     list_each (entry, rules->allow)
         sum += digest(entry->text);
-    return arena_format(plan->arena, "v%d %s%s %016" PRIx64, GATE_VERSION, modes[rules->mode], exemption,
+    return arena_format(draft->arena, "v%d %s%s %016" PRIx64, GATE_VERSION, modes[rules->mode], exemption,
                         sum);
 }
 
 struct firewall_table gate_table(struct arena *arena, const struct network_rules *rules,
                                  struct gate_options options)
 {
-    struct plan plan = {arena, rules, options, {.name = GATE_TABLE}};
-    plan.table.comment = describe(&plan);
-    keep_own_replies_inside(&plan);
+    struct draft draft = {arena, rules, options, {.name = GATE_TABLE}};
+    draft.table.comment = describe(&draft);
+    keep_own_replies_inside(&draft);
     if (rules->mode == NETWORK_OPEN) {
-        plan_open(&plan);
+        add_open_rules(&draft);
     } else if (network_is_proxied(rules)) {
-        plan_proxy(&plan);
-        plan_closed(&plan, PROXY_PORT);
+        add_proxy_rules(&draft);
+        add_closed_rules(&draft, PROXY_PORT);
     } else {
-        add(&plan, RULE(FIREWALL_REDIRECT, DO_REDIRECT, CLOSED_DNS_PORT, DNS));
-        plan_closed(&plan, CLOSED_DNS_PORT);
+        add(&draft, RULE(FIREWALL_REDIRECT, DO_REDIRECT, CLOSED_DNS_PORT, DNS));
+        add_closed_rules(&draft, CLOSED_DNS_PORT);
     }
-    return plan.table;
+    return draft.table;
 }

@@ -4,7 +4,7 @@
 #include <strings.h>
 #include <sys/param.h>
 
-#include "libcontainer/base/text.h"
+#include "specs/base/text.h"
 
 #define STOP (-1) /* from a callback */
 

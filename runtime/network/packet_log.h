@@ -1,8 +1,8 @@
 /* The kernel's reports of the packets that the gate refused. Pure. */
 #pragma once
 
-#include "libcontainer/base/cursor.h"
 #include "runtime/network/rules.h"
+#include "specs/base/cursor.h"
 
 struct refused_packet {
     struct address to;

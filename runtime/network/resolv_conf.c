@@ -3,8 +3,8 @@
 #include <sys/param.h>
 #include <unistd.h>
 
-#include "libcontainer/base/number.h"
-#include "libcontainer/base/text.h"
+#include "specs/base/number.h"
+#include "specs/base/text.h"
 #include "specs/host_name.h"
 
 #define MAX_DOTS 15

@@ -1,7 +1,7 @@
 /* What a container's resolv.conf says. */
 #pragma once
 
-#include "libcontainer/base/address.h"
+#include "specs/base/address.h"
 
 #define RESOLV_CONF_BYTES 4096
 

@@ -1,6 +1,6 @@
 #include "runtime/network/tls_hello.h"
 
-#include "libcontainer/base/cursor.h"
+#include "specs/base/cursor.h"
 
 #define HELLO_BYTES 16384 /* one with post-quantum keys takes 2 KiB */
 #define CLIENT_HELLO 1

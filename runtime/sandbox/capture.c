@@ -7,8 +7,8 @@
 #include <sys/signalfd.h>
 #include <unistd.h>
 
-#include "libcontainer/base/fd.h"
 #include "libcontainer/process/pidfd.h"
+#include "specs/base/fd.h"
 
 int capture_open(struct arena *arena, struct capture *capture, struct error *err)
 {

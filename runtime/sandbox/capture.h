@@ -1,8 +1,8 @@
 /* A command's stdout and stderr through pipes of ours: masked, bounded, and then kept or passed on. */
 #pragma once
 
-#include "libcontainer/base/error.h"
 #include "runtime/sandbox/redact.h"
+#include "specs/base/error.h"
 
 struct captured_stream {
     int pipe;

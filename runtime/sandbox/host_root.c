@@ -3,10 +3,10 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "libcontainer/base/fd.h"
-#include "libcontainer/base/file.h"
-#include "libcontainer/base/path.h"
-#include "runtime/backend/host_programs.h"
+#include "runtime/isolation/host_programs.h"
+#include "specs/base/fd.h"
+#include "specs/base/file.h"
+#include "specs/base/path.h"
 
 /* The floor judges each like any other bind. */
 #define SHOWN_SETTINGS                                                                                       \

@@ -7,11 +7,11 @@
 #include <sys/signalfd.h>
 #include <unistd.h>
 
-#include "libcontainer/base/clock.h"
-#include "libcontainer/base/fd.h"
 #include "libcontainer/process/pidfd.h"
 #include "runtime/lifecycle/foreground.h"
 #include "runtime/sandbox/sandbox.h"
+#include "specs/base/clock.h"
+#include "specs/base/fd.h"
 
 #define ABANDONED SIGRTMAX
 

@@ -7,7 +7,7 @@
 
 #include <stdint.h>
 
-#include "libcontainer/base/error.h"
+#include "specs/base/error.h"
 
 /* Returns in the keeper only. `signals` is as from foreground_begin. */
 must_check int keeper_begin(int *signals, struct error *err);

@@ -1,8 +1,8 @@
 /* Masks secrets in a stream, however it is cut into pieces. It holds back at most an unfinished line. */
 #pragma once
 
-#include "libcontainer/base/list.h"
-#include "libcontainer/base/text.h"
+#include "specs/base/list.h"
+#include "specs/base/text.h"
 
 /* The most that one decision looks ahead. */
 #define REDACT_WINDOW 4096

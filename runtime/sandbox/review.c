@@ -9,11 +9,11 @@
 #include <time.h>
 #include <unistd.h>
 
-#include "libcontainer/base/fd.h"
-#include "libcontainer/base/file.h"
-#include "libcontainer/base/path.h"
 #include "libcontainer/rootfs/overlay.h"
 #include "runtime/sandbox/sandbox.h"
+#include "specs/base/fd.h"
+#include "specs/base/file.h"
+#include "specs/base/path.h"
 
 #define RECORD_FILE "review.json"
 

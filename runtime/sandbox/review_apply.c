@@ -3,10 +3,10 @@
 #include <sys/sendfile.h>
 #include <unistd.h>
 
-#include "libcontainer/base/fd.h"
-#include "libcontainer/base/file.h"
-#include "libcontainer/base/path.h"
 #include "runtime/sandbox/review.h"
+#include "specs/base/fd.h"
+#include "specs/base/file.h"
+#include "specs/base/path.h"
 
 /* One name, so that the next run finds what an interrupted one left. */
 #define DRAFT ".agentrt-apply"

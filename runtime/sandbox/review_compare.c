@@ -4,11 +4,11 @@
 #include <sys/xattr.h>
 #include <unistd.h>
 
-#include "libcontainer/base/fd.h"
-#include "libcontainer/base/file.h"
-#include "libcontainer/base/path.h"
-#include "runtime/policy/survey_folders.h"
+#include "runtime/plan/survey_folders.h"
 #include "runtime/sandbox/review.h"
+#include "specs/base/fd.h"
+#include "specs/base/file.h"
+#include "specs/base/path.h"
 
 #define OPAQUE_ATTRIBUTE "user.overlay.opaque"
 

@@ -6,8 +6,8 @@
 #include <errno.h>
 #include <stdlib.h>
 
-#include "libcontainer/base/file.h"
 #include "runtime/sandbox/review.h"
+#include "specs/base/file.h"
 
 #define BASE_FILE "base"
 #define MAX_BASE_BYTES (1024 * 1024 * 1024)

@@ -1,8 +1,8 @@
 #include <sys/param.h>
 
-#include "libcontainer/base/fd.h"
-#include "libcontainer/base/file.h"
 #include "runtime/sandbox/review.h"
+#include "specs/base/fd.h"
+#include "specs/base/file.h"
 
 #define MAX_TEXT_BYTES (4 * 1024 * 1024)
 /* Beyond either, the middle of the file is shown as replaced. */

@@ -6,11 +6,6 @@
 #include <sys/random.h>
 #include <unistd.h>
 
-#include "libcontainer/base/clock.h"
-#include "libcontainer/base/fd.h"
-#include "libcontainer/base/file.h"
-#include "libcontainer/base/log.h"
-#include "libcontainer/base/step.h"
 #include "libcontainer/cgroup/gauges.h"
 #include "libcontainer/rootfs/resolve.h"
 #include "runtime/audit/reader.h"
@@ -22,6 +17,11 @@
 #include "runtime/sandbox/host_root.h"
 #include "runtime/sandbox/keeper.h"
 #include "runtime/sandbox/review.h"
+#include "specs/base/clock.h"
+#include "specs/base/fd.h"
+#include "specs/base/file.h"
+#include "specs/base/log.h"
+#include "specs/base/step.h"
 
 #define MAX_SECRET_BYTES (64 * 1024)
 #define MAX_HOSTS_BYTES (1 << 20)
@@ -41,15 +41,15 @@ struct sandbox {
 
 STEP_TYPE(sandbox_step, sandbox);
 
-static const struct terms *terms_of(const struct sandbox *sandbox)
+static const struct saved_plan *saved_plan_of(const struct sandbox *sandbox)
 {
-    return &sandbox->creation.admission->verdict.terms;
+    return &sandbox->creation.admission->plan.saved;
 }
 
 /* What `explain` would note, and a user with no bundle to explain needs to hear. */
 static void warn_of_notes(struct creation *creation)
 {
-    list_each (note, creation->admission->verdict.notes)
+    list_each (note, creation->admission->plan.notes)
         if (text_after(*note, WORKSPACE_INSIDE " ") || strstr(*note, "time limit"))
             strings_add(creation->runtime->arena, &creation->warnings, *note);
 }
@@ -85,7 +85,7 @@ static void name_loopback(struct creation *creation)
     if (root_read(arena, root, "/etc/hosts", MAX_HOSTS_BYTES, &own, &err) < 0 &&
         (err.code != ENOENT || !can_add_to_etc(creation->runtime, root)))
         return;
-    *list_add(arena, &creation->admission->verdict.files) =
+    *list_add(arena, &creation->admission->plan.files) =
         (struct injected_file){"/etc/hosts", arena_format(arena, SANDBOX_HOSTS "%s", own.bytes)};
 }
 
@@ -94,7 +94,8 @@ static int prepare(struct creation *creation, struct error *err)
 {
     struct sandbox *sandbox = (struct sandbox *)creation;
     const struct sandbox_request *request = sandbox->request;
-    ignore_result(stat(terms_of(sandbox)->audit.path, &sandbox->earlier_log)); /* else all of it is read */
+    ignore_result(
+        stat(saved_plan_of(sandbox)->audit.path, &sandbox->earlier_log)); /* else all of it is read */
     if (request->rootfs)
         name_loopback(creation);
     if (sandbox->usual_guard->prepare(creation, err) < 0)
@@ -110,7 +111,7 @@ static int prepare(struct creation *creation, struct error *err)
     if (!request->review)
         return 0;
     if (review_begin(creation->runtime->arena, request->review, request->workspace,
-                     &terms_of(sandbox)->profile.mounts.protect, &sandbox->review, err) < 0)
+                     &saved_plan_of(sandbox)->profile.mounts.protect, &sandbox->review, err) < 0)
         return error_context(err, "--review");
     review_mount(&sandbox->review, &creation->config, &creation->launch.rootfs.extras);
     return 0;
@@ -139,7 +140,7 @@ static int load_secrets(struct sandbox *sandbox, struct error *err)
     if (!sandbox->request->redact)
         return 0;
     struct redactor *redactor = arena_new(arena, struct redactor);
-    list_each (credential, terms_of(sandbox)->profile.credentials) {
+    list_each (credential, saved_plan_of(sandbox)->profile.credentials) {
         struct text secret;
         if (file_read(arena, AT_FDCWD, credential->file, MAX_SECRET_BYTES, &secret, err) < 0)
             return -1;
@@ -154,7 +155,7 @@ static int run_command(struct sandbox *sandbox, struct error *err)
 {
     struct sandbox_outcome *outcome = sandbox->outcome;
     struct launch *launch = &sandbox->creation.launch;
-    uint64_t began = clock_now(), limit = terms_of(sandbox)->profile.limits.timeout;
+    uint64_t began = clock_now(), limit = saved_plan_of(sandbox)->profile.limits.timeout;
     if (lifecycle_start(&sandbox->creation.container, err) < 0)
         return -1;
     keeper_watch(launch->pidfd);
@@ -197,7 +198,7 @@ static int run_created(struct sandbox *sandbox, struct error *err)
 
     /* The supervisor has written its last line. If the log is out of reach, create has warned of that. */
     struct history history;
-    if (audit_history(container->runtime->arena, terms_of(sandbox)->audit.path, &sandbox->earlier_log,
+    if (audit_history(container->runtime->arena, saved_plan_of(sandbox)->audit.path, &sandbox->earlier_log,
                       container->id, &history, &later) < 0)
         return result;
     sandbox->outcome->denials = history.denials;

@@ -4,8 +4,8 @@
  */
 #pragma once
 
-#include "runtime/lifecycle/runtime.h"
 #include "runtime/sandbox/capture.h"
+#include "runtime/state/runtime.h"
 #include "specs/oci.h"
 
 #define WORKSPACE_INSIDE "/workspace"

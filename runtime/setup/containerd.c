@@ -2,10 +2,10 @@
  * A block at the end of config.toml. An imported file will not do: before containerd 2, its section
  * for a plugin replaces the main file's, and with it every setting that Kubernetes depends on.
  */
-#include "libcontainer/base/log.h"
 #include "libcontainer/process/command.h"
 #include "runtime/setup/engine.h"
 #include "runtime/setup/toml.h"
+#include "specs/base/log.h"
 
 #define RUNC_SHIM "  runtime_type = \"io.containerd.runc.v2\"\n"
 

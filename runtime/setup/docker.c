@@ -1,6 +1,6 @@
 /* Docker has no drop-in files, so its daemon.json is edited. */
-#include "libcontainer/base/path.h"
 #include "runtime/setup/engine.h"
+#include "specs/base/path.h"
 
 /* One that the operator wrote, with a name like ours and other arguments, is not. */
 static bool is_ours(const struct json *runtime)

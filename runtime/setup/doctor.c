@@ -10,19 +10,19 @@
 #include <sys/utsname.h>
 #include <unistd.h>
 
-#include "libcontainer/base/file.h"
-#include "libcontainer/base/path.h"
 #include "libcontainer/cgroup/cgroup.h"
 #include "libcontainer/ns/user.h"
 #include "libcontainer/process/pidfd.h"
 #include "libcontainer/security/label.h"
 #include "libcontainer/security/landlock.h"
-#include "runtime/backend/backend.h"
-#include "runtime/backend/native/criu.h"
-#include "runtime/backend/native/native.h"
-#include "runtime/policy/harden.h"
+#include "runtime/isolation/backend.h"
+#include "runtime/isolation/native/criu.h"
+#include "runtime/isolation/native/native.h"
+#include "runtime/plan/harden.h"
 #include "runtime/setup/engine.h"
 #include "runtime/supervisor/helper_path.h"
+#include "specs/base/file.h"
+#include "specs/base/path.h"
 
 #define OLDEST_KERNEL "5.15"
 #define LANDLOCK_WITH_SCOPES 6
@@ -250,11 +250,11 @@ static struct finding check_tier(struct arena *arena, const struct backend *back
 static struct finding check_criu(struct arena *arena, const struct policy *policy)
 {
     struct strings names = policy_profile_names(arena, policy);
-    struct terms terms = {0};
+    struct saved_plan saved = {0};
     struct error err;
     list_each (name, names) {
-        if (policy_profile(arena, policy, *name, &terms.profile, &err) < 0 ||
-            !native_is_checkpointable(&terms))
+        if (policy_profile(arena, policy, *name, &saved.profile, &err) < 0 ||
+            !native_is_checkpointable(&saved))
             continue;
         if (criu_check(arena, &err) == 0)
             return fine("installed");

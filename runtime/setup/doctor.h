@@ -1,8 +1,8 @@
 /* What this host offers, what a lack costs, and what to do about it. */
 #pragma once
 
-#include "runtime/lifecycle/runtime.h"
-#include "runtime/policy/policy.h"
+#include "runtime/plan/policy.h"
+#include "runtime/state/runtime.h"
 
 enum health {
     HEALTH_OK,

@@ -1,7 +1,7 @@
 /* Registering agentrt with a container engine, as one runtime for each profile. */
 #pragma once
 
-#include "runtime/policy/policy.h"
+#include "runtime/plan/policy.h"
 
 struct handler {
     const char *name;    /* as the engine's users choose it */

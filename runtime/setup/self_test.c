@@ -1,12 +1,12 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "libcontainer/base/file.h"
-#include "libcontainer/base/path.h"
 #include "libcontainer/process/command.h"
 #include "libcontainer/security/seal.h"
-#include "runtime/backend/host_programs.h"
+#include "runtime/isolation/host_programs.h"
 #include "runtime/setup/doctor.h"
+#include "specs/base/file.h"
+#include "specs/base/path.h"
 #include "specs/oci_example.h"
 
 #define HOST_PROGRAMS "/usr /bin /lib /lib64"

@@ -2,7 +2,7 @@
 
 #include <fnmatch.h>
 
-#include "libcontainer/base/list.h"
+#include "specs/base/list.h"
 #include "specs/json.h"
 
 #define BLOCK_BEGIN "# BEGIN agentrt: `agentrt install` replaces this block"

@@ -4,8 +4,8 @@
  */
 #pragma once
 
-#include "libcontainer/base/error.h"
-#include "libcontainer/base/text.h"
+#include "specs/base/error.h"
+#include "specs/base/text.h"
 
 /* Adds all of `source` but our block to `rest`. */
 must_check int toml_remove_block(const char *source, struct text *rest, struct error *err);

@@ -5,10 +5,10 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "libcontainer/base/fd.h"
-#include "libcontainer/base/file.h"
 #include "runtime/supervisor/helper_process.h"
 #include "runtime/supervisor/supervisor.h"
+#include "specs/base/fd.h"
+#include "specs/base/file.h"
 
 #define CALLS                                                                                                \
     "poll ppoll read pread64 recvfrom recvmsg write sendto close fstat newfstatat brk munmap getrandom "     \

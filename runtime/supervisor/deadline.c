@@ -10,10 +10,10 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-#include "libcontainer/base/clock.h"
-#include "libcontainer/base/fd.h"
 #include "libcontainer/process/pidfd.h"
 #include "runtime/supervisor/supervisor.h"
+#include "specs/base/clock.h"
+#include "specs/base/fd.h"
 
 #define GRACE 2000
 #define LONGEST_WARNING 30000

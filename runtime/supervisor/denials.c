@@ -9,10 +9,10 @@
 #include <sys/ioctl.h>
 #include <unistd.h>
 
-#include "libcontainer/base/fd.h"
-#include "libcontainer/base/file.h"
-#include "runtime/policy/baseline.h"
+#include "runtime/plan/baseline.h"
 #include "runtime/supervisor/supervisor.h"
+#include "specs/base/fd.h"
+#include "specs/base/file.h"
 
 void denials_adopt(struct supervisor *supervisor, int listener)
 {

@@ -2,8 +2,8 @@
 
 #include <unistd.h>
 
-#include "libcontainer/base/path.h"
 #include "libcontainer/security/seal.h"
+#include "specs/base/path.h"
 
 const char *helper_find(struct arena *arena, const char *name, struct error *err)
 {

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "libcontainer/base/arena.h"
-#include "libcontainer/base/error.h"
+#include "specs/base/arena.h"
+#include "specs/base/error.h"
 
 /* A helper program: beside the binary in a build tree, or in libexec once installed. NULL on failure. */
 const char *helper_find(struct arena *arena, const char *name, struct error *err);

@@ -10,11 +10,11 @@
 #include <sys/un.h>
 #include <unistd.h>
 
-#include "libcontainer/base/fd.h"
 #include "libcontainer/ns/user.h"
 #include "libcontainer/security/credentials.h"
 #include "libcontainer/security/landlock.h"
 #include "libcontainer/security/seccomp.h"
+#include "specs/base/fd.h"
 
 /* Above the ranges that login.defs, systemd and we hand out. */
 #define HELPER_ID 0x7fff0100U

@@ -3,8 +3,8 @@
 
 #include <sys/types.h>
 
-#include "libcontainer/base/error.h"
-#include "libcontainer/base/list.h"
+#include "specs/base/error.h"
+#include "specs/base/list.h"
 
 /* A Unix socket with a name in a state folder. */
 must_check int helper_bind(int folder, const char *name, int type, struct error *err);

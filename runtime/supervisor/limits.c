@@ -3,7 +3,7 @@
 
 #include "runtime/supervisor/supervisor.h"
 
-#include "libcontainer/base/clock.h"
+#include "specs/base/clock.h"
 
 /* After an alarm that comes before the kill. */
 #define LOOK_EVERY 50

@@ -6,11 +6,11 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "libcontainer/base/fd.h"
-#include "libcontainer/base/file.h"
-#include "libcontainer/base/path.h"
 #include "libcontainer/process/pidfd.h"
 #include "runtime/supervisor/helper_process.h"
+#include "specs/base/fd.h"
+#include "specs/base/file.h"
+#include "specs/base/path.h"
 
 #define MAILBOX "supervisor.socket"
 #define IDENTITY_FILE "supervisor.json"

@@ -6,7 +6,7 @@
 
 #include "libcontainer/cgroup/gauges.h"
 #include "libcontainer/process/channel.h"
-#include "runtime/lifecycle/container.h"
+#include "runtime/state/container.h"
 
 #define SUPERVISOR_PROGRAM "agentrt-supervisor"
 

@@ -2,10 +2,10 @@
  * What the gate refuses, for the log. A closed network needs no agentrt-egress: the kernel reports refused
  * packets here, and every name is denied here, so that the log has the host and the workload a quick answer.
  */
-#include "libcontainer/base/fd.h"
 #include "runtime/network/dns.h"
 #include "runtime/network/packet_log.h"
 #include "runtime/supervisor/supervisor.h"
+#include "specs/base/fd.h"
 
 #define LAST_READS 1024
 

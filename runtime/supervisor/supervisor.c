@@ -5,14 +5,14 @@
 #include <sys/param.h>
 #include <unistd.h>
 
-#include "libcontainer/base/clock.h"
-#include "libcontainer/base/fd.h"
-#include "libcontainer/base/file.h"
-#include "libcontainer/base/log.h"
-#include "libcontainer/base/number.h"
-#include "libcontainer/base/step.h"
-#include "runtime/policy/verdict.h"
+#include "runtime/plan/plan.h"
 #include "runtime/supervisor/helper_process.h"
+#include "specs/base/clock.h"
+#include "specs/base/fd.h"
+#include "specs/base/file.h"
+#include "specs/base/log.h"
+#include "specs/base/number.h"
+#include "specs/base/step.h"
 
 STEP_TYPE(supervisor_step, supervisor);
 
@@ -25,13 +25,13 @@ static int leave_caller(struct supervisor *supervisor, struct error *err)
 static int read_terms(struct supervisor *supervisor, struct error *err)
 {
     struct container *container = &supervisor->container;
-    struct terms terms = {0};
+    struct saved_plan saved = {0};
     if (container_open(&supervisor->runtime, container->id, CONTAINER_READ, container, err) < 0 ||
-        container_fetch(container, TERMS_FILE, &terms_shape, &terms, err) < 0)
+        container_fetch(container, SAVED_PLAN_FILE, &saved_plan_shape, &saved, err) < 0)
         return -1;
-    supervisor->time_limit = terms.profile.limits.timeout;
+    supervisor->time_limit = saved.profile.limits.timeout;
     supervisor->tally.audit = &supervisor->audit;
-    return audit_open(supervisor->runtime.arena, container->id, &terms.audit, container->folder,
+    return audit_open(supervisor->runtime.arena, container->id, &saved.audit, container->folder,
                       &supervisor->audit, err);
 }
 

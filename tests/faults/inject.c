@@ -9,8 +9,8 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "libcontainer/base/step.h"
-#include "libcontainer/base/text.h"
+#include "specs/base/step.h"
+#include "specs/base/text.h"
 
 /* So that a test knows when it has run out of faults. */
 static void announce(void)

@@ -1,23 +1,23 @@
 #include "fuzz.h"
 #include "libcontainer/cgroup/limits.h"
-#include "runtime/policy/harden.h"
+#include "runtime/plan/harden.h"
 
 static void judge(struct arena *arena, struct oci_config *config, const char *profile)
 {
     struct facts facts = {
         .passwd = "", .group = "", .can_limit_memory = true, .can_limit_cpu = true, .can_limit_pids = true};
-    struct verdict verdict = {.arena = arena};
+    struct plan plan = {.arena = arena};
     facts.root = (struct source_facts){config->root.path, .names = strings_split(arena, "/srv/root", ' ')};
     list_each (mount, config->mounts) {
         struct strings paths = mount_host_paths(arena, mount);
         list_each (path, paths)
             *list_add(arena, &facts.sources) = (struct source_facts){*path, .names = {path, 1, 0}};
     }
-    choose_profile(&verdict, &(struct policy){0}, profile, &config->annotations);
-    if (verdict.refusals.count)
+    choose_profile(&plan, &(struct policy){0}, profile, &config->annotations);
+    if (plan.refusals.count)
         return;
-    harden(&verdict, &facts, config);
-    require(verdict.refusals.count || config->process.no_new_privileges);
+    harden(&plan, &facts, config);
+    require(plan.refusals.count || config->process.no_new_privileges);
 }
 
 /* A config, and the documents of exec and update. */

@@ -5,9 +5,9 @@
 #include <unistd.h>
 
 #include "fuzz.h"
-#include "libcontainer/base/fd.h"
-#include "runtime/backend/microvm/wire/relay.h"
-#include "runtime/backend/microvm/wire/switchboard.h"
+#include "runtime/isolation/microvm/wire/relay.h"
+#include "runtime/isolation/microvm/wire/switchboard.h"
+#include "specs/base/fd.h"
 
 static void read_frames(const uint8_t *bytes, size_t length)
 {

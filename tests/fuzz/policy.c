@@ -1,4 +1,4 @@
-#include "runtime/policy/policy.h"
+#include "runtime/plan/policy.h"
 
 #include "fuzz.h"
 #include "runtime/network/gate.h"

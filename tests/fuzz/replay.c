@@ -2,7 +2,7 @@
 #include <stdio.h>
 
 #include "fuzz.h"
-#include "libcontainer/base/file.h"
+#include "specs/base/file.h"
 
 int main(int argc, char **argv)
 {

@@ -1,10 +1,10 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "libcontainer/base/fd.h"
-#include "libcontainer/base/file.h"
 #include "runtime/audit/events.h"
 #include "runtime/audit/tally.h"
+#include "specs/base/fd.h"
+#include "specs/base/file.h"
 #include "unit.h"
 
 struct scratch_log {

@@ -1,10 +1,10 @@
 #include <errno.h>
 #include <time.h>
 
-#include "libcontainer/base/clock.h"
-#include "libcontainer/base/list.h"
-#include "libcontainer/base/number.h"
-#include "libcontainer/base/path.h"
+#include "specs/base/clock.h"
+#include "specs/base/list.h"
+#include "specs/base/number.h"
+#include "specs/base/path.h"
 #include "unit.h"
 
 TEST(a_bad_number_is_never_read_as_one)

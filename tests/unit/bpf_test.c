@@ -3,7 +3,7 @@
 #include <seccomp.h>
 
 #include "libcontainer/security/seccomp_compile.h"
-#include "runtime/policy/baseline.h"
+#include "runtime/plan/baseline.h"
 #include "unit.h"
 
 static uint32_t interpret(const struct bpf_program *program, const struct seccomp_data *call)
@@ -38,7 +38,8 @@ static uint64_t telling_argument(const struct bpf_program *program, uint64_t *ra
 TEST(a_shortened_filter_gives_the_same_verdicts)
 {
     struct oci_config docker = {0};
-    struct seccomp_baseline *baseline = baseline_for(arena, &(struct terms){.forbids_setuid_bits = true});
+    struct seccomp_baseline *baseline =
+        baseline_for(arena, &(struct saved_plan){.forbids_setuid_bits = true});
     assert_ok(shape_load(arena, &oci_config_shape, AT_FDCWD,
                          SOURCE_ROOT "/tests/fixtures/engines/docker-default.json", &docker, err));
     const struct oci_seccomp *parts[] = {&baseline->exceptions, &baseline->allowlist, docker.linux.seccomp};

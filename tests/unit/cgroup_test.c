@@ -2,12 +2,12 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "libcontainer/base/file.h"
-#include "libcontainer/base/path.h"
 #include "libcontainer/cgroup/folder.h"
 #include "libcontainer/cgroup/hierarchy.h"
 #include "libcontainer/cgroup/rdt.h"
 #include "libcontainer/cgroup/systemd.h"
+#include "specs/base/file.h"
+#include "specs/base/path.h"
 #include "unit.h"
 
 #define V1 false

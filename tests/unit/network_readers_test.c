@@ -1,7 +1,7 @@
 /* The readers of what a workload sends. */
-#include "libcontainer/base/cursor.h"
 #include "runtime/network/dns.h"
 #include "runtime/network/inspection.h"
+#include "specs/base/cursor.h"
 #include "unit.h"
 
 #define BYTES(literal) literal, sizeof(literal) - 1

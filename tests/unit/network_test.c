@@ -1,7 +1,7 @@
 /* Entries, address classes and the decision. Metadata addresses are tested here, where no packet is sent. */
 #include "runtime/network/address_class.h"
 #include "runtime/network/gate.h"
-#include "runtime/policy/policy.h"
+#include "runtime/plan/policy.h"
 #include "unit.h"
 
 static struct network_rules rules_of(struct arena *arena, const char *mode, const char *entries)

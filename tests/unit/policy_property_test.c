@@ -1,9 +1,9 @@
 /* Any config is refused, or within the floor and the profile. And hardening twice is hardening once. */
 #include <sched.h>
 
-#include "libcontainer/base/path.h"
-#include "runtime/policy/builtin.h"
-#include "runtime/policy/harden.h"
+#include "runtime/plan/builtin.h"
+#include "runtime/plan/harden.h"
+#include "specs/base/path.h"
 #include "specs/oci_example.h"
 #include "unit.h"
 
@@ -228,22 +228,22 @@ static bool try_seed(struct arena *arena, uint64_t seed)
     struct oci_config config = any_config(&dice);
     struct facts facts = any_host(&dice);
     const char *flag = roll(&dice, 2) ? builtin_profiles[roll(&dice, BUILTIN_PROFILES)].key : NULL;
-    struct verdict first = {.arena = arena};
+    struct plan first = {.arena = arena};
     choose_profile(&first, &(struct policy){.path = "policy.json"}, flag, &config.annotations);
     if (first.refusals.count)
         return false;
-    assert_true(text_is_one_of(first.terms.profile_name, flag ? flag : "default strict"));
-    if (text_is(first.terms.profile_name, "strict"))
-        assert_between(first.terms.profile.limits.timeout, 1, 300000);
+    assert_true(text_is_one_of(first.saved.profile_name, flag ? flag : "default strict"));
+    if (text_is(first.saved.profile_name, "strict"))
+        assert_between(first.saved.profile.limits.timeout, 1, 300000);
 
     harden(&first, &facts, &config);
     if (first.refusals.count)
         return false;
-    check_floor(arena, &first.terms.profile, &config);
-    check_profile(arena, &first.terms.profile, &config);
+    check_floor(arena, &first.saved.profile, &config);
+    check_profile(arena, &first.saved.profile, &config);
 
     const char *once = as_text(arena, &config);
-    struct verdict second = {.arena = arena, .terms = first.terms};
+    struct plan second = {.arena = arena, .saved = first.saved};
     harden(&second, &facts, &config);
     assert_int_equal(second.refusals.count, 0);
     /* The account files are added beside the config, each time. */
@@ -265,13 +265,13 @@ TEST(a_bind_that_the_survey_missed_is_refused)
 {
     struct facts facts = any_host(&(struct dice){arena, 1});
     struct oci_config config = oci_example(arena);
-    struct verdict verdict = {.arena = arena};
+    struct plan plan = {.arena = arena};
     *list_add(arena, &config.mounts) =
         (struct oci_mount){.destination = "/x", .type = "bind", .source = "/srv/unseen"};
-    choose_profile(&verdict, &(struct policy){0}, NULL, &config.annotations);
-    harden(&verdict, &facts, &config);
-    assert_int_equal(verdict.refusals.count, 1);
-    assert_fails(verdict_check(&verdict, err), "/srv/unseen, which cannot be checked");
+    choose_profile(&plan, &(struct policy){0}, NULL, &config.annotations);
+    harden(&plan, &facts, &config);
+    assert_int_equal(plan.refusals.count, 1);
+    assert_fails(plan_check(&plan, err), "/srv/unseen, which cannot be checked");
 }
 
 TEST(any_config_is_refused_or_within_its_profile)

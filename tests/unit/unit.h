@@ -8,8 +8,8 @@
 
 #include <cmocka.h>
 
-#include "libcontainer/base/error.h"
-#include "libcontainer/base/text.h"
+#include "specs/base/error.h"
+#include "specs/base/text.h"
 
 typedef void unit_test_body(struct arena *arena, struct error *err);
 void unit_register(const char *name, unit_test_body *body);

@@ -3,8 +3,8 @@
 
 #include <openssl/ssl.h>
 
-#include "libcontainer/base/text.h"
 #include "runtime/network/rules.h"
+#include "specs/base/text.h"
 
 struct authority {
     EVP_PKEY *key, *leaf_key;

@@ -7,17 +7,17 @@
 #include <sys/prctl.h>
 #include <unistd.h>
 
-#include "libcontainer/base/fd.h"
-#include "libcontainer/base/file.h"
-#include "libcontainer/base/log.h"
-#include "libcontainer/base/number.h"
 #include "libcontainer/process/channel.h"
 #include "libcontainer/process/pidfd.h"
-#include "runtime/policy/verdict.h"
+#include "runtime/plan/plan.h"
 #include "runtime/supervisor/broker/secret.h"
 #include "runtime/supervisor/broker/tls.h"
 #include "runtime/supervisor/egress/link.h"
 #include "runtime/supervisor/helper_process.h"
+#include "specs/base/fd.h"
+#include "specs/base/file.h"
+#include "specs/base/log.h"
+#include "specs/base/number.h"
 
 #define PATIENCE_SECONDS 2
 
@@ -88,25 +88,25 @@ static int take_terms(struct broker *broker, int *init, int file, struct text *c
 {
     auto_arena struct arena arena = {0};
     struct text source;
-    struct terms terms = {0};
+    struct saved_plan saved = {0};
     struct network_rules rules = {0};
     if (lseek(file, 0, SEEK_SET) < 0) /* agentrt-egress has read it */
-        return error_errno(err, "rewind " TERMS_FILE);
+        return error_errno(err, "rewind " SAVED_PLAN_FILE);
     if (file_read_fd(&arena, file, JSON_MAX_BYTES, &source, err) < 0 ||
-        shape_parse(&arena, &terms_shape, &source, DIALECT_OCI, &terms, err) < 0 ||
-        network_rules_add_credentials(&arena, &terms.profile, &rules, err) < 0)
+        shape_parse(&arena, &saved_plan_shape, &source, DIALECT_OCI, &saved, err) < 0 ||
+        network_rules_add_credentials(&arena, &saved.profile, &rules, err) < 0)
         return -1;
     /* Even if the rest fails: what the operator has withdrawn must not stay in force. */
     if (!text_is(rules.credentials, broker->rules.credentials))
         for (size_t i = 0; i < MAX_BROKERED; i++)
             fd_close(&broker->watched[i].fd);
-    broker->profile = terms.profile;
+    broker->profile = saved.profile;
     broker->rules = rules;
     arena_free(&broker->arena);
     broker->arena = arena;
     arena = (struct arena){0};
-    if (tls_configure(&broker->tls, terms.profile.network.ca_file, err) < 0 ||
-        check_secrets(&terms.profile, err) < 0 || add_borrower(broker, init, &terms.placeholders, err) < 0)
+    if (tls_configure(&broker->tls, saved.profile.network.ca_file, err) < 0 ||
+        check_secrets(&saved.profile, err) < 0 || add_borrower(broker, init, &saved.placeholders, err) < 0)
         return -1;
     return authority_certify(&broker->authority, &rules.brokered, certificate, err);
 }
@@ -115,7 +115,7 @@ static void hear_runtime(struct broker *broker)
 {
     const struct timeval patience = {.tv_sec = PATIENCE_SECONDS};
     auto_arena struct arena arena = {0};
-    auto_close int runtime = accept4(BROKER_CONTROL, NULL, NULL, SOCK_CLOEXEC), init = -1, terms = -1;
+    auto_close int runtime = accept4(BROKER_CONTROL, NULL, NULL, SOCK_CLOEXEC), init = -1, saved = -1;
     struct message answer = {.type = MESSAGE_FAILED};
     struct text certificate = text_new(&arena);
     uint32_t version = 0;
@@ -123,9 +123,9 @@ static void hear_runtime(struct broker *broker)
     if (broker->authority.key)
         setsockopt(runtime, SOL_SOCKET, SO_RCVTIMEO, &patience, sizeof patience);
     if (fd_receive(runtime, &version, sizeof version, &init) <= 0 ||
-        fd_receive(runtime, &version, sizeof version, &terms) <= 0 || version != BROKER_VERSION)
+        fd_receive(runtime, &version, sizeof version, &saved) <= 0 || version != BROKER_VERSION)
         error_set(&answer.text, BROKER_PROGRAM " is of another version; start the pod again");
-    else if (take_terms(broker, &init, terms, &certificate, &answer.text) == 0)
+    else if (take_terms(broker, &init, saved, &certificate, &answer.text) == 0)
         answer.type = MESSAGE_READY;
     /* If the runtime has gone, so will its init. */
     if (channel_send(runtime, &answer, -1) == 0 && answer.type == MESSAGE_READY)

@@ -2,7 +2,7 @@
 
 #include <sys/param.h>
 
-#include "libcontainer/base/cursor.h"
+#include "specs/base/cursor.h"
 
 #define MASKED 0x80U
 #define LENGTH_IN_2_BYTES 126

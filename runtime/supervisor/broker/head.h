@@ -3,8 +3,8 @@
 
 #include <http_parser.h>
 
-#include "libcontainer/base/list.h"
-#include "libcontainer/base/text.h"
+#include "specs/base/list.h"
+#include "specs/base/text.h"
 
 #define MAX_HEAD_BYTES 65536
 #define MAX_HEADERS 256

@@ -4,10 +4,10 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-#include "libcontainer/base/fd.h"
-#include "libcontainer/base/path.h"
 #include "libcontainer/process/channel.h"
 #include "runtime/supervisor/helper_process.h"
+#include "specs/base/fd.h"
+#include "specs/base/path.h"
 
 #define PATIENCE_SECONDS 20
 
@@ -31,7 +31,7 @@ int broker_start(const struct container *container, const char *program, const c
     return control < 0 || helper_spawn(argv, given, BROKER_DESCRIPTORS, err) < 0 ? -1 : fd_take(&control);
 }
 
-int broker_announce(int control, int init, int terms, struct text *certificate, struct error *err)
+int broker_announce(int control, int init, int saved, struct text *certificate, struct error *err)
 {
     const struct timeval patience = {.tv_sec = PATIENCE_SECONDS};
     const uint32_t version = BROKER_VERSION;
@@ -40,7 +40,7 @@ int broker_announce(int control, int init, int terms, struct text *certificate, 
     ssize_t length = 0;
     if (setsockopt(control, SOL_SOCKET, SO_RCVTIMEO, &patience, sizeof patience) == 0 &&
         fd_send(control, &version, sizeof version, init) == 0 &&
-        fd_send(control, &version, sizeof version, terms) == 0 &&
+        fd_send(control, &version, sizeof version, saved) == 0 &&
         channel_receive(control, &answer, NULL) == 0 && answer.type == MESSAGE_READY)
         length = TEMP_FAILURE_RETRY(read(control, bytes, MAX_CERTIFICATE_BYTES));
     if (answer.type == MESSAGE_FAILED)

@@ -5,8 +5,8 @@
  */
 #pragma once
 
-#include "libcontainer/base/text.h"
-#include "runtime/lifecycle/container.h"
+#include "runtime/state/container.h"
+#include "specs/base/text.h"
 #include "specs/host_name.h"
 
 #define BROKER_PROGRAM "agentrt-broker"
@@ -40,4 +40,4 @@ must_check int broker_start(const struct container *container, const char *progr
  * Sends BROKER_VERSION with init's pidfd, and again with the terms, whose credentials replace those in
  * force. The answer is a `struct message`, and then the CA as PEM.
  */
-must_check int broker_announce(int control, int init, int terms, struct text *certificate, struct error *err);
+must_check int broker_announce(int control, int init, int saved, struct text *certificate, struct error *err);

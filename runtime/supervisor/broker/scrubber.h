@@ -1,8 +1,8 @@
 /* Takes real values out of a stream that may be split anywhere. Pure. */
 #pragma once
 
-#include "libcontainer/base/list.h"
-#include "libcontainer/base/text.h"
+#include "specs/base/list.h"
+#include "specs/base/text.h"
 
 struct swap {
     const char *real, *shown;

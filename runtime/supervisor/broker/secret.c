@@ -4,7 +4,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "libcontainer/base/fd.h"
+#include "specs/base/fd.h"
 
 int secret_open(const struct profile_credential *credential, struct error *err)
 {

@@ -3,8 +3,8 @@
 #include <ctype.h>
 #include <stdlib.h>
 
-#include "libcontainer/base/path.h"
-#include "libcontainer/base/text.h"
+#include "specs/base/path.h"
+#include "specs/base/text.h"
 
 #define MAX_LAYERS 3 /* of escapes: a proxy and an application may each take one off */
 

@@ -1,7 +1,7 @@
 /* A request's target, as a server would understand it. Pure. */
 #pragma once
 
-#include "libcontainer/base/list.h"
+#include "specs/base/list.h"
 
 /*
  * With needless escapes, dot segments and repeated slashes gone from its path, and its query as it was. NULL

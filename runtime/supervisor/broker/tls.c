@@ -2,7 +2,7 @@
 
 #include <openssl/x509v3.h>
 
-#include "runtime/policy/harden.h"
+#include "runtime/plan/harden.h"
 
 static const unsigned char http_1_1[] = "\x08http/1.1";
 

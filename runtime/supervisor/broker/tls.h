@@ -3,7 +3,7 @@
 
 #include <openssl/ssl.h>
 
-#include "libcontainer/base/error.h"
+#include "specs/base/error.h"
 
 struct tls {
     SSL_CTX *server, *client;

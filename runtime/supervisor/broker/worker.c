@@ -6,11 +6,11 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "libcontainer/base/fd.h"
-#include "runtime/policy/verdict.h"
+#include "runtime/plan/plan.h"
 #include "runtime/supervisor/broker/broker.h"
 #include "runtime/supervisor/broker/secret.h"
 #include "runtime/supervisor/helper_process.h"
+#include "specs/base/fd.h"
 
 #define RECORD_BYTES 16384
 #define HANDSHAKE_MILLISECONDS 30000

@@ -6,8 +6,8 @@
 #include <stdio.h>
 #include <unistd.h>
 
-#include "libcontainer/base/fd.h"
 #include "runtime/supervisor/broker/link.h"
+#include "specs/base/fd.h"
 
 #define REPORTS_EACH_TURN 1024 /* more than its socket holds */
 

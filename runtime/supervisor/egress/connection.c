@@ -7,8 +7,6 @@
 #include <poll.h>
 #include <sys/epoll.h>
 
-#include "libcontainer/base/clock.h"
-#include "libcontainer/base/fd.h"
 #include "runtime/network/address_class.h"
 #include "runtime/network/gate.h"
 #include "runtime/supervisor/broker/link.h"
@@ -16,6 +14,8 @@
 #include "runtime/supervisor/egress/egress.h"
 #include "runtime/supervisor/egress/flow.h"
 #include "runtime/supervisor/egress/upstream.h"
+#include "specs/base/clock.h"
+#include "specs/base/fd.h"
 
 #define ORIGINAL_DESTINATION 80 /* SO_ORIGINAL_DST, for both families; its headers clash with libc's */
 #define EVENTS (EPOLLIN | EPOLLOUT | EPOLLRDHUP | EPOLLET)

@@ -9,11 +9,11 @@
 #include <sys/prctl.h>
 #include <unistd.h>
 
-#include "libcontainer/base/fd.h"
 #include "libcontainer/net/visit.h"
 #include "libcontainer/process/channel.h"
 #include "runtime/network/gate.h"
 #include "runtime/supervisor/egress/egress.h"
+#include "specs/base/fd.h"
 
 enum {
     WANTS_IPV6 = 1,

@@ -7,11 +7,11 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
-#include "libcontainer/base/log.h"
-#include "libcontainer/base/number.h"
-#include "libcontainer/base/step.h"
 #include "runtime/supervisor/broker/link.h"
 #include "runtime/supervisor/helper_process.h"
+#include "specs/base/log.h"
+#include "specs/base/number.h"
+#include "specs/base/step.h"
 
 #define DESCRIPTORS_NEEDED (2 * MAX_CONNECTIONS + MAX_BROKERED + (AUDIT_DESCRIPTORS + 1) * MAX_MEMBERS + 128)
 

@@ -5,7 +5,7 @@
 #include <poll.h>
 #include <sys/param.h>
 
-#include "libcontainer/base/fd.h"
+#include "specs/base/fd.h"
 
 #define PIPES 8
 #define PIPE_BYTES (1024 * 1024)

@@ -2,7 +2,7 @@
 
 #include "runtime/supervisor/egress/egress.h"
 
-#include "libcontainer/base/clock.h"
+#include "specs/base/clock.h"
 
 /* Beyond this many in a second, connections to one host and port share a line. */
 #define LINES_EACH_PERIOD 100

@@ -7,15 +7,15 @@
 #include <stdio.h>
 #include <unistd.h>
 
-#include "libcontainer/base/fd.h"
-#include "libcontainer/base/file.h"
-#include "libcontainer/base/path.h"
 #include "libcontainer/net/loopback.h"
 #include "libcontainer/net/visit.h"
 #include "libcontainer/process/channel.h"
 #include "runtime/network/gate.h"
 #include "runtime/supervisor/broker/link.h"
 #include "runtime/supervisor/helper_process.h"
+#include "specs/base/fd.h"
+#include "specs/base/file.h"
+#include "specs/base/path.h"
 
 #define PATIENCE_SECONDS 20
 

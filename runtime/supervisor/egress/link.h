@@ -5,7 +5,7 @@
 #pragma once
 
 #include "runtime/audit/writer.h"
-#include "runtime/lifecycle/container.h"
+#include "runtime/state/container.h"
 
 #define EGRESS_PROGRAM "agentrt-egress"
 #define EGRESS_VERSION 1

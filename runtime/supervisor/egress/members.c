@@ -2,12 +2,12 @@
 #include <sys/epoll.h>
 #include <unistd.h>
 
-#include "libcontainer/base/fd.h"
-#include "libcontainer/base/file.h"
 #include "libcontainer/process/channel.h"
 #include "libcontainer/process/pidfd.h"
-#include "runtime/policy/verdict.h"
+#include "runtime/plan/plan.h"
 #include "runtime/supervisor/egress/egress.h"
+#include "specs/base/fd.h"
+#include "specs/base/file.h"
 
 #define PATIENCE_SECONDS 2
 
@@ -38,12 +38,12 @@ static int take_rules(struct egress *egress, int terms_file, struct error *err)
 {
     auto_arena struct arena arena = {0};
     struct text source;
-    struct terms terms = {0};
+    struct saved_plan saved = {0};
     struct network_rules rules;
     if (file_read_fd(&arena, terms_file, JSON_MAX_BYTES, &source, err) < 0 ||
-        shape_parse(&arena, &terms_shape, &source, DIALECT_OCI, &terms, err) < 0 ||
-        network_rules_read(&arena, &terms.profile.network, &rules, err) < 0 ||
-        network_rules_add_credentials(&arena, &terms.profile, &rules, err) < 0)
+        shape_parse(&arena, &saved_plan_shape, &source, DIALECT_OCI, &saved, err) < 0 ||
+        network_rules_read(&arena, &saved.profile.network, &rules, err) < 0 ||
+        network_rules_add_credentials(&arena, &saved.profile, &rules, err) < 0)
         return -1;
     rules.host_addresses = egress->rules.host_addresses;
     egress->rules = rules;

@@ -8,7 +8,7 @@
 
 #include "runtime/supervisor/egress/egress.h"
 
-#include "libcontainer/base/clock.h"
+#include "specs/base/clock.h"
 
 #define MAX_LOOKUPS 256
 #define TRY_MILLISECONDS 2000

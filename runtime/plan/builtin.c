@@ -1,0 +1,58 @@
+#include "runtime/plan/builtin.h"
+
+#define JSON(...) #__VA_ARGS__
+
+/* clang-format off */
+const struct string_entry builtin_profiles[BUILTIN_PROFILES] = {
+    {"default", JSON({
+        "description": "For agents and their tools",
+        "user": "non-root",
+        "capabilities": [],
+        "root": "read-only",
+        "scratch": {"size": "512MiB", "exec": true, "rootSize": "512MiB"},
+        "limits": {"memory": "1GiB", "cpus": 1, "pids": 256},
+        "mounts": {"mapOwner": "non-root", "protectDefaults": true},
+        "network": {"mode": "allowlist"},
+        "showDenials": true,
+        "isolation": "native"
+    })},
+    {"strict", JSON({
+        "extends": "default",
+        "description": "For untrusted code that runs once",
+        "scratch": {"size": "128MiB", "exec": false},
+        "limits": {"memory": "384MiB", "cpus": 0.5, "pids": 64, "timeout": "5m"},
+        "ceilings": {"memory": "384MiB", "cpus": 0.5, "pids": 64}
+    })},
+    {"dev", JSON({
+        "extends": "default",
+        "description": "For agents that install packages",
+        "user": "namespaced-root",
+        "capabilities": ["CAP_CHOWN", "CAP_DAC_OVERRIDE", "CAP_FOWNER", "CAP_SETUID", "CAP_SETGID", "CAP_KILL"],
+        "root": "disposable",
+        "scratch": {"size": "2GiB", "rootSize": "3GiB"},
+        "limits": {"memory": "4GiB", "cpus": 2, "pids": 1024},
+        "seccomp": {"allowGroups": ["debug"]},
+        "init": true
+    })},
+    {"browser", JSON({
+        "extends": "default",
+        "description": "For headless browsers, with their own sandbox on",
+        "scratch": {"shmSize": "512MiB"},
+        "limits": {"memory": "4GiB", "cpus": 2, "pids": 1024},
+        "seccomp": {"allowGroups": ["nested"]},
+        "init": true
+    })},
+    {"compat", JSON({
+        "extends": "default",
+        "description": "For trying an image out, with the floor alone",
+        "user": "as-asked",
+        "capabilities": "as-asked",
+        "root": "as-asked",
+        "scratch": {"size": "none"},
+        "limits": {"memory": "none", "cpus": "none", "pids": "none"},
+        "mounts": {"protectDefaults": false},
+        "network": {"mode": "open"},
+        "keepKubernetesToken": true
+    })},
+};
+/* clang-format on */

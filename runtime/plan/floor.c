@@ -1,0 +1,135 @@
+#include "runtime/plan/floor.h"
+
+#include <inttypes.h>
+#include <linux/capability.h>
+#include <linux/major.h>
+
+bool floor_forbids_capability(int number)
+{
+    static const int forbidden[] = {
+        CAP_SYS_ADMIN,       CAP_SYS_MODULE, CAP_SYS_RAWIO, CAP_SYS_PTRACE,    CAP_SYS_BOOT,
+        CAP_NET_ADMIN,       CAP_BPF,        CAP_MAC_ADMIN, CAP_MAC_OVERRIDE,  CAP_DAC_READ_SEARCH,
+        CAP_PERFMON,         CAP_SYS_TIME,   CAP_SYSLOG,    CAP_AUDIT_CONTROL, CAP_CHECKPOINT_RESTORE,
+        CAP_LINUX_IMMUTABLE,
+    };
+    array_each (capability, forbidden)
+        if (*capability == number)
+            return true;
+    return false;
+}
+
+void floor_judge_process(struct plan *plan, const struct oci_process *process)
+{
+    if (process->scheduler &&
+        text_is_one_of(process->scheduler->policy, "SCHED_FIFO SCHED_RR SCHED_DEADLINE"))
+        plan_refuse(
+            plan, "privileged", "process.scheduler",
+            "process.scheduler asks for %s, which runs ahead of the host's processes and outside the CPU limit; use SCHED_OTHER",
+            process->scheduler->policy);
+    const struct oci_capabilities *asked = process->capabilities;
+    if (!asked)
+        return;
+    const struct strings *sets[] = {&asked->bounding, &asked->effective, &asked->permitted,
+                                    &asked->inheritable, &asked->ambient};
+    struct strings found = {0};
+    array_each (set, sets)
+        list_each (name, **set)
+            if (floor_forbids_capability(capability_number(*name)) && !strings_contain(&found, *name))
+                strings_add(plan->arena, &found, *name);
+    if (found.count == 0)
+        return;
+    const char *remedy =
+        strings_contain(&found, "CAP_SYS_PTRACE") && found.count == 1
+            ? "remove it, and use the dev profile for debuggers"
+            : "remove --privileged or --cap-add, and use the dev profile to install packages";
+    plan_refuse(plan, "privileged", "process.capabilities",
+                "process.capabilities asks for %.400s, which amounts to root on the host; %s",
+                strings_join(plan->arena, &found, ", "), remedy);
+}
+
+static void judge_namespaces(struct plan *plan, const struct facts *facts, const struct oci_config *config)
+{
+    static const struct string_entry required[] = {
+        {"network", "remove --network host or hostNetwork, and publish ports instead"},
+        {"pid", "remove --pid host or hostPID"},
+        {"ipc", "remove --ipc host or hostIPC, and raise --shm-size instead"},
+        {"mount", "list a \"mount\" namespace with no path"},
+    };
+    array_each (kind, required) {
+        const struct oci_namespace *entry = oci_namespace_find(config, kind->key);
+        if (!entry || facts->host_namespaces & namespace_kind(kind->key)->flag)
+            plan_refuse(plan, "host-namespace", "linux.namespaces",
+                        "linux.namespaces shares the host's %s namespace; %s", kind->key, kind->value);
+        else if (entry->path && text_is(kind->key, "mount"))
+            plan_refuse(plan, "host-namespace", "linux.namespaces",
+                        "linux.namespaces joins a mount namespace, whose content cannot be checked; %s",
+                        kind->value);
+    }
+    if ((config->hostname || config->domainname) && facts->host_namespaces & namespace_kind("uts")->flag)
+        plan_refuse(plan, "host-namespace", "hostname",
+                    "hostname would rename the host, whose uts namespace is joined; remove one of the two");
+}
+
+bool floor_allows_device(const struct facts *facts, struct device_number device)
+{
+    list_each (allowed, facts->allowed_devices)
+        if (allowed->is_block == device.is_block && allowed->major == device.major &&
+            allowed->minor == device.minor)
+            return true;
+    return !device.is_block && rootfs_is_default_device(device.major, device.minor);
+}
+
+static void judge_device_rule(struct plan *plan, const struct facts *facts,
+                              const struct oci_device_rule *rule, const char *path)
+{
+    /* A node that can be made but not opened is harmless. */
+    if (!rule->allow || text_is(rule->access, "m"))
+        return;
+    struct device_number device = {text_is(rule->type, "b"), rule->major.is_set ? rule->major.value : -1,
+                                   rule->minor.is_set ? rule->minor.value : -1};
+    /* Every engine sends a rule for the console, 5:1, and makes no such node. */
+    bool is_console = !device.is_block && device.major == 5 && device.minor == 1;
+    if (!text_is_one_of(rule->type, "b c") || device.major < 0)
+        plan_refuse(
+            plan, "privileged", path,
+            "%s allows every device, the host's disks included; remove --privileged, and name devices in the profile's devices.allow",
+            path);
+    else if (!is_console && !floor_allows_device(facts, device))
+        plan_refuse(plan, "device", path,
+                    "%s allows the device %s %" PRId64 ":%" PRId64
+                    "; add its path to the profile's devices.allow",
+                    path, rule->type, device.major, device.minor);
+}
+
+static void judge_devices(struct plan *plan, const struct facts *facts, const struct oci_linux *linux)
+{
+    struct arena *arena = plan->arena;
+    list_each (device, linux->devices) {
+        const char *path = arena_format(arena, "linux.devices[%zu]", list_index(linux->devices, device));
+        struct device_number number = {text_is(device->type, "b"), device->major, device->minor};
+        /* The container's terminals come with its devpts. One listed here could only be the host's. */
+        if (text_is_one_of(device->type, "c u") && device->major == UNIX98_PTY_SLAVE_MAJOR)
+            plan_refuse(plan, "device", path, "%s passes in the host's terminal %s; remove it, and use -t",
+                        path, device->path);
+        else if (!text_is(device->type, "p") && !floor_allows_device(facts, number))
+            plan_refuse(plan, "device", path,
+                        "%s passes in the device %s; add it to the profile's devices.allow", path,
+                        device->path);
+    }
+    list_each (rule, linux->resources.devices)
+        judge_device_rule(
+            plan, facts, rule,
+            arena_format(arena, "linux.resources.devices[%zu]", list_index(linux->resources.devices, rule)));
+    list_each (interface, linux->net_devices)
+        plan_refuse(plan, "device", "linux.netDevices",
+                    "linux.netDevices takes the host's interface %s; use the engine's network instead",
+                    interface->host_name);
+}
+
+void floor_judge(struct plan *plan, const struct facts *facts, const struct oci_config *config)
+{
+    floor_judge_process(plan, &config->process);
+    judge_namespaces(plan, facts, config);
+    floor_judge_mounts(plan, facts, config);
+    judge_devices(plan, facts, &config->linux);
+}

@@ -1,0 +1,46 @@
+/* What a process gets in place of its credentials. */
+#include "runtime/plan/harden.h"
+
+static void note_exposed(struct plan *plan, const struct oci_process *process)
+{
+    static const char *const telltales[] = {"TOKEN",  "SECRET",     "PASSWORD",    "PASSWD",    "API_KEY",
+                                            "APIKEY", "ACCESS_KEY", "PRIVATE_KEY", "CREDENTIAL"};
+    list_each (entry, process->env) {
+        const char *name = arena_copy(plan->arena, *entry, strcspn(*entry, "="));
+        bool suspect = false;
+        array_each (telltale, telltales)
+            suspect = suspect || strcasestr(name, *telltale);
+        if (suspect && (*entry)[strlen(name) + 1] && !string_map_get(&plan->saved.placeholders, name))
+            plan_note(plan, "The variable %s looks like a credential, and the workload can read it.", name);
+    }
+}
+
+/* Every entry of that name goes, and none is recorded: it may be the real value. */
+static void replace_variable(struct plan *plan, struct oci_process *process, const char *name,
+                             const char *value)
+{
+    const char *start = arena_format(plan->arena, "%s=", name);
+    if (!text_is(oci_env_get(process, name), value))
+        plan_change(plan, "credentials", arena_format(plan->arena, "process.env[%s]", name), NULL,
+                    json_string(plan->arena, value));
+    for (size_t i = process->env.count; i-- > 0;)
+        if (text_after(process->env.items[i], start))
+            list_remove(&process->env, i);
+    oci_env_set(plan->arena, process, name, value);
+}
+
+void harden_credentials(struct plan *plan, struct oci_process *process)
+{
+    struct strings variables = strings_split(plan->arena, TRUST_VARIABLES, ' ');
+    note_exposed(plan, process);
+    if (!plan->saved.placeholders.count)
+        return;
+    list_each (entry, plan->saved.placeholders)
+        replace_variable(plan, process, entry->key, entry->value);
+    list_each (variable, variables) {
+        const char *file = oci_env_get(process, *variable);
+        if (!text_is_empty(file) && !strings_contain(&plan->trusted_files, file))
+            strings_add(plan->arena, &plan->trusted_files, file);
+        replace_variable(plan, process, *variable, TRUST_INSIDE);
+    }
+}

@@ -1,0 +1,40 @@
+/* What the network's gate and proxy rely on. */
+#include <linux/capability.h>
+
+#include "runtime/plan/harden.h"
+#include "specs/base/path.h"
+
+#define RESOLV_CONF "/etc/resolv.conf"
+
+static bool can_be_root_in_network(const struct plan *plan, const struct oci_config *config)
+{
+    const struct profile *profile = &plan->saved.profile;
+    if (plan->needs_id_range)
+        return false;
+    bool can_switch = profile->capabilities.as_asked;
+    list_each (name, profile->capabilities.names)
+        can_switch = can_switch || capability_number(*name) == CAP_SETUID;
+    return can_switch || !text_is(profile->user, "non-root") || oci_namespace_find(config, "user");
+}
+
+void harden_network(struct plan *plan, struct oci_config *config)
+{
+    struct arena *arena = plan->arena;
+    struct saved_plan *saved = &plan->saved;
+    if (text_is(saved->profile.network.mode, "open"))
+        return;
+
+    /* Whoever chooses the resolver chooses where allowed names lead. So never the image, nor the workload. */
+    saved->resolv_conf = RESOLV_CONF;
+    list_each (mount, config->mounts) {
+        struct strings sources = mount_host_paths(arena, mount);
+        if (sources.count == 1 && text_is(path_clean(arena, mount->destination), RESOLV_CONF)) {
+            require_options(plan, "network", mount, "ro");
+            saved->resolv_conf = sources.items[0];
+        }
+    }
+    /* Docker keeps it in containers/ID, and names its resolver there only later, in a hook. */
+    bool is_docker =
+        text_is(path_last(path_parent(arena, path_parent(arena, saved->resolv_conf))), "containers");
+    saved->lets_root_resolve = is_docker && !can_be_root_in_network(plan, config);
+}

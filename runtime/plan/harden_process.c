@@ -1,0 +1,221 @@
+/* Who the workload is, and what lets it work as that user. */
+#include <linux/capability.h>
+#include <sched.h>
+
+#include "libcontainer/rootfs/accounts.h"
+#include "runtime/plan/harden.h"
+#include "specs/base/path.h"
+#include "specs/oci_example.h"
+
+#define OWN_HOME "/home/agent"
+
+static struct oci_user final_user(struct arena *arena, const struct profile *profile,
+                                  const struct oci_user *asked)
+{
+    struct oci_user user = *asked;
+    if (!text_is(profile->user, "non-root"))
+        return user;
+    /* Root's group owns much of what root does. */
+    user.gid = asked->uid == 0 || asked->gid == 0 ? WORKLOAD_ID : asked->gid;
+    user.uid = asked->uid == 0 ? WORKLOAD_ID : asked->uid;
+    user.additional_gids = (struct oci_ids){0};
+    list_each (gid, asked->additional_gids)
+        if (*gid != 0)
+            *list_add(arena, &user.additional_gids) = *gid;
+    return user;
+}
+
+static bool has_capability(const struct strings *set, const char *wanted)
+{
+    list_each (name, *set)
+        if (capability_number(*name) == capability_number(wanted))
+            return true;
+    return false;
+}
+
+/* What the profile gives, less what the engine's user dropped. An unedited config dropped nothing. */
+static struct oci_capabilities *final_capabilities(struct arena *arena, const struct profile *profile,
+                                                   const struct oci_process *process)
+{
+    const struct oci_capabilities *asked = process->capabilities;
+    bool is_unedited = !asked || text_is(strings_join(arena, &asked->bounding, " "), EXAMPLE_CAPABILITIES);
+    struct oci_capabilities *granted = arena_new(arena, struct oci_capabilities);
+    list_each (name, profile->capabilities.names) {
+        if (!is_unedited && !has_capability(&asked->bounding, *name))
+            continue;
+        strings_add(arena, &granted->bounding, *name);
+        if (process->user.uid == 0) {
+            strings_add(arena, &granted->effective, *name);
+            strings_add(arena, &granted->permitted, *name);
+        }
+    }
+    return granted;
+}
+
+static void record_if_changed(struct plan *plan, const char *rule, const char *path, struct json *from,
+                              struct json *to)
+{
+    if (!text_is(json_format(plan->arena, from, JSON_ONE_LINE).bytes,
+                 json_format(plan->arena, to, JSON_ONE_LINE).bytes))
+        plan_change(plan, rule, path, from, to);
+}
+
+/* It could mark a socket as one of agentrt-egress, or forge a reply, and so pass the network's gate. */
+static void drop_raw_sockets(struct plan *plan, struct oci_capabilities *granted)
+{
+    struct json *before = shape_encode(plan->arena, &oci_capabilities_shape, granted);
+    struct strings *sets[] = {&granted->bounding, &granted->effective, &granted->permitted,
+                              &granted->inheritable, &granted->ambient};
+    array_each (set, sets)
+        for (size_t i = (*set)->count; i-- > 0;)
+            if (capability_number((*set)->items[i]) == CAP_NET_RAW)
+                list_remove(*set, i);
+    record_if_changed(plan, "network", "process.capabilities", before,
+                      shape_encode(plan->arena, &oci_capabilities_shape, granted));
+}
+
+void harden_process(struct plan *plan, struct oci_process *process)
+{
+    struct arena *arena = plan->arena;
+    const struct profile *profile = &plan->saved.profile;
+    struct oci_user user = final_user(arena, profile, &process->user);
+    record_if_changed(plan, "user", "process.user", shape_encode(arena, &oci_user_shape, &process->user),
+                      shape_encode(arena, &oci_user_shape, &user));
+    process->user = user;
+
+    if (!profile->capabilities.as_asked) {
+        struct oci_capabilities *granted = final_capabilities(arena, profile, process), none = {0};
+        record_if_changed(plan, "capabilities", "process.capabilities",
+                          shape_encode(arena, &oci_capabilities_shape,
+                                       process->capabilities ? process->capabilities : &none),
+                          shape_encode(arena, &oci_capabilities_shape, granted));
+        process->capabilities = granted;
+    }
+    if (process->capabilities && !text_is(profile->network.mode, "open"))
+        drop_raw_sockets(plan, process->capabilities);
+    record_if_changed(plan, "no-new-privileges", "process.noNewPrivileges",
+                      json_boolean(arena, process->no_new_privileges), json_boolean(arena, true));
+    process->no_new_privileges = true;
+}
+
+static bool can_be_home(struct arena *arena, const char *path)
+{
+    if (!path || *path != '/' || !text_is(path_clean(arena, path), path) || strpbrk(path, ":\n"))
+        return false;
+    const char *top = arena_copy(arena, path + 1, strcspn(path + 1, "/"));
+    return *top && !text_is_one_of(top, "bin sbin lib dev proc sys etc nonexistent") &&
+           !text_is_one_of(path, "/usr /usr/bin /usr/sbin /var");
+}
+
+const char *home_folder(struct arena *arena, const struct profile *profile, const struct oci_process *process,
+                        const char *passwd)
+{
+    struct account account = {0};
+    uint32_t uid = final_user(arena, profile, &process->user).uid;
+    const char *asked = oci_env_get(process, "HOME");
+    if (asked && *asked == '/' && can_be_home(arena, path_clean(arena, asked)))
+        return path_clean(arena, asked);
+    if (passwd && accounts_find(arena, passwd, uid, &account) && can_be_home(arena, account.home))
+        return account.home;
+    return uid == 0 ? "/root" : OWN_HOME;
+}
+
+static void set_maps(struct plan *plan, struct oci_linux *linux, struct oci_id_mapping uids,
+                     struct oci_id_mapping gids)
+{
+    linux->uid_mappings = linux->gid_mappings = (struct oci_id_mappings){0};
+    *list_add(plan->arena, &linux->uid_mappings) = uids;
+    *list_add(plan->arena, &linux->gid_mappings) = gids;
+    plan_change(plan, "user", "linux.uidMappings", NULL,
+                shape_encode(plan->arena, &oci_id_mapping_shape, &uids));
+}
+
+static void give_namespaced_root(struct plan *plan, const struct facts *facts, struct oci_config *config)
+{
+    struct oci_linux *linux = &config->linux;
+    if (!facts->is_rootless && !oci_namespace_find(config, "user")) {
+        struct oci_id_mapping range = {0, FIRST_ID_RANGE, ID_RANGE_SIZE};
+        list_add(plan->arena, &linux->namespaces)->type = "user";
+        set_maps(plan, linux, range, range);
+        plan->needs_id_range = true;
+        return;
+    }
+    /* The engine's own namespace will do, if no id in it is one that accounts on the host have. */
+    bool is_apart = linux->uid_mappings.count && !(facts->host_namespaces & CLONE_NEWUSER);
+    uint32_t lowest = facts->is_rootless && facts->own_uid == 0 ? 1 : ID_RANGE_SIZE;
+    list_each (range, linux->uid_mappings)
+        is_apart = is_apart && range->host_id >= lowest;
+    list_each (range, linux->gid_mappings)
+        is_apart = is_apart && range->host_id >= lowest;
+    if (!is_apart)
+        plan_refuse(
+            plan, "profile", "linux.uidMappings",
+            "the profile %s needs a root that is no real user of the host, and this user namespace has none; %s",
+            plan->saved.profile_name,
+            facts->is_rootless ? "map it to subordinate ids (Podman: --userns=auto)" : "remove the mappings");
+}
+
+/* An ordinary user has one id to give, and it goes to whoever the workload is. */
+static void move_single_id(struct plan *plan, struct oci_config *config)
+{
+    struct oci_linux *linux = &config->linux;
+    const struct oci_user *user = &config->process.user;
+    if (!oci_namespace_is_new(config, "user") || linux->uid_mappings.count != 1 ||
+        linux->gid_mappings.count != 1)
+        return;
+    struct oci_id_mapping uids = linux->uid_mappings.items[0], gids = linux->gid_mappings.items[0];
+    if (uids.size == 1 && gids.size == 1 &&
+        (uids.container_id != user->uid || gids.container_id != user->gid))
+        set_maps(plan, linux, (struct oci_id_mapping){user->uid, uids.host_id, 1},
+                 (struct oci_id_mapping){user->gid, gids.host_id, 1});
+}
+
+void check_not_host_root(struct plan *plan, const struct oci_config *config,
+                         const struct oci_process *process)
+{
+    uint32_t host_uid;
+    if (text_is(plan->saved.profile.user, "non-root") &&
+        oci_id_to_host(&config->linux.uid_mappings, process->user.uid, &host_uid) && host_uid == 0)
+        plan_refuse(plan, "privileged", "linux.uidMappings",
+                    "linux.uidMappings makes the workload root on the host; map it to an ordinary id");
+}
+
+static void set_sysctl(struct plan *plan, struct oci_config *config, const char *key, const char *value)
+{
+    struct arena *arena = plan->arena;
+    const char *asked = string_map_get(&config->linux.sysctl, key);
+    /* Podman lets group 0 ping, which the workload no longer is. */
+    if (asked && (!text_is(asked, "0 0") || text_is(value, "0 0")))
+        return;
+    string_map_set(arena, &config->linux.sysctl, key, value);
+    plan_change(plan, "user", arena_format(arena, "linux.sysctl.%s", key), json_string(arena, asked),
+                json_string(arena, value));
+}
+
+/* These two stand in for CAP_NET_BIND_SERVICE and CAP_NET_RAW. */
+static void allow_low_ports_and_ping(struct plan *plan, const struct facts *facts, struct oci_config *config)
+{
+    bool is_set_from_inside = oci_namespace_find(config, "user") && !plan->needs_id_range;
+    if (is_set_from_inside && !oci_namespace_is_new(config, "network"))
+        return; /* someone else's namespace */
+    uint32_t gid = config->process.user.gid;
+    set_sysctl(plan, config, "net.ipv4.ip_unprivileged_port_start", "0");
+    set_sysctl(plan, config, "net.ipv4.ping_group_range",
+               is_set_from_inside || facts->is_rootless ? arena_format(plan->arena, "%u %u", gid, gid)
+                                                        : "0 2147483647");
+}
+
+void harden_identity(struct plan *plan, const struct facts *facts, struct oci_config *config)
+{
+    const struct profile *profile = &plan->saved.profile;
+    harden_process(plan, &config->process);
+    if (text_is(profile->user, "namespaced-root"))
+        give_namespaced_root(plan, facts, config);
+    if (text_is(profile->user, "non-root")) {
+        move_single_id(plan, config);
+        if (!facts->is_rootless)
+            check_not_host_root(plan, config, &config->process);
+    }
+    if (!profile->capabilities.as_asked && config->process.user.gid <= INT32_MAX)
+        allow_low_ports_and_ping(plan, facts, config);
+}

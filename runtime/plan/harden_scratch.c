@@ -1,0 +1,143 @@
+/* What makes a read-only root liveable: bounded scratch folders, a home, and a name for the user. */
+#include <inttypes.h>
+
+#include "libcontainer/rootfs/accounts.h"
+#include "runtime/plan/harden.h"
+#include "specs/base/path.h"
+
+#define RUN_SIZE (UINT64_C(64) << 20)
+#define ENGINE_SHM_SIZES "size=65536k size=67108864 size=64m size=64000k size=65536000"
+
+static const char *last_option(struct arena *arena, const struct oci_mount *mount, const char *prefix)
+{
+    const char *found = NULL;
+    struct mount_options options = mount_options_parse(arena, &mount->options);
+    list_each (option, options.data)
+        found = text_after(*option, prefix) ? *option : found;
+    return found;
+}
+
+static const char *size_option(struct arena *arena, uint64_t bytes)
+{
+    return arena_format(arena, "size=%" PRIu64 "k", (bytes + 1023) / 1024);
+}
+
+/* The engine's own, such as Docker's --tmpfs and ctr's /run, are held to the same terms as ours. */
+static void bound_tmpfs(struct plan *plan, const struct oci_config *config, struct oci_mount *mount)
+{
+    struct arena *arena = plan->arena;
+    const struct profile_scratch *scratch = &plan->saved.profile.scratch;
+    const char *size = last_option(arena, mount, "size=");
+    if (text_is(mount->destination, "/dev/shm") && scratch->shm_size &&
+        (!size || text_is_one_of(size, ENGINE_SHM_SIZES)) &&
+        !text_is(size, size_option(arena, scratch->shm_size)))
+        require_options(plan, "scratch", mount, size_option(arena, scratch->shm_size));
+    else if (!size || text_is(size, "size=0"))
+        require_options(plan, "scratch", mount, size_option(arena, scratch->size));
+
+    require_options(plan, "scratch", mount, text_is(mount->destination, "/dev") ? "nosuid" : "nosuid nodev");
+    if (!scratch->exec)
+        require_options(plan, "scratch", mount, "noexec");
+    const struct oci_user *user = &config->process.user;
+    if (text_is(mount->destination, "/run") && user->uid != 0 && !last_option(arena, mount, "uid="))
+        require_options(plan, "scratch", mount, arena_format(arena, "uid=%u gid=%u", user->uid, user->gid));
+}
+
+/* Returns whether the folder is writable now, or the config's to provide. */
+static bool add_scratch(struct plan *plan, const struct facts *facts, struct oci_config *config,
+                        const char *path, size_t *index)
+{
+    struct arena *arena = plan->arena;
+    const struct profile_scratch *scratch = &plan->saved.profile.scratch;
+    const struct oci_user *user = &config->process.user;
+    enum folder_content content = facts_of_folder(facts, path);
+    list_each (mount, config->mounts)
+        if (path_below(path, mount->destination) &&
+            (list_index(config->mounts, mount) >= *index || text_is(mount->destination, path)))
+            return true;
+    if (content == FOLDER_MISSING && !facts->root_takes_mount_points && !config_covers(config, path))
+        return false;
+
+    bool is_shared = text_is_one_of(path, "/tmp /var/tmp");
+    uint64_t size = text_is(path, "/run") && scratch->size > RUN_SIZE ? RUN_SIZE : scratch->size;
+    struct text options = text_new(arena);
+    text_add_format(&options, "nosuid nodev %s %s", scratch->exec ? "" : "noexec", size_option(arena, size));
+    if (is_shared)
+        text_add(&options, " mode=1777");
+    else
+        text_add_format(&options, " mode=755 uid=%u gid=%u", user->uid, user->gid);
+    /* The image's files stay visible. A copy can be given to the user; an overlay needs no filling. */
+    if (content == FOLDER_SMALL)
+        text_add(&options, user->uid == 0 ? " tmpcopyup" : " x-agentrt.own-copy");
+    if (content == FOLDER_LARGE)
+        text_add(&options, " x-agentrt.overlay");
+    insert_mount(
+        plan, "scratch", config, (*index)++,
+        (struct oci_mount){path, "tmpfs", "tmpfs", .options = strings_split(arena, options.bytes, ' ')});
+    return true;
+}
+
+static void inject(struct plan *plan, const char *destination, const char *image_content, const char *line)
+{
+    const char *gap = *image_content && !text_ends_with(image_content, "\n") ? "\n" : "";
+    *list_add(plan->arena, &plan->files) =
+        (struct injected_file){destination, arena_format(plan->arena, "%s%s%s\n", image_content, gap, line)};
+    plan_change(plan, "user", destination, NULL, json_string(plan->arena, line));
+}
+
+static const char *free_name(struct arena *arena, const char *file, uint32_t id)
+{
+    return accounts_have_name(file, "agent") ? arena_format(arena, "agent%u", id) : "agent";
+}
+
+/* whoami, ssh, git and many libraries stop at a user with no name. */
+static void name_user(struct plan *plan, const struct facts *facts, const struct oci_user *user,
+                      const char *home)
+{
+    struct arena *arena = plan->arena;
+    struct account known;
+    if (facts->passwd && !accounts_find(arena, facts->passwd, user->uid, &known))
+        inject(plan, "/etc/passwd", facts->passwd,
+               arena_format(arena, "%s:x:%u:%u::%s:/bin/sh", free_name(arena, facts->passwd, user->uid),
+                            user->uid, user->gid, home));
+    if (facts->group && !accounts_find(arena, facts->group, user->gid, &known))
+        inject(plan, "/etc/group", facts->group,
+               arena_format(arena, "%s:x:%u:", free_name(arena, facts->group, user->gid), user->gid));
+}
+
+void harden_scratch(struct plan *plan, const struct facts *facts, struct oci_config *config)
+{
+    struct arena *arena = plan->arena;
+    struct oci_process *process = &config->process;
+    if (!plan->saved.profile.scratch.size)
+        return;
+    const struct oci_mount *dev = oci_mount_find(config, "/dev");
+    if (!oci_mount_find(config, "/dev/shm"))
+        insert_mount(plan, "scratch", config,
+                     dev ? list_index(config->mounts, dev) + 1 : config->mounts.count,
+                     (struct oci_mount){
+                         "/dev/shm", "tmpfs", "shm",
+                         .options = strings_split(arena, "nosuid nodev noexec mode=1777 size=65536k", ' ')});
+    list_each (mount, config->mounts)
+        if (text_is(mount->type, "tmpfs") && !oci_mount_is_bind(mount))
+            bound_tmpfs(plan, config, mount);
+
+    /* Before the config's mounts, so that those land on top and no link of the image's leads into them. */
+    size_t index = 0;
+    struct strings folders = strings_split(arena, SCRATCH_FOLDERS, ' ');
+    list_each (folder, folders)
+        if (!text_is(*folder, "/var/tmp") || facts_of_folder(facts, *folder) != FOLDER_MISSING)
+            add_scratch(plan, facts, config, *folder, &index);
+
+    const char *home = home_folder(arena, &plan->saved.profile, process, facts->passwd),
+               *asked = oci_env_get(process, "HOME");
+    bool has_own_home = process->user.uid == 0 && !config->root.readonly;
+    if (!has_own_home && !add_scratch(plan, facts, config, home, &index))
+        home = "/tmp";
+    if (!text_is(asked, home)) {
+        oci_env_set(arena, process, "HOME", home);
+        plan_change(plan, "scratch", "process.env.HOME", json_string(arena, asked), json_string(arena, home));
+    }
+    if (process->user.uid != 0)
+        name_user(plan, facts, &process->user, home);
+}

@@ -1,0 +1,250 @@
+#include "runtime/plan/host_paths.h"
+
+#include <fnmatch.h>
+
+#include "specs/base/path.h"
+
+/* Without the folder above them, which each engine lets its operator move. */
+static const char *const engine_files[] = {
+    "containers/*/hosts",
+    "containers/*/hostname",
+    "containers/*/resolv.conf",
+    "containers/*/mounts/*",
+    "volumes/*/_data",
+    "buildkit/executor/hosts*",
+    "buildkit/executor/resolv*",
+    "tmp/buildkit-mount*",
+    "io.containerd.*/sandboxes/*/*",
+    "io.containerd.grpc.v1.cri/containers/*/volumes/*",
+    "io.containerd.grpc.v1.cri/image-volumes/*/*",
+    "nerdctl/*/containers/*/*/*",
+    "nerdctl/*/etchosts/*/*/hosts",
+    "*-containers/*/userdata/*",
+    "pods/*/volumes/*/*",
+    "pods/*/volume-subpaths/*/*/*",
+    "pods/*/containers/*/*",
+    "pods/*/etc-hosts",
+    "plugins/kubernetes.io/*/*/*",
+};
+
+/* Below /run, or a user's /run/user/UID. */
+#define CONTROL_PLACES                                                                                       \
+    "docker.sock docker containerd crio podman buildkit libvirt systemd dbus bus k3s cri-dockerd.sock "      \
+    "dockershim.sock snapd.socket"
+#define CONTROL_NAMES                                                                                        \
+    "docker.sock docker.raw.sock dockershim.sock cri-dockerd.sock containerd.sock containerd.sock.ttrpc "    \
+    "docker-containerd.sock crio.sock podman.sock buildkitd.sock kubelet.sock libvirt-sock libvirt-sock-ro " \
+    "libvirt-admin-sock virtqemud-sock system_bus_socket snapd.socket"
+#define CONTROL_SOCKETS                                                                                      \
+    "/run/docker.sock /run/containerd/containerd.sock /run/docker/containerd/containerd.sock "               \
+    "/run/crio/crio.sock /run/podman/podman.sock /run/buildkit/buildkitd.sock /run/libvirt/libvirt-sock "    \
+    "/run/systemd/private /run/dbus/system_bus_socket /var/lib/kubelet/device-plugins/kubelet.sock"
+
+static const char *const system_folders[] = {"/etc", "/proc", "/sys", "/dev", "/boot"};
+static const char *const engine_roots[] = {
+    "/var/lib/docker", "/var/lib/containerd", "/var/lib/containers", "/var/lib/kubelet", "/var/lib/rancher",
+    "/var/lib/etcd",   "/var/lib/libvirt",    "/var/lib/buildkit",   "/var/lib/lxd",     "/var/lib/incus",
+    "/run/containers", "/run/runc",           "/run/crun",           "/run/netns",
+};
+/* The host runs what is in these. */
+static const char *const program_folders[] = {
+    "/bin",
+    "/sbin",
+    "/lib",
+    "/lib64",
+    "/usr/bin",
+    "/usr/sbin",
+    "/usr/lib",
+    "/usr/lib64",
+    "/usr/libexec",
+    "/usr/local/bin",
+    "/usr/local/sbin",
+    "/usr/local/lib",
+    "/usr/local/libexec",
+    "/var/spool/cron",
+    "/var/lib/agentrt-microvm",
+};
+static const char *const harmless_to_read[] = {
+    "/etc/localtime",       "/etc/timezone",     "/etc/hosts",         "/etc/hostname",
+    "/etc/resolv.conf",     "/etc/passwd",       "/etc/group",         "/etc/os-release",
+    "/etc/nsswitch.conf",   "/etc/alternatives", "/etc/ld.so.cache",   "/etc/ssl/certs",
+    "/etc/ca-certificates", "/etc/pki/ca-trust", "/etc/pki/tls/certs", "/etc/fonts",
+};
+static const char *const credential_places[] = {
+    ".ssh",
+    ".aws",
+    ".kube",
+    ".docker",
+    ".gnupg",
+    ".azure",
+    ".config/gcloud",
+    ".config/gh",
+    ".config/agentrt",
+    ".netrc",
+    ".git-credentials",
+    ".password-store",
+    ".local/share/keyrings",
+    ".local/share/containers",
+    ".local/share/docker",
+};
+
+/* Whether the pattern matches a run of whole components anywhere in the path. */
+static bool has_components(const char *path, const char *pattern)
+{
+    for (const char *slash = path; slash; slash = strchr(slash + 1, '/'))
+        if (fnmatch(pattern, slash + 1, FNM_PATHNAME | FNM_LEADING_DIR) == 0)
+            return true;
+    return false;
+}
+
+static bool overlaps(const char *a, const char *b)
+{
+    return path_below(a, b) || path_below(b, a);
+}
+
+bool host_path_is_engine_file(const char *path)
+{
+    array_each (pattern, engine_files)
+        if (has_components(path, *pattern))
+            return true;
+    return false;
+}
+
+bool host_source_is_engine_file(const struct source_facts *source)
+{
+    list_each (name, source->names)
+        if (!host_path_is_engine_file(*name))
+            return false;
+    return true;
+}
+
+bool host_path_is_installed(const char *path)
+{
+    array_each (harmless, harmless_to_read)
+        if (text_is(path, *harmless))
+            return true;
+    return text_is(path, "/usr");
+}
+
+struct strings host_control_sockets(struct arena *arena)
+{
+    return strings_split(arena, CONTROL_SOCKETS, ' ');
+}
+
+bool host_name_is_control_socket(const char *name)
+{
+    return text_is_one_of(name, CONTROL_NAMES);
+}
+
+const char *host_path_control_socket(struct arena *arena, const char *path, bool is_regular_file)
+{
+    if (is_regular_file)
+        return NULL;
+    if (host_name_is_control_socket(path_last(path)))
+        return path;
+    const char *rest = path_below(path, "/run");
+    if (!rest)
+        rest = path_below(path, "/var/run");
+    if (!rest || host_path_is_engine_file(path))
+        return NULL;
+
+    struct strings parts = strings_split(arena, rest, '/');
+    size_t first = parts.count && text_is(parts.items[0], "user") ? 2 : 0;
+    if (parts.count <= first)
+        return arena_format(arena, "%s%s/docker.sock", path, parts.count == 1 ? "/UID" : "");
+    return text_is_one_of(parts.items[first], CONTROL_PLACES) ? path : NULL;
+}
+
+/* Docker's root is DATA/overlay2/ID/merged and Podman's DATA/overlay/ID/merged, wherever DATA is. */
+static const char *engine_root_of(struct arena *arena, const char *root)
+{
+    const char *driver =
+        path_parent(arena, text_is(path_last(root), "merged") ? path_parent(arena, root) : "/");
+    return text_is_one_of(path_last(driver), "overlay overlay2") ? path_parent(arena, driver) : NULL;
+}
+
+static const char *exposes_engine(struct arena *arena, const struct facts *facts, const char *path,
+                                  enum path_use use)
+{
+    /* A container's root lies inside these. */
+    array_each (root, engine_roots)
+        if (use == USE_AS_ROOT ? path_below(*root, path) != NULL : overlaps(*root, path))
+            return arena_format(arena, "an engine's data in %s", *root);
+    const char *moved = facts->root.names.count ? engine_root_of(arena, facts->root.names.items[0]) : NULL;
+    if (!moved || use == USE_AS_ROOT)
+        return NULL;
+    const char *inside = path_below(path, moved);
+    bool is_engine_part =
+        inside &&
+        text_is_one_of(arena_copy(arena, inside, strcspn(inside, "/")),
+                       "containers overlay overlay2 overlay-containers image volumes network swarm plugins");
+    return path_below(moved, path) || is_engine_part ? arena_format(arena, "an engine's data in %s", moved)
+                                                     : NULL;
+}
+
+static const char *exposes_system(struct arena *arena, const char *path, enum path_use use)
+{
+    array_each (harmless, harmless_to_read)
+        if (use == USE_READ && path_below(path, *harmless))
+            return NULL;
+    const char *in_shm = path_below(path, "/dev/shm");
+    array_each (folder, system_folders)
+        if (path_below(path, *folder) && !(in_shm && *in_shm))
+            return arena_format(arena, "the host's %s", *folder);
+    array_each (folder, program_folders)
+        if (use == USE_WRITE && overlaps(path, *folder))
+            return arena_format(arena, "the programs in %s to changes", *folder);
+
+    /* A project of root's is fine. Its settings are not. */
+    const char *in_root = path_below(path, "/root");
+    if (in_root && (!*in_root || (use == USE_WRITE && *in_root == '.' && !path_below(in_root, ".cache"))))
+        return "root's home folder";
+    return text_is(path, "/home") ? "every user's home folder" : NULL;
+}
+
+/* Many projects keep their containers' settings below a ".docker" of their own. */
+static bool is_project_docker_file(const char *path)
+{
+    const char *credentials = "config.json key.pem contexts machine trust";
+    const char *inside = strstr(path, "/.docker/");
+    auto_arena struct arena arena = {0};
+    return inside && !path_below(path, "/root/.docker") &&
+           fnmatch("/home/*/.docker", path, FNM_PATHNAME | FNM_LEADING_DIR) != 0 &&
+           !text_is_one_of(strings_split(&arena, inside, '/').items[1], credentials);
+}
+
+const char *host_path_credentials(struct arena *arena, const char *path, enum path_use use)
+{
+    if (use != USE_AS_ROOT && host_path_is_engine_file(path))
+        return NULL;
+    array_each (place, credential_places) {
+        if (text_is(*place, ".docker") && is_project_docker_file(path))
+            continue;
+        /* A rootless engine keeps its containers' roots in its data folder. */
+        bool may_hold_roots =
+            use == USE_AS_ROOT && text_after(*place, ".local/") && !text_ends_with(path, *place);
+        if (has_components(path, *place) && !may_hold_roots)
+            return arena_format(arena, "the credentials in %s", *place);
+    }
+    return NULL;
+}
+
+const char *host_path_exposes(struct arena *arena, const struct facts *facts, const char *path,
+                              enum path_use use)
+{
+    if (text_is(path, "/"))
+        return "the host's root";
+    list_each (own, facts->own_paths)
+        if (overlaps(path, *own))
+            return arena_format(arena, "agentrt's own %s", *own);
+    list_each (trusted, facts->trusted_paths)
+        if (use == USE_WRITE && path_below(*trusted, path))
+            return arena_format(arena, "agentrt's own %s to changes", *trusted);
+    if (use != USE_AS_ROOT && host_path_is_engine_file(path) && !path_below(path, "/etc"))
+        return NULL;
+
+    const char *exposed = host_path_credentials(arena, path, use);
+    if (!exposed)
+        exposed = exposes_system(arena, path, use);
+    return exposed ? exposed : exposes_engine(arena, facts, path, use);
+}

@@ -1,0 +1,267 @@
+#include "runtime/plan/policy.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "libcontainer/security/credentials.h"
+#include "runtime/plan/builtin.h"
+#include "runtime/plan/floor.h"
+#include "specs/base/fd.h"
+#include "specs/base/file.h"
+#include "specs/base/path.h"
+#include "specs/spelling.h"
+
+#define MAX_POLICY_BYTES (1024 * 1024)
+#define MAX_INHERITANCE 32
+
+static const struct json *file_profile(const struct policy *policy, const char *name)
+{
+    list_each (source, policy->file.profiles)
+        if (text_is(source->name, name))
+            return source->json;
+    return NULL;
+}
+
+static const char *builtin_profile(const char *name)
+{
+    array_each (builtin, builtin_profiles)
+        if (text_is(builtin->key, name))
+            return builtin->value;
+    return NULL;
+}
+
+struct strings policy_profile_names(struct arena *arena, const struct policy *policy)
+{
+    struct strings names = {0};
+    array_each (builtin, builtin_profiles)
+        strings_add(arena, &names, builtin->key);
+    list_each (source, policy->file.profiles)
+        if (!builtin_profile(source->name))
+            strings_add(arena, &names, source->name);
+    return names;
+}
+
+static int check_known(struct arena *arena, const struct policy *policy, const char *name, struct error *err)
+{
+    struct strings names = policy_profile_names(arena, policy);
+    if (strings_contain(&names, name))
+        return 0;
+    return error_set(err, "there is no profile \"%.80s\"; did you mean \"%s\"?", name,
+                     spelling_nearest(name, &names));
+}
+
+/* Puts the place of a member of the file before an error that its shape could not see. */
+static int locate(struct arena *arena, const struct policy *policy, const struct json *member,
+                  const char *path, struct error *err)
+{
+    return error_context(err, "%s: %s", json_key_position(arena, &policy->source, member), path);
+}
+
+static int apply_builtin(struct arena *arena, const char *name, struct profile *profile, struct error *err)
+{
+    const char *json = builtin_profile(name);
+    struct text text = {.bytes = (char *)json, .length = strlen(json)};
+    bool has_base = text_is(name, "default") || apply_builtin(arena, "default", profile, err) == 0;
+    return has_base ? shape_parse(arena, &profile_shape, &text, DIALECT_TYPED, profile, err) : -1;
+}
+
+/* A profile of the file with a built-in name adjusts the built-in one. */
+static const char *parent_of(const struct json *json, const char *name)
+{
+    const char *parent = json_member_string(json, "extends");
+    return parent ? parent : builtin_profile(name) ? name : "default";
+}
+
+static int apply(struct arena *arena, const struct policy *policy, const char *name, int depth,
+                 struct profile *profile, struct error *err)
+{
+    const struct json *json = file_profile(policy, name);
+    if (!json)
+        return apply_builtin(arena, name, profile, err);
+
+    const char *path = arena_format(arena, "profiles.%s", name), *parent = parent_of(json, name);
+    const struct json *extends = json_member(json, "extends");
+    bool adjusts_builtin = text_is(parent, name) && builtin_profile(name);
+    if (depth == MAX_INHERITANCE)
+        error_set(err, "\"%s\" extends itself, by way of \"%s\"; break the circle", name, parent);
+    if (depth == MAX_INHERITANCE || check_known(arena, policy, parent, err) < 0)
+        return locate(arena, policy, extends ? extends : json, arena_format(arena, "%s.extends", path), err);
+    if (adjusts_builtin ? apply_builtin(arena, name, profile, err) < 0
+                        : apply(arena, policy, parent, depth + 1, profile, err) < 0)
+        return -1;
+    profile->description = NULL;
+    return shape_decode(arena, &profile_shape, json,
+                        &(struct shape_origin){DIALECT_TYPED, &policy->source, path}, profile, err);
+}
+
+static int spell_out_groups(struct arena *arena, const struct policy *policy, struct strings *entries,
+                            struct error *err)
+{
+    struct strings spelt = {0};
+    list_each (entry, *entries) {
+        const struct strings *members = **entry == '@' ? NULL : &(struct strings){entry, 1, 0};
+        list_each (group, policy->file.host_groups)
+            if (**entry == '@' && text_is(group->name, *entry + 1))
+                members = &group->entries;
+        if (!members)
+            return error_set(err, "network.allow: there is no \"%.80s\" in hostGroups; define it",
+                             *entry + 1);
+        list_each (member, *members)
+            strings_add(arena, &spelt, *member);
+    }
+    *entries = spelt;
+    return 0;
+}
+
+static int check_credentials(const struct profile *profile, struct error *err)
+{
+    if (profile->credentials.count > MAX_CREDENTIALS)
+        return error_set(err, "credentials: a profile may have at most %d", MAX_CREDENTIALS);
+    list_each (credential, profile->credentials) {
+        if (text_is(profile->network.mode, "open"))
+            return error_set(
+                err, "credentials: they need the proxy, which network.mode \"open\" lacks; use \"public\"");
+        if (!credential->hosts.count)
+            return error_set(err, "credentials: %s has no hosts; name those that it is for", credential->env);
+        for (const struct profile_credential *other = profile->credentials.items; other < credential; other++)
+            if (text_is(other->env, credential->env))
+                return error_set(err, "credentials: %s is there twice; give each its own variable",
+                                 credential->env);
+    }
+    return 0;
+}
+
+static int check_profile(struct profile *profile, struct error *err)
+{
+    if (check_credentials(profile, err) < 0)
+        return -1;
+    list_each (name, profile->capabilities.names)
+        if (capability_number(*name) < 0 || floor_forbids_capability(capability_number(*name)))
+            return error_set(err, "capabilities: %.80s is unknown, or amounts to root on the host; remove it",
+                             *name);
+    if (text_is(profile->root, "disposable") && !profile->scratch.root_size)
+        return error_set(err, "scratch.rootSize: a disposable root needs a size");
+
+    const struct profile_limits *limits = &profile->limits, *ceilings = &profile->ceilings;
+    const struct {
+        const char *key;
+        uint64_t limit, ceiling;
+    } pairs[] = {{"memory", limits->memory, ceilings->memory},
+                 {"cpus", limits->cpus, ceilings->cpus},
+                 {"pids", limits->pids, ceilings->pids},
+                 {"timeout", limits->timeout, ceilings->timeout}};
+    array_each (pair, pairs)
+        if (pair->ceiling && pair->limit > pair->ceiling)
+            return error_set(err, "limits.%s is above ceilings.%s, which may be inherited; set both",
+                             pair->key, pair->key);
+    return 0;
+}
+
+int policy_profile(struct arena *arena, const struct policy *policy, const char *name,
+                   struct profile *profile, struct error *err)
+{
+    *profile = (struct profile){0};
+    if (check_known(arena, policy, name, err) < 0 || apply(arena, policy, name, 0, profile, err) < 0)
+        return -1;
+    profile->extends = NULL;
+    if (spell_out_groups(arena, policy, &profile->network.allow, err) < 0 || check_profile(profile, err) < 0)
+        return locate(arena, policy, file_profile(policy, name), arena_format(arena, "profiles.%s", name),
+                      err);
+    return 0;
+}
+
+bool policy_sets_limit(const struct policy *policy, const char *name, const char *key)
+{
+    const struct json *json = file_profile(policy, name);
+    if (!json)
+        return false;
+    const struct json *sections[] = {json_member(json, "limits"), json_member(json, "ceilings")};
+    array_each (section, sections)
+        if (*section && json_member(*section, key))
+            return true;
+    return !text_is(parent_of(json, name), name) && policy_sets_limit(policy, parent_of(json, name), key);
+}
+
+static int check_profile_name(const char *name, struct error *err)
+{
+    /* It becomes part of a link's name, and of a runtime's in each engine. */
+    if (!*name || *name == '-' || strlen(name) > 48 ||
+        name[strspn(name, "abcdefghijklmnopqrstuvwxyz0123456789-_")])
+        return error_set(err, "use up to 48 lower-case letters, digits, \"-\" and \"_\" in a profile's name");
+    return 0;
+}
+
+int policy_parse(struct arena *arena, const struct text *source, struct policy *policy, struct error *err)
+{
+    struct json *root;
+    struct policy_file *file = &policy->file;
+    policy->has_file = true;
+    policy->source = *source;
+    if (json_parse(arena, source, JSON_WITH_COMMENTS, &root, err) < 0 ||
+        shape_decode(arena, &policy_file_shape, root, &(struct shape_origin){DIALECT_TYPED, source, ""}, file,
+                     err) < 0)
+        return -1;
+
+    list_each (entry, file->profiles) {
+        struct profile checked;
+        if (check_profile_name(entry->name, err) < 0)
+            return locate(arena, policy, entry->json, "profiles", err);
+        if (policy_profile(arena, policy, entry->name, &checked, err) < 0)
+            return -1;
+    }
+    if (file->default_profile && check_known(arena, policy, file->default_profile, err) < 0)
+        return locate(arena, policy, json_member(root, "defaultProfile"), "defaultProfile", err);
+    list_each (name, file->selectable_profiles)
+        if (check_known(arena, policy, *name, err) < 0)
+            return locate(arena, policy, json_member(root, "selectableProfiles"), "selectableProfiles", err);
+    return 0;
+}
+
+/* `variable` is one of the XDG base directories, and `fallback` its default below HOME. */
+static const char *user_file(struct arena *arena, const char *variable, const char *fallback,
+                             const char *name)
+{
+    const char *folder = getenv(variable), *home = getenv("HOME");
+    if (text_is_empty(folder))
+        folder = path_from(arena, text_is_empty(home) ? "/nonexistent" : home, fallback);
+    return arena_format(arena, "%s/agentrt/%s", folder, name);
+}
+
+const char *policy_audit_path(struct arena *arena, const struct policy *policy, bool is_rootless)
+{
+    if (policy->file.audit.path)
+        return policy->file.audit.path;
+    return is_rootless ? user_file(arena, "XDG_STATE_HOME", ".local/state", "audit.jsonl")
+                       : "/var/log/agentrt/audit.jsonl";
+}
+
+int policy_load(struct arena *arena, const char *path, bool is_rootless, struct policy *policy,
+                struct error *err)
+{
+    *policy = (struct policy){.path = path};
+    if (!path)
+        policy->path = is_rootless ? user_file(arena, "XDG_CONFIG_HOME", ".config", "policy.json")
+                                   : "/etc/agentrt/policy.json";
+
+    struct stat status;
+    auto_close int fd = open(policy->path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
+    /* A link to nowhere is a policy that cannot be read, not an absent one. */
+    if (fd < 0 && !path && errno == ENOENT && lstat(policy->path, &status) < 0)
+        return 0;
+    if (fd < 0 || fstat(fd, &status) < 0)
+        return error_errno(err, "policy %s", policy->path);
+    if (!S_ISREG(status.st_mode))
+        return error_set(err, "policy %s: not a regular file", policy->path);
+    if ((status.st_uid != 0 && status.st_uid != geteuid()) || status.st_mode & 022)
+        return error_set(
+            err,
+            "policy %s: others could change it; it must be owned by you or root, and writable by no one else (chmod go-w)",
+            policy->path);
+
+    struct text source;
+    if (file_read_fd(arena, fd, MAX_POLICY_BYTES, &source, err) < 0 ||
+        policy_parse(arena, &source, policy, err) < 0)
+        return error_context(err, "policy %s", policy->path);
+    return 0;
+}

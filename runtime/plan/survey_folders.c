@@ -1,0 +1,301 @@
+#include "runtime/plan/survey_folders.h"
+
+#include <ctype.h>
+#include <errno.h>
+#include <limits.h>
+#include <linux/openat2.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "libcontainer/rootfs/accounts.h"
+#include "libcontainer/rootfs/resolve.h"
+#include "runtime/plan/harden.h"
+#include "runtime/plan/host_paths.h"
+#include "specs/base/fd.h"
+#include "specs/base/file.h"
+#include "specs/base/path.h"
+
+/* A start must not take longer the bigger a workspace is. */
+#define BIND_ENTRY_BUDGET 4096
+#define BIND_FOLDER_BUDGET 256
+#define SMALL_FOLDER_ENTRIES 256
+#define SMALL_FOLDER_BYTES (4 * 1024 * 1024)
+
+#define SUBMODULES ".git/modules"
+
+/* What the host runs, or takes orders from, when someone next works in the folder. */
+#define SENSITIVE_AT_TOP                                                                                        \
+    ".git/hooks .git/config .git/config.worktree .gitconfig .envrc .vscode .idea .devcontainer .husky .claude " \
+    ".codex .cursor .gemini .mcp.json .bashrc .bash_profile .bash_login .profile .zshrc .zshenv .zprofile"
+
+/* Many projects keep their Dockerfiles in a ".docker", so that name alone says nothing. */
+#define CREDENTIALS_IN_HOME                                                                                  \
+    ".ssh .aws .gnupg .kube/config .docker/config.json .azure .config/gcloud .config/gh .netrc "             \
+    ".git-credentials .password-store .local/share/keyrings"
+
+struct entry {
+    const char *path; /* relative */
+    unsigned char type;
+    bool is_closed; /* a folder that we may not look into */
+};
+struct entries LIST_OF(struct entry);
+
+static bool list_folder(struct arena *arena, int top, const char *path, size_t budget,
+                        struct entries *entries)
+{
+    auto_close int folder =
+        fd_open(top, *path ? path : ".", O_PATH | O_DIRECTORY, RESOLVE_BENEATH | RESOLVE_NO_SYMLINKS);
+    auto_closedir DIR *listing = folder < 0 ? NULL : fd_list(folder, ".");
+    for (struct dirent *found; listing && (found = fd_list_next(listing));) {
+        struct stat status;
+        if (entries->count == budget)
+            return false;
+        if (found->d_type == DT_UNKNOWN && fstatat(folder, found->d_name, &status, AT_SYMLINK_NOFOLLOW) == 0)
+            found->d_type = (unsigned char)IFTODT(status.st_mode);
+        *list_add(arena, entries) =
+            (struct entry){*path ? path_from(arena, path, found->d_name) : arena_string(arena, found->d_name),
+                           .type = found->d_type};
+    }
+    return listing != NULL;
+}
+
+static bool is_closed(int top, const char *path)
+{
+    return faccessat(top, *path ? path : ".", R_OK | X_OK, AT_EACCESS) < 0 && errno == EACCES;
+}
+
+/* Level by level, without the folders named in `skipped`. False if anything was out of reach or budget. */
+static bool list_tree(struct arena *arena, int top, size_t budget, const char *skipped,
+                      struct entries *entries)
+{
+    bool is_whole = list_folder(arena, top, "", budget, entries);
+    size_t folders = 0;
+    for (size_t i = 0; i < entries->count; i++) {
+        struct entry entry = entries->items[i];
+        if (entry.type != DT_DIR || text_is_one_of(path_last(entry.path), skipped))
+            continue;
+        if (++folders > BIND_FOLDER_BUDGET)
+            return false;
+        if (!list_folder(arena, top, entry.path, budget, entries)) {
+            is_whole = false;
+            entries->items[i].is_closed = is_closed(top, entry.path);
+        }
+    }
+    return is_whole;
+}
+
+static bool exists(int folder, const char *path)
+{
+    struct stat status;
+    return fstatat(folder, path, &status, AT_SYMLINK_NOFOLLOW) == 0;
+}
+
+static void add_once(struct arena *arena, struct strings *paths, const char *path)
+{
+    if (!strings_contain(paths, path))
+        strings_add(arena, paths, path);
+}
+
+/* The kernel's list finds a listening socket however deep it lies. */
+static void find_listening_sockets(struct arena *arena, struct source_facts *facts)
+{
+    struct text table;
+    struct error ignored;
+    facts->lacks_listener_list =
+        file_read(arena, AT_FDCWD, "/proc/net/unix", 64 * 1024 * 1024, &table, &ignored) < 0;
+    if (facts->lacks_listener_list)
+        return;
+    struct strings lines = strings_split(arena, table.bytes, '\n');
+    list_each (line, lines) {
+        char resolved[PATH_MAX];
+        const char *path = strstr(*line, " /");
+        /* The flag for "accepts connections", or an unconnected datagram socket. */
+        if (!path || !(strstr(*line, " 00010000 ") || strstr(*line, " 0002 0")) ||
+            !realpath(path + 1, resolved))
+            continue;
+        list_each (name, facts->names) {
+            const char *rest = path_below(resolved, *name);
+            if (rest && *rest) {
+                add_once(arena, &facts->sockets, arena_string(arena, rest));
+                add_once(arena, &facts->listening_sockets, arena_string(arena, rest));
+            }
+        }
+    }
+}
+
+/* In any repository, submodule or worktree below the bind. A file named .git says where the real one is. */
+static bool is_git_control_file(const struct entry *entry, bool is_repository)
+{
+    const char *name = path_last(entry->path);
+    if (text_is(name, ".git"))
+        return entry->type != DT_DIR;
+    bool in_repository = is_repository || text_after(entry->path, ".git/") || strstr(entry->path, "/.git/");
+    return in_repository && text_is_one_of(name, "hooks config config.worktree commondir");
+}
+
+bool survey_is_sensitive(const char *path, bool is_folder, const struct strings *protect)
+{
+    auto_arena struct arena arena = {0};
+    char *lowered = arena_format(&arena, "/%s", path); /* a file system may ignore case */
+    list_each (entry, *protect) {
+        const char *place = path_clean(&arena, *entry);
+        if (path_below(lowered, place) || (!is_folder && path_below(place, lowered)))
+            return true;
+    }
+    for (char *letter = lowered; *letter; letter++)
+        *letter = (char)tolower((unsigned char)*letter);
+
+    /* At any depth, since any folder can be opened as a project. */
+    struct strings names = strings_split(&arena, SENSITIVE_AT_TOP, ' ');
+    const char *slashed = arena_format(&arena, "%s/", lowered);
+    list_each (name, names)
+        if (strstr(slashed, arena_format(&arena, "/%s/", *name)))
+            return true;
+    /* A rebase that is under way holds commands for `git rebase --continue`. */
+    if ((!is_folder && text_ends_with(lowered, "/" SUBMODULES)) ||
+        (strstr(slashed, "/.git/") && strstr(slashed, "/rebase-merge/")))
+        return true;
+    for (const char *part = lowered; part[1]; part = path_parent(&arena, part))
+        if (is_git_control_file(&(struct entry){part, .type = part != lowered || is_folder ? DT_DIR : DT_REG},
+                                false))
+            return true;
+    return false;
+}
+
+/* If links lead elsewhere in the bind, the host runs what is there. */
+static void add_sensitive(struct arena *arena, int folder, const char *path, struct source_facts *facts)
+{
+    add_once(arena, &facts->sensitive, path);
+    auto_close int target = fd_open(folder, path, O_PATH, RESOLVE_BENEATH);
+    const char *name = target < 0 ? NULL : fd_path(arena, target);
+    const char *below = name ? path_below(name, facts->names.items[0]) : NULL;
+    if (!text_is_empty(below))
+        add_once(arena, &facts->sensitive, below);
+}
+
+/* An earlier run may have closed a folder to hide its contents, and this one could open it again. */
+static void add_first_closed(struct arena *arena, int folder, const char *path, struct source_facts *facts)
+{
+    for (const char *end = path; end; end = *end ? strchrnul(end + 1, '/') : NULL) {
+        const char *part = arena_copy(arena, path, (size_t)(end - path));
+        if (is_closed(folder, part)) {
+            add_once(arena, &facts->sensitive, part);
+            return;
+        }
+    }
+}
+
+/* With a budget of its own: submodules lie deep, and a large working tree would use up the bind's. */
+static void list_submodules(struct arena *arena, int folder, struct entries *entries)
+{
+    struct entries below = {0};
+    auto_close int modules =
+        fd_open(folder, SUBMODULES, O_PATH | O_DIRECTORY, RESOLVE_BENEATH | RESOLVE_NO_SYMLINKS);
+    if (modules >= 0)
+        list_tree(arena, modules, BIND_ENTRY_BUDGET, "objects refs logs hooks info branches", &below);
+    list_each (entry, below)
+        *list_add(arena, entries) =
+            (struct entry){path_from(arena, SUBMODULES, entry->path), entry->type, entry->is_closed};
+}
+
+static void find_sensitive_files(const struct survey *survey, int folder, const struct entries *entries,
+                                 struct source_facts *facts)
+{
+    const struct profile_mounts *mounts = &survey->profile->mounts;
+    struct strings candidates =
+        strings_split(survey->arena, mounts->protect_defaults ? SENSITIVE_AT_TOP : "", ' ');
+    list_each (path, mounts->protect)
+        strings_add(survey->arena, &candidates, path_clean(survey->arena, *path) + 1);
+    list_each (path, candidates)
+        if (exists(folder, *path))
+            add_sensitive(survey->arena, folder, *path, facts);
+        else if (errno == EACCES)
+            add_first_closed(survey->arena, folder, *path, facts);
+    if (mounts->protect_defaults)
+        add_first_closed(survey->arena, folder, SUBMODULES, facts);
+    bool is_repository = text_ends_with(facts->names.items[0], ".git") && exists(folder, "HEAD");
+    list_each (entry, *entries)
+        if (mounts->protect_defaults && (entry->is_closed || is_git_control_file(entry, is_repository)))
+            add_sensitive(survey->arena, folder, entry->path, facts);
+}
+
+static void find_credentials(struct arena *arena, int folder, struct source_facts *facts)
+{
+    struct strings telltales = strings_split(arena, CREDENTIALS_IN_HOME, ' ');
+    list_each (path, telltales) {
+        /* The bind may be a home, or a folder in one, such as .config. */
+        const char *rest = path_below(*path, path_last(facts->names.items[0]));
+        if (exists(folder, *path))
+            facts->credential_folder = *path;
+        else if (rest && *rest && exists(folder, rest))
+            facts->credential_folder = rest;
+    }
+}
+
+void survey_bound_folder(const struct survey *survey, int folder, struct source_facts *facts)
+{
+    struct arena *arena = survey->arena;
+    struct entries entries = {0};
+    /* These cannot be bound writable, and only root fills them. Listening sockets are found all the same. */
+    if (!host_path_is_installed(facts->names.items[0]))
+        list_tree(arena, folder, BIND_ENTRY_BUDGET, "node_modules objects refs logs __pycache__", &entries);
+    list_each (entry, entries)
+        if (entry->type == DT_SOCK)
+            strings_add(arena, &facts->sockets, entry->path);
+    list_submodules(arena, folder, &entries);
+    find_sensitive_files(survey, folder, &entries, facts);
+    if (host_source_is_engine_file(facts))
+        return;
+
+    find_listening_sockets(arena, facts);
+    find_credentials(arena, folder, facts);
+}
+
+static enum folder_content measure(struct arena *arena, int root, const char *path)
+{
+    struct entries entries = {0};
+    auto_close int folder = root_open(root, path, O_DIRECTORY);
+    if (folder < 0)
+        return FOLDER_MISSING;
+    if (!list_tree(arena, folder, SMALL_FOLDER_ENTRIES, "", &entries))
+        return entries.count ? FOLDER_LARGE : FOLDER_EMPTY;
+    off_t bytes = 0;
+    list_each (entry, entries) {
+        struct stat status;
+        auto_close int file =
+            fd_open(folder, entry->path, O_PATH | O_NOFOLLOW, RESOLVE_BENEATH | RESOLVE_NO_SYMLINKS);
+        if (file < 0 || fstat(file, &status) < 0 || status.st_size > SMALL_FOLDER_BYTES - bytes)
+            return FOLDER_LARGE;
+        bytes += status.st_size;
+    }
+    return entries.count ? FOLDER_SMALL : FOLDER_EMPTY;
+}
+
+static const char *read_accounts(const struct survey *survey, int root, const char *path,
+                                 const struct facts *facts)
+{
+    struct text content;
+    struct error err;
+    if (config_covers(survey->config, path))
+        return NULL;
+    if (root_read(survey->arena, root, path, ACCOUNTS_MAX_BYTES, &content, &err) == 0)
+        return strlen(content.bytes) == content.length ? content.bytes : NULL;
+    return err.code == ENOENT && facts->root_takes_mount_points ? "" : NULL;
+}
+
+void survey_image(const struct survey *survey, int root, struct facts *facts)
+{
+    facts->root_takes_mount_points = root < 0 || text_is(survey->profile->root, "disposable") ||
+                                     faccessat(root, ".", W_OK, AT_EACCESS) == 0;
+    if (root < 0 || !survey->profile->scratch.size)
+        return;
+    facts->passwd = read_accounts(survey, root, "/etc/passwd", facts);
+    facts->group = read_accounts(survey, root, "/etc/group", facts);
+
+    struct strings paths = strings_split(survey->arena, SCRATCH_FOLDERS, ' ');
+    strings_add(survey->arena, &paths,
+                home_folder(survey->arena, survey->profile, &survey->config->process, facts->passwd));
+    list_each (path, paths)
+        *list_add(survey->arena, &facts->folders) =
+            (struct image_folder){*path, measure(survey->arena, root, *path)};
+}

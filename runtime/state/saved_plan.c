@@ -1,0 +1,47 @@
+#include "runtime/state/saved_plan.h"
+
+/* It inherits nothing any more, so a member that is missing would count as its mildest value. */
+static int decode_profile(struct arena *arena, const struct json *json, void *value, struct error *err)
+{
+    const struct profile *profile = value;
+    if (shape_decode(arena, &profile_shape, json, NULL, value, err) < 0)
+        return -1;
+    if (!profile->user || !profile->root || !profile->mounts.map_owner || !profile->network.mode ||
+        !profile->isolation)
+        return error_set(err, "it is incomplete");
+    return 0;
+}
+
+static struct json *encode_profile(struct arena *arena, const void *value)
+{
+    return shape_encode(arena, &profile_shape, value);
+}
+
+static const struct shape whole_profile = {SHAPE_CUSTOM, sizeof(struct profile), .decode = decode_profile,
+                                           .encode = encode_profile};
+
+/* clang-format off */
+#define T struct saved_plan
+const struct shape saved_plan_shape = OBJECT_SHAPE(T,
+    FIELD(T, version, "version", INTEGER(uint32_t, 1, POLICY_VERSION), FIELD_REQUIRED),
+    FIELD(T, profile_name, "name", &string_shape, FIELD_REQUIRED),
+    FIELD(T, profile, "profile", &whole_profile, FIELD_REQUIRED),
+    FIELD(T, audit, "audit", &policy_audit_shape, 0),
+    FIELD(T, has_agent_folder, "hasAgentFolder", &bool_shape, 0),
+    FIELD(T, policy_path, "policyPath", &string_shape, 0),
+    FIELD(T, resolv_conf, "resolvConf", &string_shape, 0),
+    FIELD(T, lets_root_resolve, "letsRootResolve", &bool_shape, 0),
+    FIELD(T, engine, "engine", &string_shape, 0),
+    FIELD(T, placeholders, "placeholders", &string_map_shape, 0),
+    FIELD(T, has_no_engine, "hasNoEngine", &bool_shape, 0),
+    FIELD(T, also_allowed, "alsoAllowed", &strings_shape, 0),
+    FIELD(T, forbids_setuid_bits, "forbidsSetuidBits", &bool_shape, 0));
+/* clang-format on */
+
+int saved_plan_load(const struct container *container, struct saved_plan *saved, struct error *err)
+{
+    *saved = (struct saved_plan){0};
+    if (container_fetch(container, SAVED_PLAN_FILE, &saved_plan_shape, saved, err) < 0)
+        return error_context(err, "the policy saved for container %s", container->id);
+    return 0;
+}

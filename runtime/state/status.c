@@ -1,0 +1,79 @@
+/* A container's status is never stored. It is read off the kernel, so it cannot be out of date. */
+#include <sys/file.h>
+
+#include "libcontainer/process/pidfd.h"
+#include "runtime/state/container.h"
+#include "specs/base/fd.h"
+#include "specs/base/file.h"
+
+/* Start times count from boot, and a state folder on a disk outlives that. */
+static const char *boot_id(struct arena *arena)
+{
+    struct text id;
+    struct error ignored;
+    if (file_read(arena, AT_FDCWD, "/proc/sys/kernel/random/boot_id", 64, &id, &ignored) < 0)
+        return "";
+    return arena_copy(arena, id.bytes, strcspn(id.bytes, "\n"));
+}
+
+int container_set_init(struct container *container, pid_t pid, struct error *err)
+{
+    struct record *record = &container->record;
+    if (!process_start_time(pid, &record->start_time))
+        return error_set(err, "the process ended during set-up");
+    record->pid = pid;
+    record->boot_id = boot_id(container->runtime->arena);
+    return 0;
+}
+
+int container_open_init(const struct container *container)
+{
+    const struct record *record = &container->record;
+    auto_close int pidfd = record->pid ? process_open_checked(record->pid, record->start_time) : -1;
+    return pidfd >= 0 && text_is(record->boot_id, boot_id(container->runtime->arena)) ? fd_take(&pidfd) : -1;
+}
+
+int container_open_network(const struct container *container, int init, struct error *err)
+{
+    const char *path = arena_format(container->runtime->arena, "/proc/%d/ns/net", container->record.pid);
+    auto_close int network = open(path, O_RDONLY | O_CLOEXEC);
+    /* That was opened by pid, which is init's only while init lives. */
+    if (init < 0 || network < 0 || process_await_end(init, 0))
+        return error_set(err, "container not running");
+    return fd_take(&network);
+}
+
+enum container_status container_status(const struct container *container)
+{
+    if (!container->record.pid) {
+        /* A create holds the lock to its end. Tried on this descriptor, a lock of our own does not count. */
+        return flock(container->folder, LOCK_SH | LOCK_NB) < 0 ? STATUS_CREATING : STATUS_STOPPED;
+    }
+    auto_close int pidfd = container_open_init(container);
+    if (pidfd < 0)
+        return STATUS_STOPPED;
+    if (cgroup_is_frozen(&container->record.cgroup))
+        return STATUS_PAUSED;
+    /* This opens only while init is at the other end, waiting. */
+    auto_close int fifo = openat(container->folder, START_FIFO, O_WRONLY | O_NONBLOCK | O_CLOEXEC);
+    return fifo >= 0 ? STATUS_CREATED : STATUS_RUNNING;
+}
+
+const char *container_status_name(enum container_status status)
+{
+    static const char *const names[] = {"creating", "created", "running", "paused", "stopped"};
+    return names[status];
+}
+
+struct oci_state container_state(const struct container *container, enum container_status status)
+{
+    const struct record *record = &container->record;
+    return (struct oci_state){
+        .oci_version = OCI_VERSION,
+        .id = container->id,
+        .status = container_status_name(status),
+        .pid = status == STATUS_STOPPED ? 0 : record->pid,
+        .bundle = record->bundle,
+        .annotations = record->annotations,
+    };
+}

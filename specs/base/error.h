@@ -1,0 +1,30 @@
+/*
+ * The one error convention: a function that can fail returns -1 and fills the caller's error.
+ * Callers add context on the way up, and only entry points print.
+ */
+#pragma once
+
+#include "specs/base/compiler.h"
+
+struct error {
+    int code; /* an errno value, or 0 when no system call failed */
+    char message[1024];
+};
+
+void error_record(struct error *err, int code, const char *format, ...) printf_like(3, 4);
+void error_record_errno(struct error *err, const char *format, ...) printf_like(2, 3);
+void error_prepend(struct error *err, const char *format, ...) printf_like(2, 3);
+
+/* Each is -1, for `return error_set(...)`. As macros they show that to the static analyser. */
+#define error_set(err, ...) (error_record(err, 0, __VA_ARGS__), error_result())
+/* Appends ": " and the text of errno, in the lower case that engines match on. */
+#define error_errno(err, ...) (error_record_errno(err, __VA_ARGS__), error_result())
+/* The same for a given errno value. */
+#define error_code(err, code, ...) (error_record(err, code, __VA_ARGS__), error_result())
+/* Puts "CONTEXT: " before the message that is already there. */
+#define error_context(err, ...) (error_prepend(err, __VA_ARGS__), error_result())
+
+static inline int error_result(void)
+{
+    return -1;
+}

@@ -1,0 +1,108 @@
+#include "specs/base/file.h"
+
+#include <errno.h>
+#include <linux/openat2.h>
+#include <stdio.h>
+#include <sys/random.h>
+#include <unistd.h>
+
+#include "specs/base/fd.h"
+#include "specs/base/path.h"
+
+int file_read_fd(struct arena *arena, int fd, size_t limit, struct text *content, struct error *err)
+{
+    *content = text_new(arena);
+    for (;;) {
+        char chunk[16384];
+        ssize_t length = TEMP_FAILURE_RETRY(read(fd, chunk, sizeof chunk));
+        if (length < 0)
+            return error_errno(err, "read");
+        if (length == 0)
+            return 0;
+        if ((size_t)length > limit - content->length)
+            return error_set(err, "larger than the limit of %zu bytes", limit);
+        text_add_bytes(content, chunk, (size_t)length);
+    }
+}
+
+int file_read(struct arena *arena, int folder, const char *path, size_t limit, struct text *content,
+              struct error *err)
+{
+    auto_close int fd = openat(folder, path, O_RDONLY | O_CLOEXEC | O_NOCTTY);
+    if (fd < 0)
+        return error_errno(err, "open %s", path);
+    if (file_read_fd(arena, fd, limit, content, err) < 0)
+        return error_context(err, "%s", path);
+    return 0;
+}
+
+int file_write(int folder, const char *path, const char *value, struct error *err)
+{
+    auto_close int fd = openat(folder, path, O_WRONLY | O_CLOEXEC | O_NOCTTY);
+    if (fd < 0)
+        return error_errno(err, "open %s", path);
+    if (TEMP_FAILURE_RETRY(write(fd, value, strlen(value))) < 0)
+        return error_errno(err, "write \"%.200s\" to %s", value, path);
+    return 0;
+}
+
+int file_create_public(int folder, const char *path, const void *bytes, size_t length, struct error *err)
+{
+    auto_close int fd = openat(folder, path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0644);
+    if (fd < 0 || fchmod(fd, 0644) < 0 || fd_write_all(fd, bytes, length) < 0)
+        return error_errno(err, "write %s", path);
+    return 0;
+}
+
+int file_replace(int folder, const char *path, const void *bytes, size_t length, mode_t mode,
+                 struct error *err)
+{
+    auto_arena struct arena arena = {0};
+    unsigned long long tag;
+    if (getrandom(&tag, sizeof tag, GRND_INSECURE) != sizeof tag)
+        return error_errno(err, "getrandom");
+    const char *draft = arena_format(&arena, "%s/.%llx.new", path_parent(&arena, path), tag);
+
+    auto_close int fd = openat(folder, draft, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode);
+    if (fd < 0)
+        return error_errno(err, "create %s", path);
+    if (fd_write_all(fd, bytes, length) == 0 && renameat(folder, draft, folder, path) == 0)
+        return 0;
+    error_errno(err, "write %s", path);
+    unlinkat(folder, draft, 0);
+    return -1;
+}
+
+int folder_ensure(const char *path, mode_t mode, struct error *err)
+{
+    int fd = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    if (fd < 0 && errno == ENOENT && *path) {
+        auto_arena struct arena arena = {0};
+        const char *above = path_parent(&arena, path);
+        auto_close int parent = text_is(above, path) ? -1 : folder_ensure(above, mode | 0111, err);
+        if (parent < 0 || (mkdir(path, mode) < 0 && errno != EEXIST))
+            return error_errno(err, "create the folder %s", path);
+        fd = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    }
+    return fd < 0 ? error_errno(err, "open the folder %s", path) : fd;
+}
+
+int folder_remove(int parent, const char *name, struct error *err)
+{
+    if (unlinkat(parent, name, 0) == 0 || errno == ENOENT)
+        return 0;
+    if (errno != EISDIR)
+        return error_errno(err, "remove %s", name);
+
+    auto_close int folder =
+        fd_open(parent, name, O_PATH | O_DIRECTORY, RESOLVE_NO_XDEV | RESOLVE_NO_SYMLINKS);
+    auto_closedir DIR *listing = folder < 0 ? NULL : fd_list(folder, ".");
+    if (!listing)
+        return errno == ENOENT ? 0 : error_errno(err, "open %s", name);
+    for (struct dirent *entry; (entry = fd_list_next(listing));)
+        if (folder_remove(folder, entry->d_name, err) < 0)
+            return error_context(err, "%s", name);
+    if (unlinkat(parent, name, AT_REMOVEDIR) < 0 && errno != ENOENT)
+        return error_errno(err, "remove %s", name);
+    return 0;
+}

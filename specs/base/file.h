@@ -1,0 +1,36 @@
+/*
+ * Whole files and folders on the host. `folder` is a descriptor or AT_FDCWD. These follow links,
+ * so they are not for paths that a container controls: see rootfs/resolve.h for those.
+ */
+#pragma once
+
+#include <fcntl.h>
+#include <sys/stat.h>
+
+#include "specs/base/error.h"
+#include "specs/base/text.h"
+
+/* Reads to the end. More than `limit` bytes is an error. */
+must_check int file_read_fd(struct arena *arena, int fd, size_t limit, struct text *content,
+                            struct error *err);
+must_check int file_read(struct arena *arena, int folder, const char *path, size_t limit,
+                         struct text *content, struct error *err);
+
+/* One write to a file that exists, as the kernel's control files need. */
+must_check int file_write(int folder, const char *path, const char *value, struct error *err);
+/* A new file that every user can read, whatever the caller's umask. */
+must_check int file_create_public(int folder, const char *path, const void *bytes, size_t length,
+                                  struct error *err);
+/* Readers see the old content or the new, never a part. */
+must_check int file_replace(int folder, const char *path, const void *bytes, size_t length, mode_t mode,
+                            struct error *err);
+
+/* Makes the folder and its parents where they are missing, and opens it for reading. */
+must_check int folder_ensure(const char *path, mode_t mode, struct error *err);
+/* Removes a tree without following links or entering mounts. A missing one is no error. */
+must_check int folder_remove(int parent, const char *name, struct error *err);
+
+static inline bool file_is_same(const struct stat *a, const struct stat *b)
+{
+    return a->st_dev == b->st_dev && a->st_ino == b->st_ino;
+}

@@ -1,0 +1,39 @@
+/* Growable arrays in an arena. A zeroed list is empty. Growing moves the items. */
+#pragma once
+
+#include <string.h>
+
+#include "specs/base/arena.h"
+
+#define LIST_OF(type)                                                                                        \
+    {                                                                                                        \
+        type *items;                                                                                         \
+        size_t count, capacity;                                                                              \
+    }
+
+#define list_each(item, list)                                                                                \
+    for (__typeof__(*(list).items) *item = (list).items; item && item < (list).items + (list).count; item++)
+
+#define list_index(list, item) ((size_t)((item) - (list).items))
+
+/* Each makes room for one zeroed item, and points to it. */
+#define list_insert(arena, list, index)                                                                      \
+    ((__typeof__((list)->items))list_open_gap(arena, list, index, sizeof *(list)->items))
+#define list_add(arena, list) list_insert(arena, list, (list)->count)
+
+#define list_remove(list, index) list_close_gap(list, index, sizeof *(list)->items)
+
+void *list_open_gap(struct arena *arena, void *list, size_t index, size_t item_size)
+    __attribute__((returns_nonnull));
+void list_close_gap(void *list, size_t index, size_t item_size);
+
+struct strings LIST_OF(const char *);
+
+void strings_add(struct arena *arena, struct strings *strings, const char *string);
+bool strings_contain(const struct strings *strings, const char *string);
+void strings_sort(struct strings *strings);
+/* A copy that ends in NULL, for execve. */
+char **strings_vector(struct arena *arena, const struct strings *strings);
+/* The parts between separators; empty parts are left out. */
+struct strings strings_split(struct arena *arena, const char *text, char separator);
+char *strings_join(struct arena *arena, const struct strings *strings, const char *separator);

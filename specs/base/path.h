@@ -1,0 +1,15 @@
+/* Paths as text. Nothing here touches the file system, so nothing here is safe against links. */
+#pragma once
+
+#include "specs/base/arena.h"
+
+/* An absolute path with no ".", ".." or repeated slash. A relative path is taken from "/". */
+char *path_clean(struct arena *arena, const char *path);
+/* `path` if it is absolute, else `path` below `base`. */
+const char *path_from(struct arena *arena, const char *base, const char *path);
+
+/* For clean paths: the rest of `path` below `folder` ("" for the folder itself), or NULL. */
+const char *path_below(const char *path, const char *folder);
+const char *path_last(const char *path);
+/* All but the last component: "/" for "/a", "." for "a". */
+char *path_parent(struct arena *arena, const char *path);

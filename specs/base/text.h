@@ -1,0 +1,48 @@
+/* Strings: comparing them, building them, and making them safe to show. */
+#pragma once
+
+#include <string.h>
+
+#include "specs/base/arena.h"
+
+/* NULL equals nothing, itself included. */
+static inline bool text_is(const char *a, const char *b)
+{
+    return a && b && strcmp(a, b) == 0;
+}
+
+static inline bool text_is_empty(const char *text)
+{
+    return !text || !*text;
+}
+
+/* What follows the prefix, or NULL if the text does not start with it. */
+static inline const char *text_after(const char *text, const char *prefix)
+{
+    size_t length = strlen(prefix);
+    return strncmp(text, prefix, length) == 0 ? text + length : NULL;
+}
+
+bool text_ends_with(const char *text, const char *suffix);
+/* `words` is separated by single spaces. */
+bool text_is_one_of(const char *text, const char *words);
+
+/* A growing buffer that always ends in a NUL, which `length` does not count. */
+struct text {
+    struct arena *arena;
+    char *bytes;
+    size_t length, capacity;
+};
+
+struct text text_new(struct arena *arena);
+void text_add(struct text *text, const char *string);
+void text_add_bytes(struct text *text, const void *bytes, size_t length);
+void text_add_format(struct text *text, const char *format, ...) printf_like(2, 3);
+/* Removes bytes from its start. */
+void text_drop(struct text *text, size_t length);
+
+/* The length of the valid UTF-8 sequence that starts here, or 0. */
+size_t text_utf8_length(const char *bytes, size_t available);
+bool text_is_utf8(const char *text);
+/* Control characters and invalid UTF-8 become \xNN, so that a name cannot steer a terminal. */
+const char *text_printable(struct arena *arena, const char *string);
