@@ -240,7 +240,7 @@ def test_the_vmm_has_no_files_of_the_workloads_and_its_failure_is_told(agentrt, 
 def test_it_can_be_stopped_while_it_boots(agentrt, bundle, mock_vmm):
     mock_vmm("exec sleep 1000")
     running = agentrt.spawn("run", "--bundle", bundle.save(), bundle.id)
-    assert settles(lambda: "sleep 1000" in agentrt("ps", bundle.id).out)
+    assert settles(lambda: running.poll() is not None or "sleep 1000" in agentrt("ps", bundle.id).out)
     agentrt("kill", bundle.id, "TERM").ok()
     assert running.wait(lane.TIMEOUT) == 128 + 15
 
@@ -281,6 +281,7 @@ def test_what_it_cannot_do_is_refused(agentrt, make_bundle, configure, tmp):
         assert f"{tmp}/kernel must be a file that all can read" in refusal(make_bundle())
 
 
+@pytest.mark.no_runtime("it tests the script agentrt-prepare-microvm")
 def test_a_bad_package_leaves_the_boot_files_alone(tmp):
     (tmp / "boot").mkdir()
     (tmp / "boot/kernel").write_text("old")
@@ -290,6 +291,7 @@ def test_a_bad_package_leaves_the_boot_files_alone(tmp):
     assert {path.name: path.read_text() for path in (tmp / "boot").iterdir()} == {"kernel": "old"}
 
 
+@pytest.mark.no_runtime("it tests the script agentrt-prepare-microvm")
 def test_the_download_is_left_to_apts_own_user(tmp):
     (tmp / "mocks").mkdir()
     for name, script in (("apt-cache", "echo '  Depends: linux-image-mock'"),

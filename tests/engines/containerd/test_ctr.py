@@ -32,7 +32,7 @@ def test_pause_and_resume(ctr):
     container = ctr.launch()
     ctr("tasks", "pause", container).ok()
     assert ctr.status(container) == "PAUSED"
-    assert ctr.exec(container, "true").code != 0
+    ctr.exec(container, "true").failed("paused")
     ctr("tasks", "resume", container).ok()
     assert ctr.exec(container, "echo", "awake").ok() == "awake"
 

@@ -1,5 +1,6 @@
 """The dev profile on Docker's overlay root."""
 import subprocess
+import re
 from pathlib import Path
 
 from harness.docker import IMAGE
@@ -30,5 +31,6 @@ def test_installs_a_package_without_host_root(docker, tmp):
     assert min(Path("/proc", pid).stat().st_uid for pid in pids) > 65535
 
     # The engine sees only the image.
-    assert docker("cp", f"{container}:/bin/demo", tmp / "copy").code != 0
+    copy = docker("cp", f"{container}:/bin/demo", tmp / "copy")
+    assert copy.code == 1 and re.search("No such container:path|Could not find the file", copy.err), copy
     assert "/bin/demo" not in docker("diff", container).ok()

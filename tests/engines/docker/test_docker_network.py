@@ -30,8 +30,8 @@ def test_allowed_and_denied(hosts, own_network, docker, network):
 def test_a_service_by_its_name(own_network, docker):
     peer = docker.launch(SERVE, "--network=own", "--name=peer")
     wait_for(lambda: docker("exec", peer, "wget", "-qO-", "http://127.0.0.1:8080/").code == 0, "the server")
-    script = "wget -qO- http://peer:8080/ 2>/dev/null || echo denied"
-    assert docker.sh(script, "--network=own") == "denied"
+    script = "wget -qO- http://peer:8080/ 2>&1 || true"
+    assert docker.sh(script, "--network=own") == "wget: bad address 'peer:8080'"
     assert docker.sh(script, "--network=own", ALLOWING) == "served"
 
 

@@ -83,8 +83,14 @@ def test_network_is_attached_and_can_be_joined(docker):
     assert f"inet {address}/" in docker.sh("ip address show eth0", f"--network=container:{first}")
 
 
-@pytest.mark.parametrize("args, code", [
-    (["sh", "-c", "exit 42"], 42), (["missing"], 127), (["/bin/missing"], 127), (["/etc/passwd"], 126),
-])
-def test_exit_code(docker, args, code):
-    assert docker.run(*args).code == code
+@pytest.mark.parametrize("args, code, phrase", [
+    (["sh", "-c", "echo ran; exit 42"], 42, "ran"),
+    (["missing"], 127, "executable file not found"),
+    (["/bin/missing"], 127, "/bin/missing: no such file or directory"),
+    (["/etc/passwd"], 126, "permission denied"),
+], ids=["own", "not-in-path", "missing", "not-executable"])
+def test_exit_code(docker, args, code, phrase):
+    """Docker also gives 127 for a runtime that dies without writing its log."""
+    result = docker.run(*args)
+    result.failed(phrase)
+    assert result.code == code

@@ -12,6 +12,8 @@ from harness.docker import Docker
 from harness.engine import IMAGE
 from harness.wait import wait_for
 
+pytestmark = pytest.mark.no_runtime("it builds and installs a clone of its own")
+
 
 @pytest.fixture(scope="module")
 def package(session_tmp):
