@@ -99,23 +99,22 @@ add_layer(container
                   libcontainer/process libcontainer/rootfs libcontainer/security
           USES specs PkgConfig::libseccomp PkgConfig::libcap)
 add_layer(state FOLDERS runtime/state USES container)
-add_layer(lifecycle FOLDERS runtime/lifecycle USES state)
-add_layer(commands FOLDERS cmd/cli cmd/oci USES lifecycle)
 add_layer(plan FOLDERS runtime/plan USES state)
 # It has no pkg-config file.
 find_library(HTTP_PARSER http_parser REQUIRED)
 add_layer(network FOLDERS runtime/network USES container $<$<NOT:$<BOOL:$<TARGET_PROPERTY:IS_STATIC>>>:${HTTP_PARSER}>)
-add_layer(supervisor FOLDERS runtime/supervisor USES audit network plan lifecycle)
-add_layer(isolation FOLDERS runtime/isolation USES supervisor)
-add_layer(guard FOLDERS runtime/guard USES isolation)
-add_layer(setup FOLDERS runtime/setup USES guard)
-add_layer(sandbox FOLDERS runtime/sandbox USES guard)
-add_layer(own_commands FOLDERS cmd/agentrt USES commands guard sandbox setup)
+add_layer(supervisor FOLDERS runtime/supervisor USES audit network plan)
+add_layer(lifecycle FOLDERS runtime/lifecycle runtime/guard runtime/isolation USES supervisor)
+add_layer(history FOLDERS runtime/history USES lifecycle)
+add_layer(commands FOLDERS cmd/cli cmd/oci USES lifecycle)
+add_layer(setup FOLDERS runtime/setup USES lifecycle)
+add_layer(sandbox FOLDERS runtime/sandbox USES lifecycle)
+add_layer(own_commands FOLDERS cmd/agentrt USES commands history sandbox setup)
 
 # Helper programs are found relative to the binary, so an installation can be moved.
 set(HELPER_DIR ${CMAKE_INSTALL_LIBEXECDIR}/agentrt)
 file(RELATIVE_PATH helpers_from_binary ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBEXECDIR}/agentrt)
-target_compile_definitions(supervisor PRIVATE HELPERS_FROM_BINARY="${helpers_from_binary}")
+target_compile_definitions(state PRIVATE HELPERS_FROM_BINARY="${helpers_from_binary}")
 
 add_executable(agentrt cmd/agentrt/main.c)
 target_link_libraries(agentrt PRIVATE own_commands)
@@ -137,7 +136,7 @@ add_executable(agentrt-init cmd/init/main.c)
 link_statically(agentrt-init)
 
 add_executable(agentrt-wasm cmd/wasm/main.c)
-target_link_libraries(agentrt-wasm PRIVATE isolation)
+target_link_libraries(agentrt-wasm PRIVATE lifecycle)
 # It is found and installed as the programs are.
 add_library(agentrt-wasm.so MODULE cmd/wasm/preload.c)
 target_include_directories(agentrt-wasm.so PRIVATE ${PROJECT_SOURCE_DIR})
@@ -145,13 +144,13 @@ set_target_properties(agentrt-wasm.so PROPERTIES PREFIX "" SUFFIX "")
 set(CMAKE_INSTALL_SO_NO_EXE OFF)
 
 add_executable(agentrt-microvm cmd/microvm/main.c)
-target_link_libraries(agentrt-microvm PRIVATE isolation)
+target_link_libraries(agentrt-microvm PRIVATE lifecycle)
 
 add_executable(agentrt-gvisor cmd/gvisor/main.c)
-target_link_libraries(agentrt-gvisor PRIVATE isolation)
+target_link_libraries(agentrt-gvisor PRIVATE lifecycle)
 
 add_executable(agentrt-gvisor-guest cmd/gvisor-guest/main.c)
-target_include_directories(agentrt-gvisor-guest PRIVATE $<TARGET_PROPERTY:isolation,INCLUDE_DIRECTORIES>)
+target_include_directories(agentrt-gvisor-guest PRIVATE $<TARGET_PROPERTY:lifecycle,INCLUDE_DIRECTORIES>)
 link_statically(agentrt-gvisor-guest)
 
 add_executable(bare-runtime cmd/bare-runtime/main.c)
@@ -163,7 +162,7 @@ list(APPEND HELPER_PROGRAMS agentrt-microvm)
 # A microVM's init has no libraries to load. Without it that tier is refused.
 if(has_archives)
   add_executable(agentrt-guest cmd/guest/main.c)
-  target_link_libraries(agentrt-guest PRIVATE isolation)
+  target_link_libraries(agentrt-guest PRIVATE lifecycle)
   link_statically(agentrt-guest)
   list(APPEND HELPER_PROGRAMS agentrt-guest)
 endif()

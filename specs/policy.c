@@ -126,7 +126,7 @@ static const struct shape seccomp = OBJECT_SHAPE(T,
 
 #define T struct profile_mounts
 static const struct shape mounts = OBJECT_SHAPE(T,
-    F(map_owner, "mapOwner", ONE_OF("never non-root always")),
+    F(map_owner, "mapOwner", ENUM_OF("never non-root always")),
     F(allow_sockets, "allowSockets", ARRAY_OF(ABSOLUTE_PATH)),
     F(protect_defaults, "protectDefaults", &bool_shape),
     F(protect, "protect", ARRAY_OF(CHECKED_STRING(check_below))));
@@ -138,7 +138,7 @@ static const struct shape devices = OBJECT_SHAPE(T, F(allow, "allow", ARRAY_OF(A
 
 #define T struct profile_network
 static const struct shape network = OBJECT_SHAPE(T,
-    F(mode, "mode", ONE_OF("allowlist public open")),
+    F(mode, "mode", ENUM_OF(NETWORK_MODES)),
     F(allow, "allow", ARRAY_OF(CHECKED_STRING(check_entry_or_group))),
     OPTIONAL(ca_file, "caFile", ABSOLUTE_PATH),
     OPTIONAL(upstream_proxy, "upstreamProxy", CHECKED_STRING(check_proxy)));
@@ -156,7 +156,7 @@ const struct shape profile_credential_shape = OBJECT_SHAPE(T,
 
 #define T struct profile_microvm
 static const struct shape microvm = OBJECT_SHAPE(T,
-    OPTIONAL(accelerator, "accelerator", ONE_OF("kvm emulation")),
+    OPTIONAL(accelerator, "accelerator", ENUM_OF("kvm emulation")),
     OPTIONAL(boot_files, "bootFiles", ABSOLUTE_PATH));
 #undef T
 
@@ -164,9 +164,9 @@ static const struct shape microvm = OBJECT_SHAPE(T,
 const struct shape profile_shape = OBJECT_SHAPE(T,
     OPTIONAL(extends, "extends", &string_shape),
     OPTIONAL(description, "description", &string_shape),
-    F(user, "user", ONE_OF("non-root namespaced-root " AS_ASKED)),
+    F(user, "user", ENUM_OF("non-root namespaced-root " AS_ASKED)),
     F(capabilities, "capabilities", &capabilities),
-    F(root, "root", ONE_OF("read-only disposable " AS_ASKED)),
+    F(root, "root", ENUM_OF("read-only disposable " AS_ASKED)),
     F(scratch, "scratch", &scratch),
     F(limits, "limits", &limits),
     F(ceilings, "ceilings", &limits),
@@ -181,7 +181,7 @@ const struct shape profile_shape = OBJECT_SHAPE(T,
     F(checkpoint, "checkpoint", &bool_shape),
     OPTIONAL(microvm, "microvm", &microvm),
     OPTIONAL(engine, "engine", ABSOLUTE_PATH),
-    F(isolation, "isolation", ONE_OF("native gvisor microvm wasm")));
+    F(isolation, "isolation", ENUM_OF("native gvisor microvm wasm")));
 #undef T
 
 #define T struct policy_audit

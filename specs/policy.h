@@ -8,6 +8,44 @@
 #define MAX_CREDENTIALS 32
 #define PLACEHOLDER_START "agentrt_"
 
+/* Each enum follows the order of its words in policy.c. It starts at 1, because 0 means "not given". */
+enum profile_user {
+    USER_NON_ROOT = 1,
+    USER_NAMESPACED_ROOT,
+    USER_AS_ASKED,
+};
+
+enum profile_root {
+    ROOT_READ_ONLY = 1,
+    ROOT_DISPOSABLE,
+    ROOT_AS_ASKED,
+};
+
+enum profile_map_owner {
+    MAP_OWNER_NEVER = 1,
+    MAP_OWNER_NON_ROOT,
+    MAP_OWNER_ALWAYS,
+};
+
+#define NETWORK_MODES "allowlist public open"
+enum profile_network_mode {
+    NETWORK_MODE_ALLOWLIST = 1,
+    NETWORK_MODE_PUBLIC,
+    NETWORK_MODE_OPEN,
+};
+
+enum profile_isolation {
+    ISOLATION_NATIVE = 1,
+    ISOLATION_GVISOR,
+    ISOLATION_MICROVM,
+    ISOLATION_WASM,
+};
+
+enum profile_accelerator {
+    ACCELERATOR_KVM = 1,
+    ACCELERATOR_EMULATION,
+};
+
 /* 0 is "none". */
 struct profile_limits {
     uint64_t memory; /* bytes */
@@ -23,14 +61,14 @@ struct profile_scratch {
 };
 
 struct profile_mounts {
-    const char *map_owner; /* "never", "non-root" or "always" */
+    enum profile_map_owner map_owner;
     struct strings allow_sockets;
     bool protect_defaults;
     struct strings protect;
 };
 
 struct profile_network {
-    const char *mode; /* "allowlist", "public" or "open" */
+    enum profile_network_mode mode;
     struct strings allow;
     const char *ca_file, *upstream_proxy;
 };
@@ -44,12 +82,12 @@ struct profile_credential {
 
 struct profile {
     const char *extends, *description;
-    const char *user; /* "non-root", "namespaced-root" or AS_ASKED */
+    enum profile_user user;
     struct profile_capabilities {
         bool as_asked;
         struct strings names;
     } capabilities;
-    const char *root; /* "read-only", "disposable" or AS_ASKED */
+    enum profile_root root;
     struct profile_scratch scratch;
     struct profile_limits limits, ceilings;
     struct profile_seccomp {
@@ -65,10 +103,10 @@ struct profile {
     bool keep_kubernetes_token;
     bool show_denials; /* and limits, under /run/agentrt */
     bool checkpoint;
-    const char *isolation;
+    enum profile_isolation isolation;
     const char *engine; /* of that tier; NULL to look for it */
     struct profile_microvm {
-        const char *accelerator; /* "kvm", as NULL, or "emulation" */
+        enum profile_accelerator accelerator; /* KVM if not given */
         const char *boot_files;
     } microvm;
 };

@@ -99,6 +99,7 @@ static struct json *encode_collection(struct arena *arena, const struct shape *s
 static struct json *encode(struct arena *arena, const struct shape *shape, const void *value, bool always)
 {
     const void *pointer;
+    unsigned choice;
     struct json *container;
     switch (shape->kind) {
     case SHAPE_BOOL:
@@ -108,6 +109,10 @@ static struct json *encode(struct arena *arena, const struct shape *shape, const
     case SHAPE_STRING:
         memcpy(&pointer, value, sizeof pointer);
         return pointer || always ? json_string(arena, pointer ? pointer : "") : NULL;
+    case SHAPE_ENUM:
+        memcpy(&choice, value, sizeof choice);
+        return choice ? json_string(arena, strings_split(arena, shape->choices, ' ').items[choice - 1])
+                      : NULL;
     case SHAPE_POINTER:
         memcpy(&pointer, value, sizeof pointer);
         return pointer ? encode(arena, shape->inner, pointer, true) : NULL;

@@ -36,6 +36,7 @@ enum shape_kind {
     SHAPE_BOOL,    /* bool, or struct optional_bool */
     SHAPE_INTEGER, /* of 4 or 8 bytes, or struct optional_int or optional_uint */
     SHAPE_STRING,  /* const char * */
+    SHAPE_ENUM,    /* an enum that numbers the `choices` from 1, so that 0 means "absent" */
     SHAPE_OBJECT,  /* a structure, by `fields` */
     SHAPE_POINTER, /* a pointer to `inner` */
     SHAPE_LIST,    /* a LIST_OF `inner` */
@@ -49,7 +50,7 @@ struct shape {
     bool is_optional;
     int64_t min;
     uint64_t max;
-    const char *choices; /* of a string, separated by spaces */
+    const char *choices; /* of a string or an enum, separated by spaces */
     int (*check)(const char *string, struct error *err);
     const struct field *fields; /* ends with a NULL key */
     const struct shape *inner;
@@ -79,6 +80,7 @@ struct field {
 #define OPTIONAL_INTEGER(low, high) (&(const struct shape){.kind = SHAPE_INTEGER, \
     .size = sizeof(struct optional_int), .is_optional = true, .min = (low), .max = (high)})
 #define ONE_OF(words) (&(const struct shape){.kind = SHAPE_STRING, .size = sizeof(char *), .choices = (words)})
+#define ENUM_OF(words) (&(const struct shape){.kind = SHAPE_ENUM, .size = sizeof(unsigned), .choices = (words)})
 #define CHECKED_STRING(function) \
     (&(const struct shape){.kind = SHAPE_STRING, .size = sizeof(char *), .check = (function)})
 #define POINTER_TO(target) \

@@ -97,7 +97,7 @@ static int decode_integer(const struct decoder *decoder, const struct shape *sha
 }
 
 static int decode_string(const struct decoder *decoder, const struct shape *shape, const struct place *place,
-                         const char **value)
+                         void *value)
 {
     const char *text = place->json->text;
     if (place->json->type != JSON_STRING)
@@ -110,7 +110,14 @@ static int decode_string(const struct decoder *decoder, const struct shape *shap
     }
     if (shape->check && shape->check(text, decoder->err) < 0)
         return locate(decoder, place);
-    *value = text;
+    if (shape->kind == SHAPE_STRING) {
+        *(const char **)value = text;
+        return 0;
+    }
+    struct strings choices = strings_split(decoder->arena, shape->choices, ' ');
+    list_each (choice, choices)
+        if (text_is(*choice, text))
+            *(unsigned *)value = (unsigned)list_index(choices, choice) + 1;
     return 0;
 }
 
@@ -195,6 +202,7 @@ static int decode(const struct decoder *decoder, const struct shape *shape, cons
     case SHAPE_INTEGER:
         return decode_integer(decoder, shape, place, value);
     case SHAPE_STRING:
+    case SHAPE_ENUM:
         return decode_string(decoder, shape, place, value);
     case SHAPE_OBJECT:
         return decode_object(decoder, shape, place, value);

@@ -2,7 +2,7 @@
 
 #include "cmd/agentrt/verbs.h"
 #include "runtime/audit/events.h"
-#include "runtime/guard/recall.h"
+#include "runtime/history/recall.h"
 
 #define SHORT_ID 12 /* as engines show it */
 #define ENGINE_ID 64

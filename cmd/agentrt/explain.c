@@ -4,7 +4,7 @@
 #include "cmd/agentrt/verbs.h"
 #include "runtime/guard/explanation.h"
 #include "runtime/guard/judge.h"
-#include "runtime/guard/recall.h"
+#include "runtime/history/recall.h"
 
 #define OBSTACLE "Policy aside, create would fail on this host: "
 

@@ -3,9 +3,9 @@
 #include <errno.h>
 
 #include "cmd/agentrt/verbs.h"
-#include "runtime/guard/network.h"
-#include "runtime/guard/recall.h"
-#include "runtime/guard/suggestion.h"
+#include "runtime/history/recall.h"
+#include "runtime/history/suggestion.h"
+#include "runtime/lifecycle/network.h"
 #include "specs/base/log.h"
 
 static int check(const struct runtime *runtime, const char *file, struct error *err)

@@ -6,9 +6,9 @@
 #include "runtime/guard/guard.h"
 #include "runtime/guard/image.h"
 #include "runtime/guard/judge.h"
-#include "runtime/guard/oversight.h"
 #include "runtime/isolation/backend.h"
 #include "runtime/lifecycle/lifecycle.h"
+#include "runtime/lifecycle/supervision.h"
 #include "specs/base/fd.h"
 #include "specs/base/file.h"
 #include "specs/base/step.h"
@@ -40,7 +40,7 @@ static int admit(struct taking *taking, struct error *err)
     if (saved_plan_load(container, &taking->plan.saved, err) < 0)
         return -1;
     require_enabled(&taking->plan);
-    if (oversight_check(container, "checkpoint", &taking->plan, err) < 0 ||
+    if (supervision_check(container, "checkpoint", &taking->plan, err) < 0 ||
         container_fetch(container, MANIFEST_FILE, &manifest_shape, &taking->manifest, err) < 0)
         return -1;
     return container_load_config(container, &taking->config, err);
@@ -96,7 +96,7 @@ static int save(struct taking *taking, struct error *err)
     struct json *fields = json_new(arena, JSON_OBJECT);
     json_add(fields, "image", json_string(arena, checkpoint->image_path));
     /* First, because the container may end with the next step. */
-    if (oversight_record(taking->container, &taking->plan.saved, "checkpoint", fields, err) < 0)
+    if (supervision_record(taking->container, &taking->plan.saved, "checkpoint", fields, err) < 0)
         return -1;
     return native_is_checkpointable(&taking->plan.saved) ? ask_criu(taking, err) : ask_engine(taking, err);
 }
@@ -166,5 +166,5 @@ int checkpoint_prepare(struct creation *creation, struct error *err)
         return 0;
     struct json *fields = json_new(arena, JSON_OBJECT);
     json_add(fields, "image", json_string(arena, creation->restore->image_path));
-    return oversight_record(&creation->container, &admission->plan.saved, "restore", fields, err);
+    return supervision_record(&creation->container, &admission->plan.saved, "restore", fields, err);
 }

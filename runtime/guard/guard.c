@@ -3,18 +3,18 @@
 #include <unistd.h>
 
 #include "runtime/audit/writer.h"
-#include "runtime/guard/agent_folder.h"
 #include "runtime/guard/checkpoint.h"
-#include "runtime/guard/credentials.h"
 #include "runtime/guard/explanation.h"
 #include "runtime/guard/id_range.h"
 #include "runtime/guard/judge.h"
-#include "runtime/guard/network.h"
-#include "runtime/guard/oversight.h"
 #include "runtime/isolation/native/native.h"
+#include "runtime/lifecycle/agent_folder.h"
+#include "runtime/lifecycle/credentials.h"
+#include "runtime/lifecycle/network.h"
+#include "runtime/lifecycle/supervision.h"
 #include "runtime/plan/baseline.h"
 #include "runtime/plan/harden.h"
-#include "runtime/supervisor/helper_path.h"
+#include "runtime/state/helper_path.h"
 #include "specs/base/fd.h"
 #include "specs/base/file.h"
 #include "specs/base/log.h"
@@ -44,7 +44,7 @@ static int admit(struct creation *creation, struct error *err)
             plan, "privileged", "--no-pivot",
             "--no-pivot leaves the host's mounts beneath the container; move the host's root off the ramdisk");
     if (checkpoint_admit(creation, err) < 0 ||
-        oversight_check(&creation->container, "create", plan, err) < 0 ||
+        supervision_check(&creation->container, "create", plan, err) < 0 ||
         credentials_check_files(&plan->saved.profile, err) < 0)
         return -1;
     creation->warnings = plan->warnings;
@@ -120,7 +120,7 @@ static int prepare(struct creation *creation, struct error *err)
 {
     const struct plan *plan = &creation->admission->plan;
     if (container_store(&creation->container, SAVED_PLAN_FILE, &saved_plan_shape, &plan->saved, err) < 0 ||
-        oversight_record_create(creation, err) < 0 || checkpoint_prepare(creation, err) < 0 ||
+        supervision_record_create(creation, err) < 0 || checkpoint_prepare(creation, err) < 0 ||
         add_agent_folder(creation, err) < 0 || explanation_save(&creation->container, plan, err) < 0 ||
         (plan->needs_id_range && id_range_claim(&creation->container, &creation->config, err) < 0))
         return -1;
@@ -143,7 +143,7 @@ static int admit_exec(struct execution *execution, struct error *err)
     if (!container->runtime->is_rootless)
         check_not_host_root(&plan, launch->config, launch->process);
     confine(launch, &plan.saved, false);
-    if (oversight_check(container, "exec", &plan, err) < 0)
+    if (supervision_check(container, "exec", &plan, err) < 0)
         return -1;
     return backend_carry(container, &plan.saved, execution->checkpoint, launch, err);
 }
@@ -156,7 +156,7 @@ static int admit_update(const struct container *container, const struct oci_reso
         return -1;
     drop_engine_defaults(&plan, &container->record.annotations, update);
     harden_update(&plan, current, update);
-    return oversight_check(container, "update", &plan, err);
+    return supervision_check(container, "update", &plan, err);
 }
 
 static int after_update(const struct container *container, const struct oci_resources *current,
@@ -172,13 +172,13 @@ const struct guard agentrt_guard = {
     .admit = admit,
     .prepare = prepare,
     .attach = network_attach,
-    .supervise = oversight_supervise,
-    .watch = oversight_watch,
-    .before_start = oversight_before_start,
+    .supervise = supervision_supervise,
+    .watch = supervision_watch,
+    .before_start = supervision_before_start,
     .admit_exec = admit_exec,
-    .watch_exec = oversight_watch_exec,
+    .watch_exec = supervision_watch_exec,
     .admit_update = admit_update,
     .after_update = after_update,
-    .after_end = oversight_after_end,
+    .after_end = supervision_after_end,
     .release = id_range_release,
 };

@@ -60,7 +60,7 @@ struct manifest manifest_of(const struct plan *plan, const struct oci_config *co
     struct manifest manifest = {.version = MANIFEST_VERSION};
     const struct json *tree = shape_encode(arena, &oci_config_shape, config);
     const struct seccomp_baseline *baseline = baseline_for(arena, &plan->saved);
-    note(arena, &manifest, "isolation", json_string(arena, plan->saved.profile.isolation));
+    note(arena, &manifest, "isolation", json_string(arena, backend_of(&plan->saved.profile)->name));
     note(arena, &manifest, "init", json_boolean(arena, plan->saved.profile.init));
     note(arena, &manifest, "showDenials", json_boolean(arena, plan->saved.has_agent_folder));
     note(arena, &manifest, "seccomp exceptions",

@@ -4,11 +4,11 @@
 #include <stdlib.h>
 
 #include "libcontainer/security/seal.h"
-#include "runtime/guard/credentials.h"
 #include "runtime/guard/id_range.h"
 #include "runtime/isolation/backend.h"
 #include "runtime/isolation/microvm/microvm.h"
-#include "runtime/supervisor/helper_path.h"
+#include "runtime/lifecycle/credentials.h"
+#include "runtime/state/helper_path.h"
 #include "runtime/supervisor/link.h"
 #include "specs/base/path.h"
 
@@ -53,8 +53,8 @@ void judge_network_without_engine(struct arena *arena, const struct saved_plan *
                                   struct profile_network *network)
 {
     /* No one adds an interface, so the proxy is the only way out. */
-    if (text_is(network->mode, "open"))
-        network->mode = "public";
+    if (network->mode == NETWORK_MODE_OPEN)
+        network->mode = NETWORK_MODE_PUBLIC;
     list_each (entry, saved->also_allowed)
         strings_add(arena, &network->allow, *entry);
 }
@@ -71,7 +71,7 @@ static void start_module_at_root(struct plan *plan, struct oci_config *config)
 static void stand_in_for_engine(const struct runtime *runtime, struct plan *plan, struct oci_config *config)
 {
     struct saved_plan *saved = &plan->saved;
-    if (text_is(saved->profile.isolation, "wasm"))
+    if (saved->profile.isolation == ISOLATION_WASM)
         start_module_at_root(plan, config);
     saved->has_no_engine = true;
     saved->also_allowed = runtime->also_allowed;

@@ -14,12 +14,9 @@ const struct backend *const backends[] = {
     &native_backend, &gvisor_backend, &microvm_backend, &wasm_backend, NULL,
 };
 
-const struct backend *backend_named(const char *name)
+const struct backend *backend_of(const struct profile *profile)
 {
-    const struct backend *const *backend = backends;
-    while (*backend && !text_is((*backend)->name, name))
-        backend++;
-    return *backend;
+    return backends[profile->isolation - ISOLATION_NATIVE];
 }
 
 /* Never by the environment's PATH, which an engine may have from anywhere. */
@@ -53,10 +50,10 @@ int backend_check(struct arena *arena, const struct backend *backend, const stru
 void backend_judge(struct plan *plan, const struct oci_config *config)
 {
     struct saved_plan *saved = &plan->saved;
-    const char *name = saved->profile.isolation, *detail;
-    const struct backend *backend = backend_named(name);
-    struct error err = {.message = "this version does not have it"};
-    if (!backend || backend_check(plan->arena, backend, &saved->profile, &saved->engine, &detail, &err) < 0) {
+    const struct backend *backend = backend_of(&saved->profile);
+    const char *name = backend->name, *detail;
+    struct error err;
+    if (backend_check(plan->arena, backend, &saved->profile, &saved->engine, &detail, &err) < 0) {
         plan_refuse(plan, "profile", "isolation", "the profile %s needs the tier %s: %s", saved->profile_name,
                     name, err.message);
         return;

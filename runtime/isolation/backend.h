@@ -63,8 +63,7 @@ struct backend {
 /* Ends with NULL. */
 extern const struct backend *const backends[];
 
-/* NULL if this version has none of that name. */
-const struct backend *backend_named(const char *name);
+const struct backend *backend_of(const struct profile *profile);
 /* Finds the engine, from the profile or in the usual folders, and checks the tier. */
 must_check int backend_check(struct arena *arena, const struct backend *backend,
                              const struct profile *profile, const char **engine, const char **detail,

@@ -3,7 +3,7 @@
 
 #include "runtime/isolation/backend.h"
 #include "runtime/isolation/host_programs.h"
-#include "runtime/supervisor/helper_path.h"
+#include "runtime/state/helper_path.h"
 #include "specs/base/fd.h"
 #include "specs/base/file.h"
 #include "specs/base/path.h"
@@ -81,9 +81,7 @@ static int furnish(struct carriage *carriage, struct error *err)
 int backend_carry(const struct container *container, const struct saved_plan *saved,
                   const struct checkpoint *checkpoint, struct launch *launch, struct error *err)
 {
-    const struct backend *backend = backend_named(saved->profile.isolation);
-    if (!backend)
-        return error_set(err, "this version has no tier %s", saved->profile.isolation);
+    const struct backend *backend = backend_of(&saved->profile);
     if (!backend->carry_init)
         return 0;
     struct arena *arena = launch->arena;

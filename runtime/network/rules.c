@@ -14,10 +14,10 @@ int network_rules_read(struct arena *arena, const struct profile_network *networ
         if (allow_entry_parse_proxy(network->upstream_proxy, rules->upstream_proxy, err) < 0)
             return error_context(err, "network.upstreamProxy");
     }
-    rules->mode = text_is(network->mode, "open")     ? NETWORK_OPEN
-                  : text_is(network->mode, "public") ? NETWORK_PUBLIC
-                  : rules->allow.count               ? NETWORK_ALLOWLIST
-                                                     : NETWORK_CLOSED;
+    rules->mode = network->mode == NETWORK_MODE_OPEN     ? NETWORK_OPEN
+                  : network->mode == NETWORK_MODE_PUBLIC ? NETWORK_PUBLIC
+                  : rules->allow.count                   ? NETWORK_ALLOWLIST
+                                                         : NETWORK_CLOSED;
     return 0;
 }
 

@@ -139,15 +139,15 @@ static void harden_root(struct plan *plan, struct oci_config *config)
     /* They would stay writable under a read-only root, and are the host's to begin with. */
     plan->rootfs.omit_root_submounts = true;
     plan->rootfs.root_attributes = MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV;
-    if (text_is(profile->root, "read-only") && !config->root.readonly) {
+    if (profile->root == ROOT_READ_ONLY && !config->root.readonly) {
         config->root.readonly = true;
         plan_change(plan, "root", "root.readonly", json_boolean(plan->arena, false),
                     json_boolean(plan->arena, true));
     }
     /* Also under a read-only root, because this is what gives the image's files to the namespace. */
-    if (text_is(profile->root, "disposable") || plan->needs_id_range)
+    if (profile->root == ROOT_DISPOSABLE || plan->needs_id_range)
         plan->rootfs.disposable_root_size = profile->scratch.root_size ? profile->scratch.root_size : 1 << 20;
-    if (text_is(profile->root, "disposable") && !config->root.readonly)
+    if (profile->root == ROOT_DISPOSABLE && !config->root.readonly)
         plan_note(
             plan,
             "Changes to the root go to memory and are thrown away; docker cp and docker commit do not see them.");

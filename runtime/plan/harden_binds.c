@@ -36,7 +36,7 @@ static void map_owner(struct plan *plan, const struct facts *facts, const struct
                       struct oci_mount *mount, const struct source_facts *source)
 {
     struct arena *arena = plan->arena;
-    const char *when = plan->saved.profile.mounts.map_owner;
+    enum profile_map_owner when = plan->saved.profile.mounts.map_owner;
     const struct stat *status = &source->status;
     uint32_t uid, gid;
     if (!oci_id_to_host(&config->linux.uid_mappings, config->process.user.uid, &uid) ||
@@ -45,7 +45,7 @@ static void map_owner(struct plan *plan, const struct facts *facts, const struct
     bool is_engine_file = host_source_is_engine_file(source);
     if ((is_engine_file && !S_ISDIR(status->st_mode)) || (status->st_uid == 0 && status->st_mode & S_IWOTH))
         return;
-    if (facts->is_rootless || text_is(when, "never") || (status->st_uid == 0 && !text_is(when, "always"))) {
+    if (facts->is_rootless || when == MAP_OWNER_NEVER || (status->st_uid == 0 && when != MAP_OWNER_ALWAYS)) {
         const char *fix =
             facts->is_rootless ? "With Podman, use --userns=keep-id:uid=1000,gid=1000."
             : status->st_uid == 0

@@ -14,14 +14,14 @@ static bool can_be_root_in_network(const struct plan *plan, const struct oci_con
     bool can_switch = profile->capabilities.as_asked;
     list_each (name, profile->capabilities.names)
         can_switch = can_switch || capability_number(*name) == CAP_SETUID;
-    return can_switch || !text_is(profile->user, "non-root") || oci_namespace_find(config, "user");
+    return can_switch || profile->user != USER_NON_ROOT || oci_namespace_find(config, "user");
 }
 
 void harden_network(struct plan *plan, struct oci_config *config)
 {
     struct arena *arena = plan->arena;
     struct saved_plan *saved = &plan->saved;
-    if (text_is(saved->profile.network.mode, "open"))
+    if (saved->profile.network.mode == NETWORK_MODE_OPEN)
         return;
 
     /* Whoever chooses the resolver chooses where allowed names lead. So never the image, nor the workload. */

@@ -13,7 +13,7 @@ static struct oci_user final_user(struct arena *arena, const struct profile *pro
                                   const struct oci_user *asked)
 {
     struct oci_user user = *asked;
-    if (!text_is(profile->user, "non-root"))
+    if (profile->user != USER_NON_ROOT)
         return user;
     /* Root's group owns much of what root does. */
     user.gid = asked->uid == 0 || asked->gid == 0 ? WORKLOAD_ID : asked->gid;
@@ -91,7 +91,7 @@ void harden_process(struct plan *plan, struct oci_process *process)
                           shape_encode(arena, &oci_capabilities_shape, granted));
         process->capabilities = granted;
     }
-    if (process->capabilities && !text_is(profile->network.mode, "open"))
+    if (process->capabilities && profile->network.mode != NETWORK_MODE_OPEN)
         drop_raw_sockets(plan, process->capabilities);
     record_if_changed(plan, "no-new-privileges", "process.noNewPrivileges",
                       json_boolean(arena, process->no_new_privileges), json_boolean(arena, true));
@@ -174,7 +174,7 @@ void check_not_host_root(struct plan *plan, const struct oci_config *config,
                          const struct oci_process *process)
 {
     uint32_t host_uid;
-    if (text_is(plan->saved.profile.user, "non-root") &&
+    if (plan->saved.profile.user == USER_NON_ROOT &&
         oci_id_to_host(&config->linux.uid_mappings, process->user.uid, &host_uid) && host_uid == 0)
         plan_refuse(plan, "privileged", "linux.uidMappings",
                     "linux.uidMappings makes the workload root on the host; map it to an ordinary id");
@@ -209,9 +209,9 @@ void harden_identity(struct plan *plan, const struct facts *facts, struct oci_co
 {
     const struct profile *profile = &plan->saved.profile;
     harden_process(plan, &config->process);
-    if (text_is(profile->user, "namespaced-root"))
+    if (profile->user == USER_NAMESPACED_ROOT)
         give_namespaced_root(plan, facts, config);
-    if (text_is(profile->user, "non-root")) {
+    if (profile->user == USER_NON_ROOT) {
         move_single_id(plan, config);
         if (!facts->is_rootless)
             check_not_host_root(plan, config, &config->process);

@@ -119,7 +119,7 @@ static int check_credentials(const struct profile *profile, struct error *err)
     if (profile->credentials.count > MAX_CREDENTIALS)
         return error_set(err, "credentials: a profile may have at most %d", MAX_CREDENTIALS);
     list_each (credential, profile->credentials) {
-        if (text_is(profile->network.mode, "open"))
+        if (profile->network.mode == NETWORK_MODE_OPEN)
             return error_set(
                 err, "credentials: they need the proxy, which network.mode \"open\" lacks; use \"public\"");
         if (!credential->hosts.count)
@@ -140,7 +140,7 @@ static int check_profile(struct profile *profile, struct error *err)
         if (capability_number(*name) < 0 || floor_forbids_capability(capability_number(*name)))
             return error_set(err, "capabilities: %.80s is unknown, or amounts to root on the host; remove it",
                              *name);
-    if (text_is(profile->root, "disposable") && !profile->scratch.root_size)
+    if (profile->root == ROOT_DISPOSABLE && !profile->scratch.root_size)
         return error_set(err, "scratch.rootSize: a disposable root needs a size");
 
     const struct profile_limits *limits = &profile->limits, *ceilings = &profile->ceilings;

@@ -285,8 +285,8 @@ static const char *read_accounts(const struct survey *survey, int root, const ch
 
 void survey_image(const struct survey *survey, int root, struct facts *facts)
 {
-    facts->root_takes_mount_points = root < 0 || text_is(survey->profile->root, "disposable") ||
-                                     faccessat(root, ".", W_OK, AT_EACCESS) == 0;
+    facts->root_takes_mount_points =
+        root < 0 || survey->profile->root == ROOT_DISPOSABLE || faccessat(root, ".", W_OK, AT_EACCESS) == 0;
     if (root < 0 || !survey->profile->scratch.size)
         return;
     facts->passwd = read_accounts(survey, root, "/etc/passwd", facts);

@@ -20,7 +20,7 @@
 #include "runtime/isolation/native/native.h"
 #include "runtime/plan/harden.h"
 #include "runtime/setup/engine.h"
-#include "runtime/supervisor/helper_path.h"
+#include "runtime/state/helper_path.h"
 #include "specs/base/file.h"
 #include "specs/base/path.h"
 
@@ -237,7 +237,7 @@ static struct finding check_tier(struct arena *arena, const struct backend *back
     const char *engine, *detail;
     list_each (name, names)
         if (!profile.isolation && policy_profile(arena, policy, *name, &candidate, &err) == 0 &&
-            text_is(candidate.isolation, backend->name))
+            backend_of(&candidate) == backend)
             profile = candidate;
     if (backend_check(arena, backend, &profile, &engine, &detail, &err) == 0)
         return fine(detail);

@@ -8,8 +8,11 @@ static struct network_rules rules_of(struct arena *arena, const char *mode, cons
 {
     struct network_rules rules;
     struct error failure, *err = &failure;
-    assert_ok(network_rules_read(
-        arena, &(struct profile_network){mode, .allow = strings_split(arena, entries, ' ')}, &rules, err));
+    struct profile_network network = {.allow = strings_split(arena, entries, ' ')};
+    if (mode)
+        assert_ok(
+            shape_decode(arena, ENUM_OF(NETWORK_MODES), json_string(arena, mode), NULL, &network.mode, err));
+    assert_ok(network_rules_read(arena, &network, &rules, err));
     return rules;
 }
 

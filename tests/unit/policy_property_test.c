@@ -198,12 +198,12 @@ static void check_profile(struct arena *arena, const struct profile *profile, co
     struct strings forbidden = strings_split(arena, FORBIDDEN_CAPABILITIES, ' ');
     list_each (name, forbidden)
         assert_null(strstr(capabilities, *name));
-    if (text_is(profile->user, "non-root")) {
+    if (profile->user == USER_NON_ROOT) {
         assert_true(process->user.uid && process->user.gid && config->root.readonly);
         list_each (gid, process->user.additional_gids)
             assert_int_not_equal(*gid, 0);
         assert_string_equal(capabilities, "{}");
-    } else if (text_is(profile->user, "namespaced-root")) {
+    } else if (profile->user == USER_NAMESPACED_ROOT) {
         assert_true(oci_namespace_is_new(config, "user") &&
                     config->linux.uid_mappings.items[0].host_id > 65535);
         assert_true(!strstr(capabilities, "NET_RAW") && !strstr(capabilities, "ambient") &&

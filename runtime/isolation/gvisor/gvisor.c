@@ -6,7 +6,7 @@
 #include "libcontainer/rootfs/mount_api.h"
 #include "runtime/isolation/gvisor/protocol.h"
 #include "runtime/plan/baseline.h"
-#include "runtime/supervisor/helper_path.h"
+#include "runtime/state/helper_path.h"
 #include "specs/base/fd.h"
 #include "specs/base/file.h"
 #include "specs/base/path.h"

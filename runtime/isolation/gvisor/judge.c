@@ -10,7 +10,7 @@
 bool gvisor_is_offline(const struct profile *profile)
 {
     const struct profile_network *network = &profile->network;
-    return text_is(network->mode, "allowlist") && !network->allow.count && !profile->credentials.count;
+    return network->mode == NETWORK_MODE_ALLOWLIST && !network->allow.count && !profile->credentials.count;
 }
 
 static void judge_namespaces(struct plan *plan, const struct oci_config *config)

@@ -7,7 +7,7 @@
 
 #include "runtime/isolation/microvm/host/launcher.h"
 #include "runtime/plan/baseline.h"
-#include "runtime/supervisor/helper_path.h"
+#include "runtime/state/helper_path.h"
 #include "specs/base/file.h"
 #include "specs/base/path.h"
 
@@ -36,7 +36,7 @@ void microvm_add_boot_files(struct arena *arena, const struct json *profile, str
 
 static bool is_emulated(const struct profile *profile)
 {
-    return text_is(profile->microvm.accelerator, "emulation");
+    return profile->microvm.accelerator == ACCELERATOR_EMULATION;
 }
 
 static int check_boot_file(struct arena *arena, const char *folder, const char *name, struct error *err)

@@ -13,7 +13,7 @@
 
 bool native_is_checkpointable(const struct saved_plan *saved)
 {
-    return saved->profile.checkpoint && text_is(saved->profile.isolation, native_backend.name);
+    return saved->profile.checkpoint && saved->profile.isolation == ISOLATION_NATIVE;
 }
 
 bool native_is_mount(int fd)

@@ -3,7 +3,7 @@
 #include <errno.h>
 #include <unistd.h>
 
-#include "runtime/supervisor/helper_path.h"
+#include "runtime/state/helper_path.h"
 #include "specs/base/path.h"
 
 #define NO_CWD "WASI has no working directory, and %s would be ignored; set it to / and use absolute paths"
@@ -17,7 +17,7 @@ static void judge(struct plan *plan, const struct oci_config *config)
 {
     const struct profile *profile = &plan->saved.profile;
     if (profile->network.allow.count || profile->credentials.count ||
-        !text_is(profile->network.mode, "allowlist"))
+        profile->network.mode != NETWORK_MODE_ALLOWLIST)
         plan_refuse(plan, "profile", "network",
                     "the tier wasm has no network; use the mode allowlist, with no entries or credentials");
     /* wasmer keeps what is made directly in / to itself, so it would be lost. */

@@ -1,4 +1,4 @@
-#include "runtime/guard/recall.h"
+#include "runtime/history/recall.h"
 
 #include "runtime/guard/explanation.h"
 #include "runtime/guard/guard.h"

@@ -1,4 +1,4 @@
-#include "runtime/guard/agent_folder.h"
+#include "runtime/lifecycle/agent_folder.h"
 
 #include <inttypes.h>
 #include <time.h>
@@ -48,7 +48,7 @@ int agent_folder_show_limits(const struct container *container, const struct sav
     add_limit(arena, limits, "milliCpus", share < INT32_MAX ? (int64_t)(share * 1000 + 0.5) : 0);
     add_limit(arena, limits, "pids", resources->pids.limit.value);
     add_limit(arena, limits, "timeoutMs", (int64_t)saved->profile.limits.timeout);
-    json_add(limits, "network", json_string(arena, saved->profile.network.mode));
+    json_add(limits, "network", shape_encode(arena, ENUM_OF(NETWORK_MODES), &saved->profile.network.mode));
     return show(container, saved, AGENT_FOLDER "/limits.json",
                 arena_format(arena, "%s\n", json_format(arena, limits, JSON_INDENTED).bytes), err);
 }

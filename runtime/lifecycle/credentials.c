@@ -1,4 +1,4 @@
-#include "runtime/guard/credentials.h"
+#include "runtime/lifecycle/credentials.h"
 
 #include <inttypes.h>
 #include <limits.h>

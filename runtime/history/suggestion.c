@@ -1,4 +1,4 @@
-#include "runtime/guard/suggestion.h"
+#include "runtime/history/suggestion.h"
 
 #include "runtime/audit/events.h"
 #include "runtime/network/rules.h"
@@ -120,7 +120,7 @@ int suggestion_make(struct arena *arena, const struct policy *policy, const stru
     if (history->lacks_allowed)
         strings_add(arena, &suggestion->left_out,
                     "the last entries of --allow, for which the log had no room");
-    if (base.checkpoint || text_is_one_of(base.isolation, "gvisor microvm"))
+    if (base.checkpoint || base.isolation == ISOLATION_GVISOR || base.isolation == ISOLATION_MICROVM)
         strings_add(arena, &suggestion->left_out,
                     "what the log lacks: under gVisor, a microVM or checkpoints, not every denial is logged");
     for (const struct json *denial = history->denials->first; denial; denial = denial->next) {

@@ -1,4 +1,4 @@
-#include "runtime/supervisor/helper_path.h"
+#include "runtime/state/helper_path.h"
 
 #include <unistd.h>
 

@@ -1,10 +1,10 @@
-#include "runtime/guard/oversight.h"
+#include "runtime/lifecycle/supervision.h"
 
 #include "runtime/audit/writer.h"
-#include "runtime/guard/agent_folder.h"
 #include "runtime/guard/guard.h"
 #include "runtime/guard/judge.h"
-#include "runtime/supervisor/helper_path.h"
+#include "runtime/lifecycle/agent_folder.h"
+#include "runtime/state/helper_path.h"
 #include "runtime/supervisor/link.h"
 #include "specs/base/fd.h"
 
@@ -26,14 +26,14 @@ static int record(const struct container *container, const struct saved_plan *sa
     return 0;
 }
 
-int oversight_record(const struct container *container, const struct saved_plan *saved, const char *event,
-                     const struct json *fields, struct error *err)
+int supervision_record(const struct container *container, const struct saved_plan *saved, const char *event,
+                       const struct json *fields, struct error *err)
 {
     return record(container, saved, event, fields, NULL, err);
 }
 
-int oversight_check(const struct container *container, const char *verb, const struct plan *plan,
-                    struct error *err)
+int supervision_check(const struct container *container, const char *verb, const struct plan *plan,
+                      struct error *err)
 {
     struct arena *arena = plan->arena;
     /* Opened once: without a state folder, nothing else carries the sequence from one line to the next. */
@@ -63,7 +63,7 @@ static struct json *with_process(struct arena *arena, struct json *fields, const
     return fields;
 }
 
-int oversight_record_create(struct creation *creation, struct error *err)
+int supervision_record_create(struct creation *creation, struct error *err)
 {
     struct arena *arena = creation->runtime->arena;
     const struct saved_plan *saved = &creation->admission->plan.saved;
@@ -78,7 +78,7 @@ int oversight_record_create(struct creation *creation, struct error *err)
                   with_process(arena, fields, &creation->config.process), &creation->warnings, err);
 }
 
-uint32_t oversight_workload_uid(const struct oci_config *config)
+uint32_t supervision_workload_uid(const struct oci_config *config)
 {
     uint32_t uid; /* if it has none, init is about to fail on that */
     return oci_id_to_host(&config->linux.uid_mappings, config->process.user.uid, &uid)
@@ -86,17 +86,17 @@ uint32_t oversight_workload_uid(const struct oci_config *config)
                : config->process.user.uid;
 }
 
-int oversight_supervise(struct creation *creation, struct error *err)
+int supervision_supervise(struct creation *creation, struct error *err)
 {
     const char *program = helper_find(creation->runtime->arena, SUPERVISOR_PROGRAM, err);
     if (!program)
         return -1;
     return supervisor_spawn(program, &creation->container, creation->launch.pidfd,
-                            oversight_workload_uid(&creation->config),
+                            supervision_workload_uid(&creation->config),
                             &creation->admission->supervisor_report, err);
 }
 
-int oversight_watch(struct creation *creation, struct error *err)
+int supervision_watch(struct creation *creation, struct error *err)
 {
     auto_close int report = creation->admission->supervisor_report;
     if (supervisor_await_ready(report, err) < 0)
@@ -115,7 +115,7 @@ static int tell(const struct container *container, const struct saved_plan *save
                      arena_string(container->runtime->arena, err->message));
 }
 
-int oversight_before_start(const struct container *container, struct error *err)
+int supervision_before_start(const struct container *container, struct error *err)
 {
     struct saved_plan saved;
     if (saved_plan_load(container, &saved, err) < 0 ||
@@ -125,7 +125,7 @@ int oversight_before_start(const struct container *container, struct error *err)
     return tell(container, &saved, MESSAGE_PROCEED, -1, err);
 }
 
-int oversight_watch_exec(const struct container *container, const struct launch *launch, struct error *err)
+int supervision_watch_exec(const struct container *container, const struct launch *launch, struct error *err)
 {
     struct saved_plan saved;
     if (saved_plan_load(container, &saved, err) < 0 ||
@@ -135,7 +135,7 @@ int oversight_watch_exec(const struct container *container, const struct launch 
     return record(container, &saved, "exec", fields, NULL, err);
 }
 
-void oversight_after_end(const struct container *container)
+void supervision_after_end(const struct container *container)
 {
     struct arena *arena = container->runtime->arena;
     struct saved_plan saved;

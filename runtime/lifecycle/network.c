@@ -1,4 +1,4 @@
-#include "runtime/guard/network.h"
+#include "runtime/lifecycle/network.h"
 
 #include <errno.h>
 #include <sched.h>
@@ -9,16 +9,16 @@
 #include "libcontainer/net/routes.h"
 #include "libcontainer/net/visit.h"
 #include "libcontainer/process/pidfd.h"
-#include "runtime/guard/agent_folder.h"
-#include "runtime/guard/credentials.h"
 #include "runtime/guard/guard.h"
 #include "runtime/guard/judge.h"
-#include "runtime/guard/oversight.h"
 #include "runtime/isolation/backend.h"
+#include "runtime/lifecycle/agent_folder.h"
+#include "runtime/lifecycle/credentials.h"
+#include "runtime/lifecycle/supervision.h"
 #include "runtime/network/gate.h"
+#include "runtime/state/helper_path.h"
 #include "runtime/supervisor/broker/link.h"
 #include "runtime/supervisor/egress/link.h"
-#include "runtime/supervisor/helper_path.h"
 #include "runtime/supervisor/link.h"
 #include "specs/base/fd.h"
 #include "specs/base/file.h"
@@ -99,7 +99,7 @@ static int check_same(const struct attachment *attachment, const char *found, co
             plan, "profile", "linux.namespaces",
             "the network namespace that it joins has other rules (%.80s) than the profile %s (%s); give every container of a pod the same \"network\" and \"credentials\"",
             found, plan->saved.profile_name, wanted);
-    return oversight_check(attachment->container, "create", plan, err);
+    return supervision_check(attachment->container, "create", plan, err);
 }
 
 static int install_gate(struct attachment *attachment, struct error *err)
@@ -151,7 +151,7 @@ static int tell_egress(struct attachment *attachment, struct error *err)
         /* From inside, so that the engine's network policy and source addresses hold. Without one, it has no
            way out. */
         .dial_from = attachment->plan->saved.has_no_engine ? -1 : attachment->namespace,
-        .workload_uid = oversight_workload_uid(attachment->config),
+        .workload_uid = supervision_workload_uid(attachment->config),
     };
     if (saved < 0)
         return error_errno(err, "open " SAVED_PLAN_FILE);
@@ -220,7 +220,7 @@ static int read_new_network(const struct runtime *runtime, struct saved_plan *sa
     if (saved->has_no_engine)
         judge_network_without_engine(runtime->arena, saved, &profile.network);
     /* An open container may hold raw sockets, and its connections are out of our hands. */
-    if (text_is(profile.network.mode, "open") != text_is(saved->profile.network.mode, "open"))
+    if ((profile.network.mode == NETWORK_MODE_OPEN) != (saved->profile.network.mode == NETWORK_MODE_OPEN))
         return error_set(err, "network.mode cannot change to or from \"open\" while it runs; start it again");
     if (profile.credentials.count && !saved->placeholders.count)
         return error_set(err,
@@ -244,8 +244,8 @@ int network_reload(const struct container *container, struct error *err)
         read_new_network(container->runtime, &plan.saved, err) < 0 ||
         credentials_check_unmounted(arena, &plan.saved.profile, &config, err) < 0)
         return -1;
-    const struct backend *backend = backend_named(plan.saved.profile.isolation);
-    if (backend && backend->check_reload && backend->check_reload(container, &plan.saved.profile, err) < 0)
+    const struct backend *backend = backend_of(&plan.saved.profile);
+    if (backend->check_reload && backend->check_reload(container, &plan.saved.profile, err) < 0)
         return -1;
     if (attach((struct attachment){container, &config, &plan, namespace, init, .is_shared = true,
                                    .is_reload = true},

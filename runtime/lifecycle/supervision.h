@@ -1,0 +1,23 @@
+/* The guard's points that feed the audit log and the supervisor. lifecycle/guard.h says when each comes. */
+#pragma once
+
+#include "runtime/lifecycle/guard.h"
+#include "runtime/plan/plan.h"
+
+/* As verdict_check, and logs each refusal. `verb` is "create", "exec", "update" or "checkpoint". */
+must_check int supervision_check(const struct container *container, const char *verb, const struct plan *plan,
+                                 struct error *err);
+/* Fails only where policy requires the log. */
+must_check int supervision_record(const struct container *container, const struct saved_plan *saved,
+                                  const char *event, const struct json *fields, struct error *err);
+must_check int supervision_record_create(struct creation *creation, struct error *err);
+
+must_check int supervision_supervise(struct creation *creation, struct error *err);
+must_check int supervision_watch(struct creation *creation, struct error *err);
+must_check int supervision_before_start(const struct container *container, struct error *err);
+must_check int supervision_watch_exec(const struct container *container, const struct launch *launch,
+                                      struct error *err);
+void supervision_after_end(const struct container *container);
+
+/* On the host. Our helper processes keep clear of it. */
+uint32_t supervision_workload_uid(const struct oci_config *config);
