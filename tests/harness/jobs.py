@@ -80,7 +80,8 @@ JOBS = {
     "no-aslr": "setarch -R true",
     "orphans-reaped": """
         orphan=$(sleep 0.1 >/dev/null & echo $!)
-        for _ in $(seq 30); do [ -e /proc/$orphan ] || exit 0; sleep 0.1; done; exit 1""",
+        for _ in $(seq 30); do [ -e /proc/$orphan ] || exit 0; sleep 0.1; done
+        grep State /proc/$orphan/status >&2; exit 1""",
     "git-in-roots-folder": "cd /workspace-of-root" + GIT,
     "chromium": BROWSE % "",
 }

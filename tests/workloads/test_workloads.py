@@ -16,6 +16,22 @@ from harness.runtime import Runtime
 ROOT = Path(os.environ.get("WORKLOADS_ROOT", "/nonexistent"))
 PROFILES = ["default", "dev", "browser"]
 
+# What a job prints to stderr where the table says "no", as a regular expression.
+OBSTACLES = {
+    "apt": "Could not open lock file /var/lib/dpkg/",
+    "npm-global": "mkdir '/usr/local/lib/node_modules'",
+    "write-to-workdir": "'/app/file': Read-only file system",
+    "switch-user": "ownership of '/tmp/data': Operation not permitted",
+    "gdb": "ptrace: Operation not permitted",
+    "strace": "PTRACE_TRACEME.*: Operation not permitted",
+    "no-aslr": "failed to set personality.*: Operation not permitted",
+    "address-sanitizer": "LeakSanitizer has encountered a fatal error",
+    "orphans-reaped": r"State:\s+Z",
+    # Under dev it stops before it needs a namespace, because it is root.
+    "chromium": "Failed to move to new namespace|Running as root without --no-sandbox",
+    "git-in-roots-folder": "/workspace-of-root/.git: Permission denied",
+}
+
 
 def documented():
     rows = re.findall(r"^\| (`.*`) \| (yes|no) \| (yes|no) \| (yes|no) \|",
@@ -64,8 +80,10 @@ def run_job(tmp):
     assert not leaks
 
 
+@pytest.mark.no_runtime("it compares the manual's table with the list of jobs")
 def test_the_table_lists_every_job():
     assert {job for job, _ in documented()} == set(JOBS)
+    assert {job for (job, _), works in documented().items() if not works} == set(OBSTACLES)
 
 
 @pytest.mark.parametrize("job, profile, works", cases())
@@ -73,6 +91,7 @@ def test_job(run_job, job, profile, works):
     result = run_job(job, "--profile", profile)
     assert "agentrt:" not in result.err
     assert (result.code == 0) == works, result
+    assert works or re.search(OBSTACLES[job], result.err), result
 
 
 @pytest.mark.parametrize("job", [job for job in JOBS if documented().get((job, "default"))])
