@@ -21,6 +21,8 @@ def pytest_addoption(parser):
 
 def pytest_configure(config):
     if config.getoption("--broken-runtime"):
+        if lane.ISOLATED:
+            broken.keep_scratch_in_memory()
         broken.replace_build(config)
         config.option.tbstyle = "line"  # the failures are expected, and longer tracebacks are slow to make
 

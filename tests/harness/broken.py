@@ -3,6 +3,7 @@
 A test that still passes would accept any failure, so it proves nothing about the one that it names.
 """
 import shutil
+import subprocess
 import tempfile
 from pathlib import Path
 
@@ -19,6 +20,14 @@ def put_at(path):
     path.unlink(missing_ok=True)
     path.write_text(SCRIPT)
     path.chmod(0o755)
+
+
+def keep_scratch_in_memory():
+    """When nothing runs, copying and removing each test's root is most of the time. The mount ends with the lane."""
+    directory = Path(lane.SCRATCH, "m")
+    directory.mkdir()
+    subprocess.check_call(["mount", "-t", "tmpfs", "-o", "mode=755", "scratch", directory])
+    lane.SCRATCH = str(directory)
 
 
 def replace_build(config):
@@ -38,4 +47,4 @@ def expect_failure(item):
         (reason,) = exempt.args
         item.add_marker(pytest.mark.skip(reason=f"not run with a broken runtime: {reason}"))
     else:
-        item.add_marker(pytest.mark.xfail(strict=True, reason="it passes with a runtime that only fails"))
+        item.add_marker(pytest.mark.xfail(strict=True, reason="passes with a broken runtime"))

@@ -18,7 +18,7 @@ def test_features_that_engines_look_for(agentrt):
 def test_image_volume_in_containerds_state(agentrt, config_only):
     state = "/run/containerd/io.containerd.grpc.v1.cri"
     assert agentrt.refusals(config_only.bind(f"{state}/image-volumes/pod/image", "/volume", "ro")) == set()
-    assert agentrt.refusals(config_only.bind(state, "/all", "ro"))
+    assert agentrt.refusals(config_only.bind(state, "/all", "ro")) == {"control-socket"}
 
 
 def test_network_attached_between_create_and_start(agentrt, bundle):
@@ -46,9 +46,11 @@ def test_quota_below_a_limited_parent(agentrt, bundle, profile, kind, above, exp
     bundle.linux["cgroupsPath"] += "/child"
     bundle.config["annotations"] = {"io.kubernetes.cri.container-type": kind}
     agentrt.flags += ["--profile", profile]
-    container = agentrt.create(bundle)
-    quota = int(cgroups.read(f"{bundle.cgroup}/child", "cpu.cfs_quota_us"))
-    container.delete("--force").ok()
-    for folder in cgroups.folders(bundle.cgroup):
-        command.run(["rmdir", folder]).ok()
+    try:
+        container = agentrt.create(bundle)
+        quota = int(cgroups.read(f"{bundle.cgroup}/child", "cpu.cfs_quota_us"))
+        container.delete("--force").ok()
+    finally:
+        for folder in cgroups.folders(bundle.cgroup):
+            command.run(["rmdir", folder]).ok()
     assert quota == expected

@@ -116,7 +116,7 @@ def test_shared_bind(agentrt, config_only, option):
 
 
 def test_host_disk_as_a_file_system(agentrt, config_only):
-    assert agentrt.refusals(config_only.mount("/x", "ext4", source="/dev/no-such-disk"))
+    assert agentrt.refusals(config_only.mount("/x", "ext4", source="/dev/no-such-disk")) == {"privileged"}
 
 
 def test_submodule_is_protected_in_a_large_workspace(agentrt, bundle, shared):
