@@ -39,9 +39,10 @@ guest_second_half() {
     guest_machine "" tests/guest/test_{systemd,apparmor}.py || status=1
     guest_machine "systemd.unified_cgroup_hierarchy=0 lsm=landlock,yama,selinux enforcing=0" \
         tests/guest/test_{systemd,selinux}.py || status=1
+    tests/release/prepare || status=1
     # Those left out start dozens of containers each, or interpret BPF in Python.
     guest_integration --one-case -k 'not (any_descriptor or swapped or whole_list or reading_filters)' \
-        tests/integration/{threats,policy/test_floor.py} || status=1
+        tests/integration/{threats,policy/test_floor.py} tests/guest/test_released_checkpoint.py || status=1
     # With one CPU, every cpuset is the same.
     TEST_GUEST_CPUS=2 guest_integration \
         tests/integration/test_update.py::test_a_refused_update_leaves_no_limit_where_there_was_none || status=1

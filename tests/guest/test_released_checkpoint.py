@@ -1,0 +1,20 @@
+"""A native checkpoint that the released build took. It belongs with tests/release/, but needs the guest's CRIU."""
+from guest.test_checkpoint import COUNTER, Counter, confinement, set_profile  # noqa: F401
+from release.builds import released_program
+
+
+def test_todays_build_restores_it(agentrt, make_runtime, bundle, tmp, shared, set_profile):  # noqa: F811
+    old = make_runtime(released_program())
+    old.flags = agentrt.flags
+    first = Counter(old, bundle.shell(COUNTER).bind(shared, "/shared"), "run")
+    assert first.ask("echo kept >/tmp/mark") == "1"
+    before = confinement(first.pid)
+    old("checkpoint", "--image-path", tmp / "saved", first.id).ok()
+    first.process.wait()
+
+    second = Counter(agentrt, bundle, "restore", "--image-path", tmp / "saved")
+    assert second.ask("cat /tmp/mark") == "2 kept"
+    assert confinement(second.pid) == before
+    assert "Operation not permitted" in second.ask("unshare -U true")
+    second.process.stdin.close()
+    assert second.process.wait() == 0
