@@ -213,7 +213,7 @@ def test_terminal_and_interrupt(agentrt, job):
         terminal.type("typed\r")
         assert terminal.expect("ready").count("typed") == 2
         terminal.type("\x03")
-        assert process.wait() == 128 + 2
+        assert process.wait() > 0  # wasmer catches SIGINT, and exits with a code of its own choice
 
 
 def test_doctor_does_not_mind_a_tier_that_no_profile_uses(agentrt):
