@@ -75,13 +75,17 @@ function(link_statically program)
 endfunction()
 
 # A layer is a library of the sources in some folders. It sees its own headers and those of the
-# layers it links, and no others, so an include against the order fails to compile.
+# layers it links, and no others, so an include against the order fails to compile. EXCEPT matches
+# sources below those folders that belong to other layers.
 function(add_layer name)
-  cmake_parse_arguments(LAYER "" "" "FOLDERS;USES" ${ARGN})
+  cmake_parse_arguments(LAYER "" "EXCEPT" "FOLDERS;USES" ${ARGN})
   set(headers ${PROJECT_BINARY_DIR}/layers/${name})
   foreach(folder ${LAYER_FOLDERS})
     file(GLOB_RECURSE found CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/${folder}/*.c)
     list(FILTER found EXCLUDE REGEX "/main\\.c$")
+    if(LAYER_EXCEPT)
+      list(FILTER found EXCLUDE REGEX ${LAYER_EXCEPT})
+    endif()
     list(APPEND sources ${found})
     get_filename_component(parent ${headers}/${folder} DIRECTORY)
     file(MAKE_DIRECTORY ${parent})
@@ -99,17 +103,27 @@ add_layer(container
                   libcontainer/process libcontainer/rootfs libcontainer/security
           USES specs PkgConfig::libseccomp PkgConfig::libcap)
 add_layer(state FOLDERS runtime/state USES container)
-add_layer(plan FOLDERS runtime/plan USES state)
+add_layer(checkpoint FOLDERS runtime/checkpoint USES state)
+add_layer(plan FOLDERS runtime/plan runtime/isolation EXCEPT "/isolation/[a-z]+/(launcher|guest|wire)/"
+          USES audit checkpoint)
 # It has no pkg-config file.
 find_library(HTTP_PARSER http_parser REQUIRED)
 add_layer(network FOLDERS runtime/network USES container $<$<NOT:$<BOOL:$<TARGET_PROPERTY:IS_STATIC>>>:${HTTP_PARSER}>)
 add_layer(supervisor FOLDERS runtime/supervisor USES audit network plan)
-add_layer(lifecycle FOLDERS runtime/lifecycle runtime/guard runtime/isolation USES supervisor)
+add_layer(lifecycle FOLDERS runtime/lifecycle USES supervisor)
 add_layer(history FOLDERS runtime/history USES lifecycle)
 add_layer(commands FOLDERS cmd/cli cmd/oci USES lifecycle)
 add_layer(setup FOLDERS runtime/setup USES lifecycle)
-add_layer(sandbox FOLDERS runtime/sandbox USES lifecycle)
+add_layer(workspace FOLDERS runtime/workspace USES plan)
+add_layer(sandbox FOLDERS runtime/sandbox USES lifecycle workspace)
 add_layer(own_commands FOLDERS cmd/agentrt USES commands history sandbox setup)
+
+# These run in a tier's outer root, or under its kernel. The agentrt program links none of them.
+add_layer(wire FOLDERS runtime/isolation/microvm/wire USES plan)
+add_layer(launchers
+          FOLDERS runtime/isolation/gvisor/launcher runtime/isolation/microvm/launcher runtime/isolation/wasm/launcher
+          USES wire)
+add_layer(guest FOLDERS runtime/isolation/microvm/guest USES wire network)
 
 # Helper programs are found relative to the binary, so an installation can be moved.
 set(HELPER_DIR ${CMAKE_INSTALL_LIBEXECDIR}/agentrt)
@@ -136,7 +150,7 @@ add_executable(agentrt-init cmd/init/main.c)
 link_statically(agentrt-init)
 
 add_executable(agentrt-wasm cmd/wasm/main.c)
-target_link_libraries(agentrt-wasm PRIVATE lifecycle)
+target_link_libraries(agentrt-wasm PRIVATE launchers)
 # It is found and installed as the programs are.
 add_library(agentrt-wasm.so MODULE cmd/wasm/preload.c)
 target_include_directories(agentrt-wasm.so PRIVATE ${PROJECT_SOURCE_DIR})
@@ -144,13 +158,13 @@ set_target_properties(agentrt-wasm.so PROPERTIES PREFIX "" SUFFIX "")
 set(CMAKE_INSTALL_SO_NO_EXE OFF)
 
 add_executable(agentrt-microvm cmd/microvm/main.c)
-target_link_libraries(agentrt-microvm PRIVATE lifecycle)
+target_link_libraries(agentrt-microvm PRIVATE launchers)
 
 add_executable(agentrt-gvisor cmd/gvisor/main.c)
-target_link_libraries(agentrt-gvisor PRIVATE lifecycle)
+target_link_libraries(agentrt-gvisor PRIVATE launchers)
 
 add_executable(agentrt-gvisor-guest cmd/gvisor-guest/main.c)
-target_include_directories(agentrt-gvisor-guest PRIVATE $<TARGET_PROPERTY:lifecycle,INCLUDE_DIRECTORIES>)
+target_include_directories(agentrt-gvisor-guest PRIVATE $<TARGET_PROPERTY:plan,INCLUDE_DIRECTORIES>)
 link_statically(agentrt-gvisor-guest)
 
 add_executable(bare-runtime cmd/bare-runtime/main.c)
@@ -162,7 +176,7 @@ list(APPEND HELPER_PROGRAMS agentrt-microvm)
 # A microVM's init has no libraries to load. Without it that tier is refused.
 if(has_archives)
   add_executable(agentrt-guest cmd/guest/main.c)
-  target_link_libraries(agentrt-guest PRIVATE lifecycle)
+  target_link_libraries(agentrt-guest PRIVATE guest)
   link_statically(agentrt-guest)
   list(APPEND HELPER_PROGRAMS agentrt-guest)
 endif()

@@ -189,6 +189,12 @@ bool oci_namespace_is_new(const struct oci_config *config, const char *type)
     return entry && !entry->path;
 }
 
+struct oci_mount oci_mount_new(struct arena *arena, const char *destination, const char *type,
+                               const char *source, const char *options)
+{
+    return (struct oci_mount){destination, type, source, .options = strings_split(arena, options, ' ')};
+}
+
 bool oci_mount_is_bind(const struct oci_mount *mount)
 {
     return text_is(mount->type, "bind") || strings_contain(&mount->options, "bind") ||

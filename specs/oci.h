@@ -17,6 +17,7 @@ struct oci_mount {
     struct oci_id_mappings uid_mappings, gid_mappings;
     const char *place; /* "mounts[7]": where the bundle had it, however the list changes. NULL if added */
 };
+struct oci_mounts LIST_OF(struct oci_mount);
 
 struct oci_hook {
     const char *path;
@@ -117,7 +118,7 @@ struct oci_root {
 struct oci_config {
     const char *oci_version;
     struct oci_root root;
-    struct LIST_OF(struct oci_mount) mounts;
+    struct oci_mounts mounts;
     struct oci_process process;
     const char *hostname, *domainname;
     struct oci_hooks hooks;
@@ -139,6 +140,9 @@ must_check int oci_config_validate(struct arena *arena, const char *bundle, stru
 struct oci_namespace *oci_namespace_find(const struct oci_config *config, const char *type);
 bool oci_namespace_is_new(const struct oci_config *config, const char *type);
 
+/* `options` is separated by spaces. */
+struct oci_mount oci_mount_new(struct arena *arena, const char *destination, const char *type,
+                               const char *source, const char *options);
 bool oci_mount_is_bind(const struct oci_mount *mount);
 /* For messages: its place in the bundle, or "mounts[DESTINATION]". */
 const char *oci_mount_place(struct arena *arena, const struct oci_mount *mount);

@@ -180,7 +180,7 @@ const struct shape profile_shape = OBJECT_SHAPE(T,
     F(show_denials, "showDenials", &bool_shape),
     F(checkpoint, "checkpoint", &bool_shape),
     OPTIONAL(microvm, "microvm", &microvm),
-    OPTIONAL(engine, "engine", ABSOLUTE_PATH),
+    OPTIONAL(tier_program, "engine", ABSOLUTE_PATH),
     F(isolation, "isolation", ENUM_OF("native gvisor microvm wasm")));
 #undef T
 

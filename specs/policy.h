@@ -104,7 +104,7 @@ struct profile {
     bool show_denials; /* and limits, under /run/agentrt */
     bool checkpoint;
     enum profile_isolation isolation;
-    const char *engine; /* of that tier; NULL to look for it */
+    const char *tier_program; /* the key "engine"; NULL to look for it in the usual directories */
     struct profile_microvm {
         enum profile_accelerator accelerator; /* KVM if not given */
         const char *boot_files;

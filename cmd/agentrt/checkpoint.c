@@ -1,6 +1,6 @@
 /* checkpoint and restore, with runc's flags. They need a profile, so bare-runtime has neither. */
-#include "runtime/guard/checkpoint.h"
 #include "cmd/agentrt/verbs.h"
+#include "runtime/lifecycle/lifecycle.h"
 #include "runtime/lifecycle/run.h"
 
 #define MAX_OPTIONS 32
@@ -55,10 +55,9 @@ static int parse(struct invocation *invocation, const struct option_spec *own, s
                  const char **id, struct error *err)
 {
     struct line line = {0};
-    *checkpoint = (struct checkpoint){.image_path = "checkpoint", .image = -1, .work = -1};
+    *checkpoint = (struct checkpoint){.path = "checkpoint", .directory = -1, .work = -1};
     struct option_spec options[MAX_OPTIONS] = {
-        {"image-path", 0, OPTION_CHOICE, &checkpoint->image_path, "DIR",
-         "the checkpoint's folder (checkpoint)"},
+        {"image-path", 0, OPTION_CHOICE, &checkpoint->path, "DIR", "the checkpoint's folder (checkpoint)"},
         {"work-path", 0, OPTION_CHOICE, &checkpoint->work_path, "DIR",
          "the folder for logs (the checkpoint's)"},
         {"tcp-established", 0, OPTION_FLAG, &checkpoint->tcp_established, NULL, "carry open TCP connections"},
@@ -95,13 +94,14 @@ static int checkpoint_container(struct invocation *invocation, struct error *err
     if (parse(invocation, options, &checkpoint, &id, err) < 0 ||
         container_open(&invocation->runtime, id, CONTAINER_LOCK, &container, err) < 0)
         return -1;
-    return checkpoint_take(&container, &checkpoint, err);
+    return lifecycle_checkpoint(&container, &checkpoint, err);
 }
 
 static int restore_container(struct invocation *invocation, struct error *err)
 {
     struct checkpoint checkpoint;
-    struct creation creation = {.runtime = &invocation->runtime, .bundle = ".", .restore = &checkpoint};
+    struct creation creation = {
+        .runtime = &invocation->runtime, .bundle = ".", .request.checkpoint = &checkpoint};
     struct handover *handover = &creation.handover;
     bool ignored;
     const struct option_spec options[] = {
@@ -110,11 +110,11 @@ static int restore_container(struct invocation *invocation, struct error *err)
         {"pid-file", 0, OPTION_STRING, &handover->pid_file, "FILE", "write the process's pid here"},
         {"console-socket", 0, OPTION_STRING, &handover->console_socket, "PATH",
          "send the terminal to this socket"},
-        {"no-pivot", 0, OPTION_FLAG, &creation.no_pivot, NULL, NULL},
+        {"no-pivot", 0, OPTION_FLAG, &creation.request.no_pivot, NULL, NULL},
         {"no-subreaper", 0, OPTION_FLAG, &ignored, NULL, NULL},
         {0},
     };
-    if (parse(invocation, options, &checkpoint, &creation.id, err) < 0)
+    if (parse(invocation, options, &checkpoint, &creation.request.id, err) < 0)
         return -1;
     return lifecycle_run(&creation, false, err);
 }

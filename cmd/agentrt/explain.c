@@ -2,32 +2,34 @@
 #include <stdlib.h>
 
 #include "cmd/agentrt/verbs.h"
-#include "runtime/guard/explanation.h"
-#include "runtime/guard/judge.h"
 #include "runtime/history/recall.h"
+#include "runtime/plan/explanation.h"
+#include "runtime/plan/survey.h"
 
 #define OBSTACLE "Policy aside, create would fail on this host: "
 
-static void check_source(struct plan *plan, struct sources *sources, const char *place, const char *path)
+/* The checks of `create` that make nothing. They give only notes, as the bundle may be meant for another
+ * host. */
+static void note_obstacles(const struct plan *plan, struct sources *sources, struct json *notes)
 {
+    struct arena *arena = plan->arena;
+    const struct oci_config *config = &plan->config;
+    struct oci_process process = config->process;
+    struct launch launch = launch_new(arena, config, &process);
     struct error err;
-    if (!sources_open(plan->arena, sources, path, &err))
-        plan_note(plan, OBSTACLE "%s: %s.", place, err.message);
-}
-
-/* Checks of create's that make nothing. They give only notes, as the bundle may be another host's. */
-static void note_obstacles(struct plan *plan, struct oci_config *config, struct sources *sources)
-{
-    struct error err;
-    struct launch launch = launch_new(plan->arena, config, &config->process);
-    launch.extras.user_namespace_last = plan->needs_id_range;
+    launch.extras = plan->launch;
     if (namespaces_open(config, &launch.namespaces, &err) < 0 || launch_plan_namespaces(&launch, &err) < 0)
-        plan_note(plan, OBSTACLE "%s.", err.message);
+        json_add(notes, NULL, json_string(arena, arena_format(arena, OBSTACLE "%s.", err.message)));
     launch_close(&launch);
-    check_source(plan, sources, "root.path", config->root.path);
+
+    if (!sources_open(arena, sources, config->root.path, &err))
+        json_add(notes, NULL,
+                 json_string(arena, arena_format(arena, OBSTACLE "root.path: %s.", err.message)));
+    /* Only the bundle's mounts have a place. The sources of ours are made at create. */
     list_each (mount, config->mounts)
-        if (oci_mount_is_bind(mount))
-            check_source(plan, sources, oci_mount_place(plan->arena, mount), mount->source);
+        if (mount->place && oci_mount_is_bind(mount) && !sources_open(arena, sources, mount->source, &err))
+            json_add(notes, NULL,
+                     json_string(arena, arena_format(arena, OBSTACLE "%s: %s.", mount->place, err.message)));
 }
 
 static int explain_bundle(const struct runtime *runtime, const char *bundle, struct json **explanation,
@@ -47,17 +49,16 @@ static int explain_bundle(const struct runtime *runtime, const char *bundle, str
         struct oci_config one = {.linux.namespaces = {entry, 1, 0}};
         ignore_result(namespaces_open(&one, &namespaces, err));
     }
-    struct admission admission;
-    struct survey survey = {.sources = &sources, .namespaces = &namespaces};
-    int result = judge_config(runtime, survey, &config, &admission, err);
-    if (result == 0 && !admission.plan.refusals.count)
-        note_obstacles(&admission.plan, &config, &sources);
-    sources_close(&sources);
-    namespaces_close(&namespaces);
-    if (result < 0)
+    struct facts facts;
+    const struct survey survey = {runtime->arena, runtime, {"ID", .is_dry_run = true}, &config, &sources,
+                                  &namespaces,    NULL};
+    if (survey_host(&survey, &facts, err) < 0)
         return -1;
-    *explanation = explanation_of_plan(&admission.plan);
-    json_add(*explanation, "config", shape_encode(runtime->arena, &oci_config_shape, &config));
+    const struct plan *plan = plan_make(runtime->arena, &facts, config);
+    *explanation = explanation_of_plan(plan);
+    json_add(*explanation, "config", shape_encode(runtime->arena, &oci_config_shape, &plan->config));
+    if (!plan->refusals.count)
+        note_obstacles(plan, &sources, json_member(*explanation, "notes"));
     return 0;
 }
 
@@ -84,6 +85,11 @@ static const char *show_refusal(struct arena *arena, const struct json *refusal)
                                                  .message = json_member_string(refusal, "message")});
 }
 
+static const char *show_file(struct arena *arena, const struct json *file)
+{
+    return arena_format(arena, "[%s] %s", json_member_string(file, "rule"), json_member_string(file, "path"));
+}
+
 static const char *show_denial(struct arena *arena, const struct json *denial)
 {
     (void)arena;
@@ -97,6 +103,7 @@ static void print_readable(struct arena *arena, const struct json *explanation)
         const char *(*show)(struct arena *, const struct json *);
     } sections[] = {{"refusals", "Refusals", show_refusal},
                     {"changes", "Changes", show_change},
+                    {"files", "Files that agentrt adds", show_file},
                     {"notes", "Notes", NULL},
                     {"denials", "Denied", show_denial}};
 

@@ -1,6 +1,5 @@
 #include "cmd/agentrt/verbs.h"
 #include "cmd/oci/verbs.h"
-#include "runtime/guard/guard.h"
 
 int main(int argc, char **argv)
 {
@@ -12,7 +11,6 @@ int main(int argc, char **argv)
         .summary = "An OCI container runtime for AI agents, which hardens every container",
         .oci_verbs = oci_verbs,
         .own_verbs = verbs,
-        .guard = &agentrt_guard,
     };
     return cli_main(&agentrt, argc, argv);
 }

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "cmd/cli/cli.h"
-#include "runtime/sandbox/review.h"
+#include "runtime/workspace/review.h"
 
 extern const struct verb sandbox_diff_verb, sandbox_apply_verb;
 

@@ -7,6 +7,7 @@ int main(int argc, char **argv)
         .name = "bare-runtime",
         .summary = "agentrt's container mechanism with no hardening, for tests only",
         .oci_verbs = oci_verbs,
+        .is_bare = true,
     };
     return cli_main(&bare, argc, argv);
 }

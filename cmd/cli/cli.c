@@ -131,8 +131,8 @@ static int dispatch(struct invocation *invocation, int argc, char **argv, struct
         {"rootless", 0, OPTION_STRING, &flags.rootless, "WHEN", "true, false or auto"},
         {"version", 'v', OPTION_FLAG, &flags.version, NULL, "print the version"},
         {"criu", 0, OPTION_STRING, &flags.ignored, NULL, NULL},
-        /* Without a guard the table ends here. */
-        {program->guard ? "policy" : NULL, 0, OPTION_CHOICE, &runtime->policy_path, "FILE",
+        /* For bare-runtime the table ends here. */
+        {program->is_bare ? NULL : "policy", 0, OPTION_CHOICE, &runtime->policy_path, "FILE",
          "the policy file (/etc/agentrt/policy.json)"},
         {"profile", 0, OPTION_CHOICE, &runtime->profile, "NAME", "the profile for new containers"},
         {0},
@@ -175,7 +175,7 @@ static int dispatch(struct invocation *invocation, int argc, char **argv, struct
 int cli_main(const struct program *program, int argc, char **argv)
 {
     static struct arena arena; /* ends with the process */
-    struct invocation invocation = {.runtime = {.arena = &arena, .guard = program->guard},
+    struct invocation invocation = {.runtime = {.arena = &arena, .is_bare = program->is_bare},
                                     .program = program};
     struct error err = {0};
     /* Or the heap would grow and shrink by a call each time that an arena comes and goes. */

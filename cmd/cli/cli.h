@@ -29,7 +29,7 @@ struct verb {
 struct program {
     const char *name, *summary;
     const struct verb *const *oci_verbs, *const *own_verbs; /* each ends with NULL; the second is optional */
-    const struct guard *guard;
+    bool is_bare;                                           /* as in struct runtime */
 };
 
 int cli_main(const struct program *program, int argc, char **argv);

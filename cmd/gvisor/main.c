@@ -1,4 +1,4 @@
-#include "runtime/isolation/gvisor/launcher.h"
+#include "runtime/isolation/gvisor/launcher/launcher.h"
 
 int main(int argc, char **argv)
 {

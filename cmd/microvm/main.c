@@ -1,4 +1,4 @@
-#include "runtime/isolation/microvm/host/launcher.h"
+#include "runtime/isolation/microvm/launcher/launcher.h"
 
 int main(int argc, char **argv)
 {

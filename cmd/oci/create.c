@@ -14,7 +14,7 @@ static int parse(struct invocation *invocation, struct creation *creation, bool 
          "send the terminal to this socket"},
         {"pid-file", 0, OPTION_STRING, &handover->pid_file, "FILE", "write the process's pid here"},
         {"preserve-fds", 0, OPTION_COUNT, &handover->preserve_fds, "N", "pass on N descriptors after stdio"},
-        {"no-pivot", 0, OPTION_FLAG, &creation->no_pivot, NULL,
+        {"no-pivot", 0, OPTION_FLAG, &creation->request.no_pivot, NULL,
          "move the root instead of pivoting, for a ramdisk"},
         {"no-new-keyring", 0, OPTION_FLAG, &creation->no_new_keyring, NULL,
          "keep the caller's session keyring"},
@@ -29,7 +29,7 @@ static int parse(struct invocation *invocation, struct creation *creation, bool 
     if (verb_parse(invocation, options, &operands, err) < 0)
         return -1;
     creation->runtime = &invocation->runtime;
-    creation->id = operands.items[0];
+    creation->request.id = operands.items[0];
     creation->bundle = creation->bundle ? creation->bundle : ".";
     return 0;
 }

@@ -3,7 +3,7 @@
 #include "libcontainer/ns/namespaces.h"
 #include "libcontainer/process/attributes.h"
 #include "libcontainer/rootfs/mount_options.h"
-#include "libcontainer/security/credentials.h"
+#include "libcontainer/security/identity.h"
 #include "libcontainer/security/seccomp.h"
 
 static void add_strings(struct arena *arena, struct json *parent, const char *key, struct strings strings)
@@ -75,7 +75,7 @@ static int features(struct invocation *invocation, struct error *err)
     json_add(annotations, "io.agentrt.version", json_string(arena, AGENTRT_VERSION));
     json_add(annotations, "io.github.seccomp.libseccomp.version",
              json_string(arena, seccomp_library_version(arena)));
-    if (invocation->runtime.guard)
+    if (!invocation->runtime.is_bare)
         add_strings(arena, document, "potentiallyUnsafeConfigAnnotations",
                     strings_split(arena, "io.agentrt.profile io.agentrt.timeout", ' '));
     print_json(arena, document, JSON_INDENTED);

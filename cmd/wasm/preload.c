@@ -5,7 +5,7 @@
  * image nor a read-only bind. The kernel still refuses a write.
  *
  * It checks each folder once and then goes by its path. So a link that later took the folder's place would
- * lead the module to the engine's own files.
+ * lead the module to wasmer's own files.
  */
 #undef _FORTIFY_SOURCE /* which would define open64 itself */
 #include <errno.h>

@@ -94,9 +94,9 @@ int child_hide(struct launch *launch, struct error *err)
 int child_take_namespace_ids(struct launch *launch, struct error *err)
 {
     if (!oci_namespace_find(launch->config, "user") || launch->late_user_namespace >= 0 ||
-        credentials_assume(0, 0, err) == 0)
+        identity_assume(0, 0, err) == 0)
         return 0;
-    return credentials_assume(launch->process->user.uid, launch->process->user.gid, err);
+    return identity_assume(launch->process->user.uid, launch->process->user.gid, err);
 }
 
 int child_new_session(struct launch *launch, struct error *err)
@@ -120,7 +120,7 @@ int child_open_terminal(struct launch *launch, struct error *err)
         return 0;
     bool is_init = !launch->init_pid;
     auto_close int joined_root =
-        is_init ? -1 : open(launch->extras.carrier ? WORKLOAD_ROOT : "/", O_PATH | O_CLOEXEC);
+        is_init ? -1 : open(launch->extras.outer ? WORKLOAD_ROOT : "/", O_PATH | O_CLOEXEC);
     __attribute__((cleanup(terminal_close))) struct terminal terminal = {-1, -1};
     uint32_t owner;
     if (!oci_id_to_host(&launch->rootfs.owners.uids, launch->process->user.uid, &owner))

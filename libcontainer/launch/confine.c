@@ -55,7 +55,7 @@ static int set_attributes(struct launch *launch, struct error *err)
 
 static int drop_bounding_set(struct launch *launch, struct error *err)
 {
-    return credentials_drop_bounding_set(&launch->capabilities, err);
+    return identity_drop_bounding_set(&launch->capabilities, err);
 }
 
 /* Without no_new_privs, which only bare-runtime permits, loading a filter takes CAP_SYS_ADMIN. */
@@ -73,7 +73,7 @@ static int switch_user(struct launch *launch, struct error *err)
     }
     /* Either identity may be the only one that can enter: ours for the image's folders, the user's on NFS. */
     bool entered = program_enter_directory(launch->process->cwd, err) == 0;
-    if (credentials_switch(&launch->process->user, &sets, err) < 0)
+    if (identity_switch(&launch->process->user, &sets, err) < 0)
         return -1;
     return entered ? 0 : program_enter_directory(launch->process->cwd, err);
 }
@@ -105,7 +105,7 @@ static int load_seccomp(struct launch *launch, struct error *err)
              child_tell_runtime(launch, MESSAGE_LISTENER, (int)filter->listener, listener, err) < 0))
             return -1;
     }
-    return filter_needs_privilege(launch) ? credentials_set_capabilities(&launch->capabilities, err) : 0;
+    return filter_needs_privilege(launch) ? identity_set_capabilities(&launch->capabilities, err) : 0;
 }
 
 /* The order is the security argument. */

@@ -44,7 +44,7 @@ static int finish_namespaces(struct launch *launch, struct error *err)
 
 static int open_sources(struct launch *launch, struct error *err)
 {
-    if (launch->extras.carrier && rootfs_open_sources(&launch->carrier_rootfs, err) < 0)
+    if (launch->extras.outer && rootfs_open_sources(&launch->outer_rootfs, err) < 0)
         return -1;
     return rootfs_open_sources(&launch->rootfs, err);
 }
@@ -105,10 +105,10 @@ static int restrict_paths(struct launch *launch, struct error *err)
     return rootfs_restrict(&launch->rootfs, err);
 }
 
-static int build_carrier(struct launch *launch, struct error *err)
+static int build_outer_root(struct launch *launch, struct error *err)
 {
-    struct rootfs *outer = &launch->carrier_rootfs;
-    if (!launch->extras.carrier)
+    struct rootfs *outer = &launch->outer_rootfs;
+    if (!launch->extras.outer)
         return 0;
     umask(0); /* again, after the hooks */
     if (rootfs_attach_root(outer, err) < 0 || rootfs_mount_all(outer, err) < 0 ||
@@ -117,7 +117,7 @@ static int build_carrier(struct launch *launch, struct error *err)
     auto_close int place = root_open_real(outer->root, WORKLOAD_ROOT);
     if (place < 0 || mount_bind(launch->rootfs.root, place, 0) < 0)
         return error_errno(err, "bind " WORKLOAD_ROOT);
-    /* Last, so that the carrier can mask parts of the container's tree too. */
+    /* Last, so that the outer config can mask parts of the container's tree too. */
     return rootfs_restrict(outer, err);
 }
 
@@ -132,7 +132,7 @@ static int restore(struct launch *launch, struct error *err)
 
 static int pivot(struct launch *launch, struct error *err)
 {
-    return rootfs_pivot(launch->extras.carrier ? &launch->carrier_rootfs : &launch->rootfs, err);
+    return rootfs_pivot(launch->extras.outer ? &launch->outer_rootfs : &launch->rootfs, err);
 }
 
 static int enter_user_namespace(struct launch *launch, struct error *err)
@@ -164,7 +164,7 @@ static const struct child_step init_steps[] = {
     {"start keyring", child_new_keyring},
     /* Before the pivot, while the host's /dev/null is in reach. */
     {"restrict paths", restrict_paths},
-    {"build carrier", build_carrier},
+    {"build outer root", build_outer_root},
     /* A restorer needs the host's programs, and goes no further. */
     {"restore", restore},
     {"pivot", pivot},

@@ -251,5 +251,5 @@ void launch_close(struct launch *launch)
     cgroup_close_entrance(&launch->entrance);
     namespaces_close(&launch->namespaces);
     rootfs_close(&launch->rootfs);
-    rootfs_close(&launch->carrier_rootfs);
+    rootfs_close(&launch->outer_rootfs);
 }

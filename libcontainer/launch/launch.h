@@ -8,7 +8,7 @@
 #include "libcontainer/ns/namespaces.h"
 #include "libcontainer/process/channel.h"
 #include "libcontainer/rootfs/rootfs.h"
-#include "libcontainer/security/credentials.h"
+#include "libcontainer/security/identity.h"
 #include "libcontainer/security/landlock.h"
 #include "libcontainer/security/seccomp.h"
 #include "specs/oci_state.h"
@@ -39,10 +39,10 @@ struct launch_extras {
      */
     bool user_namespace_last;
     /*
-     * If not NULL, its process runs in place of the one given, under its own seccomp filter and in its own
-     * file tree. That has the container's tree at WORKLOAD_ROOT.
+     * If not NULL, this config's process runs in place of the one given, under this config's seccomp filter
+     * and in its file tree. The container's own tree is mounted in there, at WORKLOAD_ROOT.
      */
-    struct oci_config *carrier;
+    struct oci_config *outer;
     struct restorer *restorer;
     bool holds_network; /* fill in `network_namespace` */
 };
@@ -51,7 +51,7 @@ struct launch {
     /* Given. */
     struct arena *arena;
     const struct oci_config *config;
-    struct oci_process *process; /* once planned, the carrier's if there is one */
+    struct oci_process *process; /* once planned, the outer config's if there is one */
     const struct oci_process *workload;
     struct oci_state state; /* for hooks and seccomp agents */
     struct launch_extras extras;
@@ -70,7 +70,7 @@ struct launch {
     int init_pidfd;
 
     /* Planned. */
-    struct rootfs carrier_rootfs;
+    struct rootfs outer_rootfs;
     struct capability_sets capabilities;
     struct seccomp_filters filters;
     struct landlock_plan landlock;

@@ -29,16 +29,16 @@ static int check_inherited(const struct launch *launch, struct error *err)
 
 static int plan_confinement(struct launch *launch, int cache, struct error *err)
 {
-    struct oci_config *carrier = launch->extras.carrier;
-    const struct oci_config *config = carrier ? carrier : launch->config;
-    if (carrier)
-        launch->process = &carrier->process;
+    struct oci_config *outer = launch->extras.outer;
+    const struct oci_config *config = outer ? outer : launch->config;
+    if (outer)
+        launch->process = &outer->process;
     const struct oci_capabilities *wanted = launch->process->capabilities;
     if (wanted)
         launch->capabilities = capabilities_plan(wanted, oci_namespace_find(config, "user"));
     if (launch->extras.use_landlock)
         launch->landlock = landlock_plan(launch->arena, config, launch->init_pidfd < 0);
-    if (launch->extras.use_landlock && carrier) /* the mounts there say what is writable */
+    if (launch->extras.use_landlock && outer) /* the mounts there say what is writable */
         strings_add(launch->arena, &launch->landlock.writable, WORKLOAD_ROOT);
     if (check_inherited(launch, err) < 0 || label_plan(launch->process, config->linux.mount_label, err) < 0)
         return -1;
@@ -93,10 +93,9 @@ int launch_plan_init(struct launch *launch, struct sources *sources, int cache, 
         if (user_namespace < 0)
             return -1;
     }
-    launch->carrier_rootfs =
-        (struct rootfs){launch->arena, launch->extras.carrier, .cgroup = launch->rootfs.cgroup,
-                        .owners = launch->rootfs.owners};
-    if (launch->extras.carrier && rootfs_plan(&launch->carrier_rootfs, sources, user_namespace, err) < 0)
+    launch->outer_rootfs = (struct rootfs){launch->arena, launch->extras.outer,
+                                           .cgroup = launch->rootfs.cgroup, .owners = launch->rootfs.owners};
+    if (launch->extras.outer && rootfs_plan(&launch->outer_rootfs, sources, user_namespace, err) < 0)
         return -1;
     return rootfs_plan(&launch->rootfs, sources, user_namespace, err);
 }

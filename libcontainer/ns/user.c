@@ -82,7 +82,7 @@ int user_namespace_read_maps(struct arena *arena, pid_t pid, struct id_maps *map
 
 int user_namespace_make(const struct id_maps *maps, struct error *err)
 {
-    /* The child only lends its credentials, which outlive it until it is reaped. */
+    /* The child only keeps the namespace alive, which it does until it is reaped. */
     pid_t pid = process_clone(CLONE_NEWUSER, -1, NULL);
     if (pid < 0)
         return error_errno(err, "make a user namespace");

@@ -1,4 +1,4 @@
-/* What the kernel keeps for each process beside its credentials: limits, scheduling and the like. */
+/* What the kernel keeps for each process beside its ids and capabilities: limits, scheduling and the like. */
 #pragma once
 
 #include <sys/types.h>

@@ -42,6 +42,21 @@ static int check_program(const char *path)
                                    : -1;
 }
 
+const char *program_search(struct arena *arena, const char *directories, const char *name)
+{
+    struct strings each = strings_split(arena, directories, ':');
+    list_each (directory, each)
+        if (access(path_from(arena, *directory, name), X_OK) == 0)
+            return path_from(arena, *directory, name);
+    return NULL;
+}
+
+static int fail_as(enum error_kind kind, struct error *err)
+{
+    err->kind = kind;
+    return -1;
+}
+
 int program_find(struct arena *arena, const struct oci_process *process, const char **path, struct error *err)
 {
     const char *name = *path = process->args.items[0];
@@ -49,9 +64,12 @@ int program_find(struct arena *arena, const struct oci_process *process, const c
         if (check_program(name) == 0)
             return 0;
         if (errno == ELOOP)
-            return error_set(err, "exec: \"%s\": leads outside the container's root, or in a circle", name);
-        return errno == ENOENT ? error_errno(err, "exec: \"%s\": stat %s", name, name)
-                               : error_errno(err, "exec: \"%s\"", name);
+            error_set(err, "exec: \"%s\": leads outside the container's root, or in a circle", name);
+        else if (errno == ENOENT)
+            error_errno(err, "exec: \"%s\": stat %s", name, name);
+        else
+            error_errno(err, "exec: \"%s\"", name);
+        return fail_as(err->code == ENOENT ? ERROR_PROGRAM_MISSING : ERROR_PROGRAM_UNUSABLE, err);
     }
     const char *search = oci_env_get(process, "PATH");
     struct strings folders = strings_split(arena, search ? search : USUAL_PATH, ':');
@@ -60,7 +78,8 @@ int program_find(struct arena *arena, const struct oci_process *process, const c
         if (check_program(*path) == 0)
             return 0;
     }
-    return error_set(err, "exec: \"%s\": executable file not found in $PATH", name);
+    error_set(err, "exec: \"%s\": executable file not found in $PATH", name);
+    return fail_as(ERROR_PROGRAM_MISSING, err);
 }
 
 static const char *home_of(struct arena *arena, uint32_t uid)

@@ -10,3 +10,5 @@ must_check int program_find(struct arena *arena, const struct oci_process *proce
                             struct error *err);
 /* Each variable once, with HOME from the container's passwd if the config has none. */
 char **program_environment(struct arena *arena, struct oci_process *process);
+/* On the host: the first executable of that name, which may be absolute, in a list like PATH's. Or NULL. */
+const char *program_search(struct arena *arena, const char *directories, const char *name);

@@ -24,3 +24,5 @@ must_check int mount_bind(int source, int target, uint64_t attributes);
 uint64_t mount_id(int fd);
 
 #define MOUNT_INERT (MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV | MOUNT_ATTR_NOEXEC)
+/* Whether a descriptor is the root of a mount. */
+bool mount_is_top(int fd);

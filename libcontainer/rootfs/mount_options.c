@@ -51,6 +51,7 @@ static const struct named_value behaviours[] = {
     {"x-agentrt.own-copy", MOUNT_COPY_UP | MOUNT_COPY_AS_OWNER},
     {"x-agentrt.overlay", MOUNT_OVERLAY},
     /* These mean nothing to the descriptor-based calls. */
+    {OWN_MOUNT, 0},
     {"defaults", 0},
     {"silent", 0},
     {"loud", 0},
@@ -131,4 +132,25 @@ struct strings mount_option_names(struct arena *arena)
         if (!text_after(entry->name, "x-"))
             strings_add(arena, &names, entry->name);
     return names;
+}
+
+struct strings mount_host_paths(struct arena *arena, const struct oci_mount *mount)
+{
+    struct strings paths = {0};
+    if (oci_mount_is_bind(mount)) {
+        strings_add(arena, &paths, mount->source);
+    } else if (text_is(mount->type, "overlay")) {
+        struct mount_options options = mount_options_parse(arena, &mount->options);
+        list_each (option, options.data) {
+            const char *layers = strstr(*option, "dir=") ? strstr(*option, "dir=") : strstr(*option, "dir+=");
+            if (!layers || text_after(*option, "redirect_dir="))
+                continue;
+            /* In the other options, the kernel takes a colon for a part of the name. */
+            char separator = text_after(*option, "lowerdir=") ? ':' : '\0';
+            struct strings each = strings_split(arena, strchr(layers, '=') + 1, separator);
+            list_each (layer, each)
+                strings_add(arena, &paths, *layer);
+        }
+    }
+    return paths;
 }

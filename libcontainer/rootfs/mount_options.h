@@ -3,6 +3,10 @@
 
 #include "libcontainer/rootfs/mount_api.h"
 #include "specs/base/names.h"
+#include "specs/oci.h"
+
+/* Marks a bind of one of agentrt's own files. It changes nothing about the mount. */
+#define OWN_MOUNT "x-agentrt.own"
 
 enum mount_behaviour {
     MOUNT_RECURSIVE = 1 << 0, /* rbind */
@@ -31,3 +35,5 @@ struct strings mount_option_names(struct arena *arena);
 
 /* "rshared" and its like: MS_SHARED and its like, with MS_REC. */
 extern const struct named_value mount_propagations[];
+/* The host paths that a mount shows: a bind's source, or an overlay's layers. */
+struct strings mount_host_paths(struct arena *arena, const struct oci_mount *mount);

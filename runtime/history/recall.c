@@ -1,7 +1,6 @@
 #include "runtime/history/recall.h"
 
-#include "runtime/guard/explanation.h"
-#include "runtime/guard/guard.h"
+#include "runtime/plan/explanation.h"
 #include "runtime/plan/policy.h"
 
 const char *recall_log_path(const struct runtime *runtime, const char *id, struct error *err)

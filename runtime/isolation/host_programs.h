@@ -1,12 +1,14 @@
 /* The host's programs, in a root of our own making. */
 #pragma once
 
+#include "runtime/state/files.h"
 #include "specs/oci.h"
 
 #define PROGRAM_FOLDERS "/usr /bin /sbin /lib /lib32 /lib64 /libx32"
 
-/* Each of `paths` that exists becomes a read-only bind in `config`, or a link in `root` if it is one. */
-must_check int host_programs_show(struct arena *arena, struct oci_config *config, int root, const char *paths,
-                                  struct error *err);
-/* Always as a bind. */
-void host_path_show(struct arena *arena, struct oci_config *config, const char *path);
+/*
+ * Adds a read-only bind for each of `paths`, separated by spaces, that the host has. If `links` is not NULL,
+ * a path that leads into /usr gets a symlink in the directory `root` instead, which costs less than a mount.
+ */
+void host_programs_list(struct arena *arena, const char *paths, const char *root, struct oci_mounts *binds,
+                        struct planned_files *links);

@@ -5,50 +5,80 @@
 
 #include "libcontainer/net/devices.h"
 #include "libcontainer/process/command.h"
-#include "runtime/lifecycle/guard.h"
+#include "runtime/lifecycle/credentials.h"
+#include "runtime/lifecycle/follow.h"
 #include "runtime/lifecycle/lifecycle.h"
+#include "runtime/lifecycle/network.h"
+#include "runtime/lifecycle/supervision.h"
+#include "runtime/plan/explanation.h"
+#include "runtime/plan/survey.h"
+#include "runtime/state/id_range.h"
 #include "specs/base/clock.h"
 #include "specs/base/fd.h"
 #include "specs/base/file.h"
 #include "specs/base/log.h"
 #include "specs/base/step.h"
 
-STEP_TYPE(create_step, creation);
-
-static int read_bundle(struct creation *creation, struct error *err)
+static int read_bundle(struct creation *creation, struct oci_config *config, struct error *err)
 {
     struct arena *arena = creation->runtime->arena;
     char resolved[PATH_MAX];
     if (!realpath(creation->bundle, resolved))
         return error_errno(err, "--bundle: %s", creation->bundle);
     creation->bundle = arena_string(arena, resolved);
-    if (creation->has_config ? oci_config_validate(arena, creation->bundle, &creation->config, err) < 0
-                             : oci_config_load(arena, creation->bundle, &creation->config, err) < 0)
-        return -1;
-    creation->launch.keep_keyring = creation->no_new_keyring;
-    creation->launch.rootfs.extras.no_pivot = creation->no_pivot;
-    if (handover_prepare(&creation->handover, &creation->launch, err) < 0)
-        return -1;
-    return namespaces_open(&creation->config, &creation->launch.namespaces, err);
+    if (!creation->given_config)
+        return oci_config_load(arena, creation->bundle, config, err);
+    *config = *creation->given_config;
+    return oci_config_validate(arena, creation->bundle, config, err);
 }
 
-static int plan_cgroup(struct creation *creation, struct error *err)
+static int place_cgroup(struct creation *creation, const struct oci_config *config, struct error *err)
 {
     const struct runtime *runtime = creation->runtime;
-    struct cgroup_request request = {.id = creation->id,
-                                     .path = creation->config.linux.cgroups_path,
-                                     .use_systemd = runtime->use_systemd,
-                                     .is_rootless = runtime->is_rootless};
-    creation->launch.rootfs.cgroup = &creation->container.record.cgroup;
-    if (cgroup_plan(runtime->arena, &request, &creation->container.record.cgroup, err) < 0)
+    struct record *record = &creation->container.record;
+    struct cgroup_request request = {creation->request.id, config->linux.cgroups_path, runtime->use_systemd,
+                                     runtime->is_rootless};
+    creation->launch.rootfs.cgroup = &record->cgroup;
+    if (cgroup_plan(runtime->arena, &request, &record->cgroup, err) < 0)
         return -1;
-    return rdt_plan(runtime->arena, creation->config.linux.intel_rdt, creation->id,
-                    &creation->container.record.rdt, err);
+    return rdt_plan(runtime->arena, config->linux.intel_rdt, request.id, &record->rdt, err);
+}
+
+int lifecycle_plan(struct creation *creation, struct error *err)
+{
+    const struct runtime *runtime = creation->runtime;
+    struct container *container = &creation->container;
+    struct launch *launch = &creation->launch;
+    struct oci_config *config = arena_new(runtime->arena, struct oci_config);
+    uint64_t began = step_begin();
+    *launch = launch_new(runtime->arena, config, &config->process);
+    /* The id is checked before the cgroup, or an id in use would be reported as a cgroup in use. */
+    if (container_name(runtime, creation->request.id, container, err) < 0 ||
+        read_bundle(creation, config, err) < 0 || handover_prepare(&creation->handover, launch, err) < 0 ||
+        namespaces_open(config, &launch->namespaces, err) < 0 || container_check_unused(container, err) < 0 ||
+        place_cgroup(creation, config, err) < 0)
+        return -1;
+
+    struct facts facts;
+    creation->request.inherited_fds = launch->inherited_fds;
+    const struct survey survey = {
+        runtime->arena,           runtime, creation->request, config, &creation->sources, &launch->namespaces,
+        &container->record.cgroup};
+    if (survey_host(&survey, &facts, err) < 0)
+        return -1;
+    const struct plan *plan = creation->plan = plan_make(runtime->arena, &facts, *config);
+    creation->restored = facts.restored.externals;
+    list_each (warning, plan->warnings)
+        strings_add(runtime->arena, &creation->warnings, *warning);
+    if (supervision_check(container, "create", plan, err) < 0 ||
+        credentials_check_files(&plan->saved.profile, err) < 0)
+        return -1;
+    return step_end("read and judge config", 0, began, err);
 }
 
 static int record_plan(struct creation *creation, struct error *err)
 {
-    const struct oci_config *config = &creation->config;
+    const struct oci_config *config = &creation->plan->config;
     struct record *record = &creation->container.record;
     record->oci_version = config->oci_version;
     record->bundle = creation->bundle;
@@ -58,32 +88,9 @@ static int record_plan(struct creation *creation, struct error *err)
     record->hooks =
         (struct oci_hooks){.poststart = config->hooks.poststart, .poststop = config->hooks.poststop};
     record->owns_pid_namespace = oci_namespace_is_new(config, "pid");
+    record->has_outer_root = creation->plan->launch.outer != NULL;
     creation->launch.state = container_state(&creation->container, STATUS_CREATING);
     return container_save(&creation->container, err);
-}
-
-static int prepare_guard(struct creation *creation, struct error *err)
-{
-    return creation->runtime->guard ? creation->runtime->guard->prepare(creation, err) : 0;
-}
-
-/* Open at both ends, so that init neither blocks in opening it nor sees it end. */
-static int make_fifo(int folder, const char *name, int *fd, struct error *err)
-{
-    if (mkfifoat(folder, name, 0600) < 0 || (*fd = openat(folder, name, O_RDWR | O_CLOEXEC)) < 0)
-        return error_errno(err, "create %s", name);
-    return 0;
-}
-
-static int plan_init(struct creation *creation, struct error *err)
-{
-    struct launch *launch = &creation->launch;
-    creation->container.record.is_carried = launch->extras.carrier != NULL;
-    auto_close int cache = container_open_cache(creation->runtime);
-    if (launch_plan_init(launch, &creation->sources, cache, err) < 0 ||
-        make_fifo(creation->container.folder, START_FIFO, &launch->start_fifo, err) < 0)
-        return -1;
-    return make_fifo(creation->container.folder, REPORT_FIFO, &launch->report_fifo, err);
 }
 
 static int make_cgroup(struct creation *creation, struct error *err)
@@ -91,10 +98,76 @@ static int make_cgroup(struct creation *creation, struct error *err)
     const struct cgroup *cgroup = &creation->container.record.cgroup;
     if (cgroup_needs_process(cgroup))
         return 0;
-    if (cgroup_create(cgroup, &creation->config.linux.resources, 0, err) < 0)
+    if (cgroup_create(cgroup, &creation->plan->config.linux.resources, 0, err) < 0)
         return -1;
     return cgroup_open_entrance(creation->runtime->arena, cgroup, &(struct strings){0}, 0,
                                 &creation->launch.entrance, err);
+}
+
+static int save_plan(struct creation *creation, struct error *err)
+{
+    const struct container *container = &creation->container;
+    const struct plan *plan = creation->plan;
+    if (container_store(container, SAVED_PLAN_FILE, &saved_plan_shape, &plan->saved, err) < 0 ||
+        (plan->manifest.version &&
+         container_store(container, MANIFEST_FILE, &manifest_shape, &plan->manifest, err) < 0))
+        return -1;
+    return explanation_save(container, plan, err);
+}
+
+static int log_creation(struct creation *creation, struct error *err)
+{
+    const struct checkpoint *restored = creation->request.checkpoint;
+    if (supervision_record_create(creation, err) < 0)
+        return -1;
+    return restored ? lifecycle_log_checkpoint(&creation->container, &creation->plan->saved, "restore",
+                                               restored, err)
+                    : 0;
+}
+
+static int claim_id_range(struct creation *creation, struct error *err)
+{
+    uint32_t first;
+    if (!creation->plan->needs_id_range)
+        return 0;
+    if (id_range_claim(&creation->container, &first, err) < 0)
+        return -1;
+    creation->plan = plan_with_id_range(creation->plan, first);
+    return 0;
+}
+
+static int write_files(struct creation *creation, struct error *err)
+{
+    return files_write(creation->container.folder, &creation->plan->files, err);
+}
+
+static int prepare_restorer(struct creation *creation, struct error *err)
+{
+    const struct checkpoint *checkpoint = creation->request.checkpoint;
+    if (creation->restored.streams.count != STREAMS)
+        return error_set(err, "--image-path: %s/" MANIFEST_FILE " is damaged", checkpoint->path);
+    creation->launch.extras.restorer =
+        criu_restorer(creation->runtime->arena, checkpoint, &creation->restored);
+    return 0;
+}
+
+/* It is opened for reading and writing, so that init neither blocks in opening it nor sees it end. */
+static int make_fifo(int folder, const char *name, int *fd, struct error *err)
+{
+    if (mkfifoat(folder, name, 0600) < 0 || (*fd = openat(folder, name, O_RDWR | O_CLOEXEC)) < 0)
+        return error_errno(err, "create %s", name);
+    return 0;
+}
+
+static int prepare_init(struct creation *creation, struct error *err)
+{
+    struct launch *launch = &creation->launch;
+    launch->keep_keyring = creation->no_new_keyring;
+    launch->extras.output = creation->output;
+    if (launch_follow_plan(launch, creation->plan, &creation->container, &creation->sources, err) < 0 ||
+        make_fifo(creation->container.folder, START_FIFO, &launch->start_fifo, err) < 0)
+        return -1;
+    return make_fifo(creation->container.folder, REPORT_FIFO, &launch->report_fifo, err);
 }
 
 static int spawn_init(struct creation *creation, struct error *err)
@@ -103,24 +176,14 @@ static int spawn_init(struct creation *creation, struct error *err)
     const struct cgroup *cgroup = &creation->container.record.cgroup;
     if (launch_spawn(launch, err) < 0 ||
         (cgroup_needs_process(cgroup) &&
-         cgroup_create(cgroup, &creation->config.linux.resources, launch->pid, err) < 0))
+         cgroup_create(cgroup, &creation->plan->config.linux.resources, launch->pid, err) < 0))
         return -1;
     return launch_release(launch, err);
 }
 
-static int attach_guard(struct creation *creation, struct error *err)
-{
-    return creation->runtime->guard ? creation->runtime->guard->attach(creation, err) : 0;
-}
-
-static int supervise(struct creation *creation, struct error *err)
-{
-    return creation->runtime->guard ? creation->runtime->guard->supervise(creation, err) : 0;
-}
-
 static int save_config(struct creation *creation, struct error *err)
 {
-    return container_save_config(&creation->container, &creation->config, err);
+    return container_save_config(&creation->container, &creation->plan->config, err);
 }
 
 static int await_mounts(struct creation *creation, struct error *err)
@@ -133,32 +196,32 @@ static int restrict_devices(struct creation *creation, struct error *err)
     /* An ordinary user can set no such rules, and can reach no device that they could not before. */
     if (creation->runtime->is_rootless)
         return 0;
-    struct oci_device_rules rules = rootfs_device_rules(creation->runtime->arena, &creation->config);
-    const struct oci_config *carrier = creation->launch.extras.carrier;
-    for (size_t i = 0; carrier && i < carrier->linux.resources.devices.count; i++)
-        *list_add(creation->runtime->arena, &rules) = carrier->linux.resources.devices.items[i];
+    struct oci_device_rules rules = rootfs_device_rules(creation->runtime->arena, &creation->plan->config);
+    const struct oci_config *outer = creation->launch.extras.outer;
+    for (size_t i = 0; outer && i < outer->linux.resources.devices.count; i++)
+        *list_add(creation->runtime->arena, &rules) = outer->linux.resources.devices.items[i];
     return cgroup_set_devices(&creation->container.record.cgroup, &rules, err);
 }
 
 static int join_rdt(struct creation *creation, struct error *err)
 {
     const struct rdt *rdt = &creation->container.record.rdt;
-    return rdt_create(rdt, creation->config.linux.intel_rdt, err) < 0
+    return rdt_create(rdt, creation->plan->config.linux.intel_rdt, err) < 0
                ? -1
                : rdt_add(rdt, creation->launch.pid, err);
 }
 
 static int move_interfaces(struct creation *creation, struct error *err)
 {
-    if (creation->config.linux.net_devices.count == 0)
+    if (creation->plan->config.linux.net_devices.count == 0)
         return 0;
     auto_close int namespace = launch_open_namespace(&creation->launch, "network", err);
-    return namespace < 0 ? -1 : net_devices_move(&creation->config.linux, namespace, err);
+    return namespace < 0 ? -1 : net_devices_move(&creation->plan->config.linux, namespace, err);
 }
 
 static int run_hooks(struct creation *creation, struct error *err)
 {
-    const struct oci_hooks *hooks = &creation->config.hooks;
+    const struct oci_hooks *hooks = &creation->plan->config.hooks;
     /* By the spec, "creating" ends once the environment exists, which is before any hook. */
     struct oci_state state = creation->launch.state;
     state.status = container_status_name(STATUS_CREATED);
@@ -178,11 +241,6 @@ static int await_restored(struct creation *creation, struct error *err)
     return launch_await_restored(&creation->launch, err);
 }
 
-static int watch(struct creation *creation, struct error *err)
-{
-    return creation->runtime->guard ? creation->runtime->guard->watch(creation, err) : 0;
-}
-
 static int record_init(struct creation *creation, struct error *err)
 {
     if (container_set_init(&creation->container, creation->launch.pid, err) < 0)
@@ -199,74 +257,75 @@ static int hand_over(struct creation *creation, struct error *err)
     return launch_proceed(&creation->launch, err);
 }
 
-/* With the state folder claimed. Init's own steps, in libcontainer/launch/init.c, run alongside. */
-static const struct create_step create_steps[] = {
-    /* Before anything on the host is made. */
-    {"record plan", record_plan},
-    {"prepare policy", prepare_guard},
-    {"plan container", plan_init},
-    {"make cgroup", make_cgroup},
-    {"start init", spawn_init},
-    /* While init is busy mounting. */
-    {"start supervisor", supervise},
-    {"guard network", attach_guard},
-    {"save config", save_config},
-    {"build file tree", await_mounts},
-    /* After the nodes are made, which these rules would forbid. */
-    {"restrict devices", restrict_devices},
-    {"join Intel RDT group", join_rdt},
-    {"move interfaces", move_interfaces},
-    {"run hooks", run_hooks},
-    {"confine init", await_ready},
-    {"watch init", watch},
-    /* Until here init ends with us, so no process can exist that the record does not name. */
-    {"record init", record_init},
-    {"hand over", hand_over},
+/* A step runs if all of its conditions hold. */
+enum condition {
+    ALWAYS = 0,
+    WITH_POLICY = 1, /* in every program but bare-runtime */
+    NEW_INIT = 2,
+    RESTORED_INIT = 4, /* CRIU brings it back. It exists only late, and does not run until `start` */
 };
 
-/* The same where a restorer brings the init. That exists only late, and does not run until `start`. */
-static const struct create_step restore_steps[] = {
-    {"record plan", record_plan},
-    {"prepare policy", prepare_guard},
-    {"plan container", plan_init},
-    {"make cgroup", make_cgroup},
-    {"start restorer", spawn_init},
-    {"save config", save_config},
-    {"build file tree", await_mounts},
-    {"join Intel RDT group", join_rdt},
-    {"move interfaces", move_interfaces},
-    {"run hooks", run_hooks},
-    {"await processes", await_restored},
-    /* After the restorer has made the nodes again. */
-    {"restrict devices", restrict_devices},
-    {"start supervisor", supervise},
-    {"guard network", attach_guard},
-    {"watch init", watch},
-    {"record init", record_init},
-    {"hand over", hand_over},
+/* These run with the state directory claimed. Init's own steps, in libcontainer/launch/init.c, run alongside.
+ */
+static const struct create_step {
+    const char *label;
+    int (*run)(struct creation *creation, struct error *err);
+    unsigned conditions;
+} create_steps[] = {
+    /* Before anything on the host is made, so that `delete` can undo a create that died at any point. */
+    {"record plan", record_plan, ALWAYS},
+    {"make cgroup", make_cgroup, ALWAYS},
+    {"save plan", save_plan, WITH_POLICY},
+    {"log creation", log_creation, WITH_POLICY},
+    {"claim id range", claim_id_range, WITH_POLICY},
+    /* Before the next two, which open the sources of our own mounts. */
+    {"write files", write_files, WITH_POLICY},
+    {"prepare restore", prepare_restorer, RESTORED_INIT},
+    {"plan container", prepare_init, ALWAYS},
+    {"start init", spawn_init, ALWAYS},
+
+    /* These three overlap with init, which is busy mounting. */
+    {"start supervisor", supervision_supervise, WITH_POLICY | NEW_INIT},
+    {"guard network", network_attach, WITH_POLICY | NEW_INIT},
+    {"save config", save_config, ALWAYS},
+    {"build file tree", await_mounts, ALWAYS},
+    /* After init has made the device nodes, which these rules would forbid. */
+    {"restrict devices", restrict_devices, NEW_INIT},
+    {"join Intel RDT group", join_rdt, ALWAYS},
+    {"move interfaces", move_interfaces, ALWAYS},
+    {"run hooks", run_hooks, ALWAYS},
+    {"confine init", await_ready, NEW_INIT},
+
+    /* CRIU makes the device nodes again, and only then is there an init to supervise. */
+    {"await processes", await_restored, RESTORED_INIT},
+    {"restrict devices", restrict_devices, RESTORED_INIT},
+    {"start supervisor", supervision_supervise, RESTORED_INIT},
+    {"guard network", network_attach, RESTORED_INIT},
+
+    {"watch init", supervision_watch, WITH_POLICY},
+    /* Until here init ends when we do, so no process can exist that the record does not name. */
+    {"record init", record_init, ALWAYS},
+    {"hand over", hand_over, ALWAYS},
 };
 
-static int admit(struct creation *creation, struct error *err)
+static int carry_out(struct creation *creation, struct error *err)
 {
-    const struct runtime *runtime = creation->runtime;
-    if (container_name(runtime, creation->id, &creation->container, err) < 0 ||
-        read_bundle(creation, err) < 0)
+    bool is_restored = creation->request.checkpoint && checkpoint_uses_criu(&creation->plan->saved.profile);
+    unsigned holding =
+        (creation->runtime->is_bare ? 0 : WITH_POLICY) | (is_restored ? RESTORED_INIT : NEW_INIT);
+    if (container_claim(&creation->container, err) < 0)
         return -1;
-    /* An id in use would otherwise be reported as a cgroup in use. */
-    if (container_check_unused(&creation->container, err) < 0 || plan_cgroup(creation, err) < 0)
-        return -1;
-    return runtime->guard ? runtime->guard->admit(creation, err) : 0;
+    array_each (step, create_steps) {
+        uint64_t began = step_begin();
+        if (!(step->conditions & ~holding) && step_end(step->label, step->run(creation, err), began, err) < 0)
+            return -1;
+    }
+    return 0;
 }
 
 int lifecycle_create(struct creation *creation, struct error *err)
 {
-    creation->launch = launch_new(creation->runtime->arena, &creation->config, &creation->config.process);
-    uint64_t began = step_begin();
-    int result = admit(creation, err);
-    if (result == 0 && (result = step_end("read and judge config", 0, began, err)) == 0 &&
-        (result = container_claim(&creation->container, err)) == 0)
-        result = creation->launch.extras.restorer ? steps_run(restore_steps, creation, err)
-                                                  : steps_run(create_steps, creation, err);
+    int result = !creation->plan && lifecycle_plan(creation, err) < 0 ? -1 : carry_out(creation, err);
     if (result < 0)
         launch_find_cause(&creation->launch, err);
     sources_close(&creation->sources);

@@ -3,8 +3,9 @@
 
 #include "libcontainer/process/command.h"
 #include "libcontainer/process/pidfd.h"
-#include "runtime/lifecycle/guard.h"
 #include "runtime/lifecycle/lifecycle.h"
+#include "runtime/lifecycle/supervision.h"
+#include "runtime/state/id_range.h"
 #include "specs/base/fd.h"
 #include "specs/base/file.h"
 #include "specs/base/log.h"
@@ -29,8 +30,8 @@ static int end_processes(struct container *container, struct error *err)
 static int end_supervisor(struct container *container, struct error *err)
 {
     (void)err;
-    if (container->runtime->guard)
-        container->runtime->guard->after_end(container);
+    if (!container->runtime->is_bare)
+        supervision_after_end(container);
     return 0;
 }
 
@@ -39,9 +40,9 @@ static int remove_cgroup(struct container *container, struct error *err)
     return cgroup_destroy(&container->record.cgroup, err) < 0 ? -1 : rdt_destroy(&container->record.rdt, err);
 }
 
-static int release_guard(struct container *container, struct error *err)
+static int release_id_range(struct container *container, struct error *err)
 {
-    return container->runtime->guard ? container->runtime->guard->release(container, err) : 0;
+    return container->runtime->is_bare ? 0 : id_range_release(container, err);
 }
 
 static int remove_state(struct container *container, struct error *err)
@@ -55,7 +56,7 @@ static const struct destroy_step destroy_steps[] = {
     /* Its last act is to read what the cgroup used. */
     {"end supervisor", end_supervisor},
     {"remove cgroup", remove_cgroup},
-    {"release policy", release_guard},
+    {"release id range", release_id_range},
     /* Last, because it is what finds the rest. */
     {"remove state", remove_state},
 };

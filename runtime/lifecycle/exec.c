@@ -1,11 +1,13 @@
-#include "runtime/lifecycle/guard.h"
+#include "runtime/lifecycle/follow.h"
 #include "runtime/lifecycle/lifecycle.h"
+#include "runtime/lifecycle/supervision.h"
+#include "runtime/plan/survey.h"
 #include "specs/base/fd.h"
 #include "specs/base/step.h"
 
 STEP_TYPE(exec_step, execution);
 
-static int admit(struct execution *execution, struct error *err)
+static int make_plan(struct execution *execution, struct error *err)
 {
     const struct container *container = execution->container;
     struct launch *launch = &execution->launch;
@@ -22,19 +24,23 @@ static int admit(struct execution *execution, struct error *err)
     if (oci_process_validate(launch->process, err) < 0 ||
         handover_prepare(&execution->handover, launch, err) < 0)
         return -1;
-    /* Engines leave the labels out, and the process must not be the one unconfined thing in there. */
-    if (text_is_empty(launch->process->apparmor_profile))
-        launch->process->apparmor_profile = execution->config.process.apparmor_profile;
-    if (text_is_empty(launch->process->selinux_label))
-        launch->process->selinux_label = execution->config.process.selinux_label;
-    return container->runtime->guard ? container->runtime->guard->admit_exec(execution, err) : 0;
+
+    const struct runtime *runtime = container->runtime;
+    struct saved_plan saved;
+    struct facts facts = survey_caller(runtime, (struct plan_request){container->id, launch->inherited_fds,
+                                                                      .checkpoint = execution->checkpoint});
+    facts.is_started = status != STATUS_CREATED;
+    if (!runtime->is_bare && saved_plan_load(container, &saved, err) < 0)
+        return -1;
+    execution->plan = plan_exec(runtime->arena, &facts, runtime->is_bare ? NULL : &saved, execution->config,
+                                execution->process);
+    return supervision_check(container, "exec", execution->plan, err);
 }
 
-static int plan(struct execution *execution, struct error *err)
+static int prepare(struct execution *execution, struct error *err)
 {
     struct launch *launch = &execution->launch;
-    auto_close int cache = container_open_cache(execution->container->runtime);
-    if (launch_plan_exec(launch, cache, err) < 0)
+    if (launch_follow_plan(launch, execution->plan, execution->container, NULL, err) < 0)
         return -1;
     return cgroup_open_entrance(launch->arena, &execution->container->record.cgroup, &execution->subgroups,
                                 launch->init_pid, &launch->entrance, err);
@@ -55,8 +61,8 @@ static int await_ready(struct execution *execution, struct error *err)
 
 static int watch(struct execution *execution, struct error *err)
 {
-    const struct guard *guard = execution->container->runtime->guard;
-    return guard ? guard->watch_exec(execution->container, &execution->launch, err) : 0;
+    const struct container *container = execution->container;
+    return container->runtime->is_bare ? 0 : supervision_watch_exec(container, &execution->launch, err);
 }
 
 static int hand_over(struct execution *execution, struct error *err)
@@ -70,17 +76,18 @@ static int hand_over(struct execution *execution, struct error *err)
     return -1;
 }
 
-/* No lock: once init has ended, the kernel lets nothing into its namespaces or its removed cgroup. */
+/* An exec takes no lock: once init has ended, the kernel lets nothing into its namespaces or its removed
+ * cgroup. */
 static const struct exec_step exec_steps[] = {
-    {"plan process", plan},   {"start process", spawn}, {"confine process", await_ready},
-    {"watch process", watch}, {"hand over", hand_over},
+    {"plan process", prepare}, {"start process", spawn}, {"confine process", await_ready},
+    {"watch process", watch},  {"hand over", hand_over},
 };
 
 int lifecycle_exec(struct execution *execution, struct error *err)
 {
     struct launch *launch = &execution->launch;
     *launch = launch_new(execution->container->runtime->arena, &execution->config, &execution->process);
-    int result = admit(execution, err) < 0 ? -1 : steps_run(exec_steps, execution, err);
+    int result = make_plan(execution, err) < 0 ? -1 : steps_run(exec_steps, execution, err);
     launch_close(launch);
     if (result < 0)
         launch_abort(launch);

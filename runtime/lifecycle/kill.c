@@ -13,8 +13,8 @@ int lifecycle_kill(const struct container *container, int signal, bool all, stru
     /* Only the end of a pid 1 takes the other processes with it. And a frozen process cannot end. */
     if (signal == SIGKILL && has_cgroup && (!record->owns_pid_namespace || cgroup_is_frozen(&record->cgroup)))
         all = all || container_status(container) != STATUS_STOPPED;
-    /* An engine would end on a signal that the workload might have handled. Its launcher passes it on. */
-    if (all && has_cgroup && (signal == SIGKILL || !record->is_carried))
+    /* A tier's program would die of a signal that the workload might handle, so only its launcher gets it. */
+    if (all && has_cgroup && (signal == SIGKILL || !record->has_outer_root))
         return cgroup_signal(&record->cgroup, signal, err);
 
     auto_close int pidfd = container_open_init(container);

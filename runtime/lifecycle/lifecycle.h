@@ -1,9 +1,8 @@
 /* What can be done to a container that exists. */
 #pragma once
 
-#include "runtime/lifecycle/checkpoint.h"
 #include "runtime/lifecycle/handover.h"
-#include "runtime/state/container.h"
+#include "runtime/plan/plan.h"
 
 #define KILL_WAIT_MILLISECONDS 10000
 
@@ -19,6 +18,14 @@ must_check int lifecycle_update(const struct container *container, struct oci_re
 /* The one teardown, for a locked container in any condition. On failure the record stays, to try again. */
 must_check int lifecycle_destroy(struct container *container, struct error *err);
 
+/* For a locked container, in any tier. Unless it is to be left running, it is deleted afterwards. */
+must_check int lifecycle_checkpoint(struct container *container, struct checkpoint *checkpoint,
+                                    struct error *err);
+/* `event` is "checkpoint" or "restore". */
+must_check int lifecycle_log_checkpoint(const struct container *container, const struct saved_plan *saved,
+                                        const char *event, const struct checkpoint *checkpoint,
+                                        struct error *err);
+
 struct execution {
     /* Given. */
     const struct container *container;
@@ -27,9 +34,10 @@ struct execution {
     struct handover handover;
     struct strings subgroups; /* --cgroup */
     bool ignore_paused;
-    const struct checkpoint *checkpoint; /* if the process is to take one, in a tier that is carried */
-    const int *output;                   /* as in struct launch_extras */
+    struct checkpoint *checkpoint; /* if the process is a tier's launcher that is to take this one */
+    const int *output;             /* as in struct launch_extras */
 
+    const struct plan *plan;
     struct launch launch;
 };
 

@@ -9,13 +9,13 @@
 #include "libcontainer/net/routes.h"
 #include "libcontainer/net/visit.h"
 #include "libcontainer/process/pidfd.h"
-#include "runtime/guard/guard.h"
-#include "runtime/guard/judge.h"
-#include "runtime/isolation/backend.h"
+#include "runtime/isolation/tier.h"
 #include "runtime/lifecycle/agent_folder.h"
 #include "runtime/lifecycle/credentials.h"
 #include "runtime/lifecycle/supervision.h"
 #include "runtime/network/gate.h"
+#include "runtime/plan/harden.h"
+#include "runtime/plan/survey.h"
 #include "runtime/state/helper_path.h"
 #include "runtime/supervisor/broker/link.h"
 #include "runtime/supervisor/egress/link.h"
@@ -203,7 +203,8 @@ static int attach(struct attachment attachment, struct error *err)
 int network_attach(struct creation *creation, struct error *err)
 {
     const struct launch *launch = &creation->launch;
-    return attach((struct attachment){&creation->container, &creation->config, &creation->admission->plan,
+    struct plan plan = {launch->arena, .saved = creation->plan->saved};
+    return attach((struct attachment){&creation->container, &creation->plan->config, &plan,
                                       launch->network_namespace, launch->pidfd,
                                       .is_shared = !(launch->namespaces.new_flags & CLONE_NEWNET)},
                   err);
@@ -218,7 +219,7 @@ static int read_new_network(const struct runtime *runtime, struct saved_plan *sa
         policy_profile(runtime->arena, &policy, saved->profile_name, &profile, err) < 0)
         return -1;
     if (saved->has_no_engine)
-        judge_network_without_engine(runtime->arena, saved, &profile.network);
+        network_without_engine(runtime->arena, saved, &profile.network);
     /* An open container may hold raw sockets, and its connections are out of our hands. */
     if ((profile.network.mode == NETWORK_MODE_OPEN) != (saved->profile.network.mode == NETWORK_MODE_OPEN))
         return error_set(err, "network.mode cannot change to or from \"open\" while it runs; start it again");
@@ -229,7 +230,7 @@ static int read_new_network(const struct runtime *runtime, struct saved_plan *sa
     saved->profile.credentials = profile.credentials;
     return credentials_check_files(&profile, err) < 0
                ? -1
-               : credentials_make_placeholders(runtime->arena, saved, err);
+               : survey_placeholders(runtime->arena, &saved->profile, &saved->placeholders, err);
 }
 
 int network_reload(const struct container *container, struct error *err)
@@ -244,8 +245,8 @@ int network_reload(const struct container *container, struct error *err)
         read_new_network(container->runtime, &plan.saved, err) < 0 ||
         credentials_check_unmounted(arena, &plan.saved.profile, &config, err) < 0)
         return -1;
-    const struct backend *backend = backend_of(&plan.saved.profile);
-    if (backend->check_reload && backend->check_reload(container, &plan.saved.profile, err) < 0)
+    const struct tier *tier = tier_of(&plan.saved.profile);
+    if (tier->check_reload && tier->check_reload(container, &plan.saved.profile, err) < 0)
         return -1;
     if (attach((struct attachment){container, &config, &plan, namespace, init, .is_shared = true,
                                    .is_reload = true},

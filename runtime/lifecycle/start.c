@@ -3,8 +3,8 @@
 
 #include "libcontainer/process/command.h"
 #include "libcontainer/process/pidfd.h"
-#include "runtime/lifecycle/guard.h"
 #include "runtime/lifecycle/lifecycle.h"
+#include "runtime/lifecycle/supervision.h"
 #include "specs/base/fd.h"
 #include "specs/base/file.h"
 #include "specs/base/step.h"
@@ -26,9 +26,9 @@ static int release_init(struct container *container, struct error *err)
     return -1;
 }
 
-static int tell_guard(struct container *container, struct error *err)
+static int record_start(struct container *container, struct error *err)
 {
-    return container->runtime->guard ? container->runtime->guard->before_start(container, err) : 0;
+    return container->runtime->is_bare ? 0 : supervision_before_start(container, err);
 }
 
 static int run_hooks(struct container *container, struct error *err)
@@ -42,7 +42,7 @@ static int run_hooks(struct container *container, struct error *err)
 STEP_TYPE(start_step, container);
 
 static const struct start_step start_steps[] = {
-    {"record start", tell_guard},
+    {"record start", record_start},
     {"start program", release_init},
     {"run hooks", run_hooks},
 };

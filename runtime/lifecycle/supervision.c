@@ -1,8 +1,6 @@
 #include "runtime/lifecycle/supervision.h"
 
 #include "runtime/audit/writer.h"
-#include "runtime/guard/guard.h"
-#include "runtime/guard/judge.h"
 #include "runtime/lifecycle/agent_folder.h"
 #include "runtime/state/helper_path.h"
 #include "runtime/supervisor/link.h"
@@ -66,7 +64,7 @@ static struct json *with_process(struct arena *arena, struct json *fields, const
 int supervision_record_create(struct creation *creation, struct error *err)
 {
     struct arena *arena = creation->runtime->arena;
-    const struct saved_plan *saved = &creation->admission->plan.saved;
+    const struct saved_plan *saved = &creation->plan->saved;
     struct json *fields = json_new(arena, JSON_OBJECT);
     json_add(fields, "profile", json_string(arena, saved->profile_name));
     json_add(fields, "root", json_string(arena, creation->runtime->root));
@@ -75,7 +73,7 @@ int supervision_record_create(struct creation *creation, struct error *err)
     if (saved->also_allowed.count)
         json_add(fields, "allow", shape_encode(arena, &strings_shape, &saved->also_allowed));
     return record(&creation->container, saved, "create",
-                  with_process(arena, fields, &creation->config.process), &creation->warnings, err);
+                  with_process(arena, fields, &creation->plan->config.process), &creation->warnings, err);
 }
 
 uint32_t supervision_workload_uid(const struct oci_config *config)
@@ -92,13 +90,13 @@ int supervision_supervise(struct creation *creation, struct error *err)
     if (!program)
         return -1;
     return supervisor_spawn(program, &creation->container, creation->launch.pidfd,
-                            supervision_workload_uid(&creation->config),
-                            &creation->admission->supervisor_report, err);
+                            supervision_workload_uid(&creation->plan->config), &creation->supervisor_report,
+                            err);
 }
 
 int supervision_watch(struct creation *creation, struct error *err)
 {
-    auto_close int report = creation->admission->supervisor_report;
+    auto_close int report = creation->supervisor_report;
     if (supervisor_await_ready(report, err) < 0)
         return -1;
     return supervisor_tell(&creation->container, MESSAGE_LISTENER, creation->launch.baseline_listener, err);

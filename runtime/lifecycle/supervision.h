@@ -1,10 +1,9 @@
-/* The guard's points that feed the audit log and the supervisor. lifecycle/guard.h says when each comes. */
+/* The steps of the lifecycle that feed the audit log and the supervisor. */
 #pragma once
 
-#include "runtime/lifecycle/guard.h"
-#include "runtime/plan/plan.h"
+#include "runtime/lifecycle/create.h"
 
-/* As verdict_check, and logs each refusal. `verb` is "create", "exec", "update" or "checkpoint". */
+/* As plan_check, and logs each refusal. `verb` is "create", "exec", "update" or "checkpoint". */
 must_check int supervision_check(const struct container *container, const char *verb, const struct plan *plan,
                                  struct error *err);
 /* Fails only where policy requires the log. */

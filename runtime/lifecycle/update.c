@@ -1,29 +1,22 @@
-#include "runtime/lifecycle/guard.h"
+#include "runtime/lifecycle/agent_folder.h"
 #include "runtime/lifecycle/lifecycle.h"
+#include "runtime/lifecycle/supervision.h"
 
 int lifecycle_update(const struct container *container, struct oci_resources *update, struct error *err)
 {
     const struct runtime *runtime = container->runtime;
+    struct oci_config config;
+    struct saved_plan saved;
     if (container_status(container) == STATUS_STOPPED)
         return error_set(err, "cannot update %s: container not running", container->id);
-
-    /* Engines repeat their own rules here, without those that were added at create. */
-    update->devices = (struct oci_device_rules){0};
-    struct oci_config config;
-    struct oci_resources *current = &config.linux.resources;
     if (container_load_config(container, &config, err) < 0 ||
-        (runtime->guard && runtime->guard->admit_update(container, current, update, err) < 0))
-        return -1;
-    if (cgroup_update(&container->record.cgroup, update, err) < 0)
+        (!runtime->is_bare && saved_plan_load(container, &saved, err) < 0))
         return -1;
 
-    /* The next update is judged against these. Decoding keeps what the update leaves out, but for maps. */
-    list_each (entry, current->unified)
-        if (!string_map_get(&update->unified, entry->key))
-            string_map_set(runtime->arena, &update->unified, entry->key, entry->value);
-    const struct json *changes = shape_encode(runtime->arena, &oci_resources_shape, update);
-    if (shape_decode(runtime->arena, &oci_resources_shape, changes, NULL, current, err) < 0 ||
-        container_save_config(container, &config, err) < 0)
+    const struct plan *plan = plan_update(runtime->arena, runtime->is_bare ? NULL : &saved, config, *update);
+    if (supervision_check(container, "update", plan, err) < 0 ||
+        cgroup_update(&container->record.cgroup, &plan->changed_limits, err) < 0 ||
+        container_save_config(container, &plan->config, err) < 0)
         return -1;
-    return runtime->guard ? runtime->guard->after_update(container, current, err) : 0;
+    return agent_folder_show_limits(container, &plan->saved, &plan->config.linux.resources, err);
 }

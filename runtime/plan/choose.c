@@ -1,3 +1,4 @@
+/* Which profile applies, and how annotations may narrow it. */
 #include "runtime/plan/harden.h"
 #include "specs/quantity.h"
 
@@ -17,10 +18,10 @@ static void shorten_time_limit(struct plan *plan, const char *wanted)
         plan_refuse(plan, "profile", "annotations." TIMEOUT_ANNOTATION,
                     "the annotation " TIMEOUT_ANNOTATION ": %s; correct it", err.message);
     } else if (*limit && milliseconds > *limit) {
-        plan_note(plan,
-                  "The annotation " TIMEOUT_ANNOTATION
-                  " and --timeout can only shorten the time limit, which stays %s.",
-                  quantity_format_duration(plan->arena, *limit));
+        plan_advise(plan,
+                    "The annotation " TIMEOUT_ANNOTATION
+                    " and --timeout can only shorten the time limit, which stays %s.",
+                    quantity_format_duration(plan->arena, *limit));
     } else {
         plan_change(plan, "timeout", "limits.timeout", shape_encode(plan->arena, &duration_shape, limit),
                     shape_encode(plan->arena, &duration_shape, &milliseconds));
@@ -34,37 +35,47 @@ static bool may_select(const struct policy *policy, const char *name)
                             : text_is(name, "strict");
 }
 
-void choose_profile(struct plan *plan, const struct policy *policy, const char *operator_choice,
-                    const struct string_map *annotations)
+void facts_choose_profile(struct arena *arena, struct facts *facts, const struct string_map *annotations)
 {
-    struct saved_plan *saved = &plan->saved;
-    const char *usual = policy->file.default_profile ? policy->file.default_profile : "default";
+    const struct policy *policy = &facts->policy;
+    const char *name = policy->file.default_profile ? policy->file.default_profile : "default";
     const char *wished = string_map_get(annotations, PROFILE_ANNOTATION);
-    saved->version = POLICY_VERSION;
-    saved->profile_name = operator_choice ? operator_choice : usual;
-
-    if (wished && !text_is(wished, saved->profile_name)) {
-        if (operator_choice)
-            plan_note(plan, "The annotation " PROFILE_ANNOTATION
-                            " is ignored, because the operator named a profile.");
-        else if (may_select(policy, wished))
-            saved->profile_name = wished;
-        else
-            plan_refuse(
-                plan, "profile", "annotations." PROFILE_ANNOTATION,
-                "the annotation " PROFILE_ANNOTATION
-                " may not choose \"%.80s\"; add it to selectableProfiles in %s, or use the runtime agentrt-NAME",
-                wished, policy->path);
-    }
+    if (facts->operator_choice)
+        name = facts->operator_choice;
+    else if (wished && may_select(policy, wished))
+        name = wished;
+    facts->profile_name = name;
 
     struct error err;
-    if (policy_profile(plan->arena, policy, saved->profile_name, &saved->profile, &err) < 0)
-        plan_refuse(plan, "profile", "--profile", "%s", err.message);
-    else
-        shorten_time_limit(plan, string_map_get(annotations, TIMEOUT_ANNOTATION));
-
+    if (policy_profile(arena, policy, name, &facts->profile, &err) < 0)
+        facts->profile_problem = arena_string(arena, err.message);
     const char *keys[] = {"memory", "cpus", "pids"};
     array_each (key, keys)
-        if (policy_sets_limit(policy, saved->profile_name, *key))
-            strings_add(plan->arena, &plan->demanded_limits, *key);
+        if (policy_sets_limit(policy, name, *key))
+            strings_add(arena, &facts->demanded_limits, *key);
+}
+
+void adopt_profile(struct plan *plan, const struct facts *facts)
+{
+    const struct string_map *annotations = &plan->config.annotations;
+    plan->saved = (struct saved_plan){POLICY_VERSION, facts->profile_name, facts->profile,
+                                      facts->policy.file.audit, .policy_path = facts->policy_path};
+    plan->saved.audit.path = facts->audit_path;
+
+    const char *wished = string_map_get(annotations, PROFILE_ANNOTATION);
+    bool is_unfulfilled = wished && !text_is(wished, facts->profile_name);
+    if (is_unfulfilled && facts->operator_choice)
+        plan_note(plan,
+                  "The annotation " PROFILE_ANNOTATION " is ignored, because the operator named a profile.");
+    else if (is_unfulfilled)
+        plan_refuse(
+            plan, "profile", "annotations." PROFILE_ANNOTATION,
+            "the annotation " PROFILE_ANNOTATION
+            " may not choose \"%.80s\"; add it to selectableProfiles in %s, or use the runtime agentrt-NAME",
+            wished, facts->policy.path);
+
+    if (facts->profile_problem)
+        plan_refuse(plan, "profile", "--profile", "%s", facts->profile_problem);
+    else
+        shorten_time_limit(plan, string_map_get(annotations, TIMEOUT_ANNOTATION));
 }

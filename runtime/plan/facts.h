@@ -1,11 +1,30 @@
 /*
- * All that policy needs to know about the host and the image. The survey gathers it, so that the
- * rules themselves are pure functions, which tests can feed any host.
+ * All that the rules need to know about the request, the policy, the host and the image. The survey gathers
+ * it, so that the rules are pure functions, which tests can feed any host.
  */
 #pragma once
 
-#include "libcontainer/launch/launch.h"
-#include "specs/policy.h"
+#include "runtime/checkpoint/checkpoint.h"
+#include "runtime/plan/policy.h"
+#include "runtime/state/files.h"
+
+#define WORKSPACE_INSIDE "/workspace"
+#define SANDBOX_HOSTS "127.0.0.1 localhost sandbox\n::1 localhost\n"
+
+/* What the caller asks for beside the config. */
+struct plan_request {
+    const char *id;
+    int inherited_fds; /* as in struct launch */
+    bool no_pivot;
+    bool is_dry_run;               /* for `explain`: the survey must run no program */
+    struct checkpoint *checkpoint; /* for create, the one to restore; for exec, the one to take; or NULL */
+
+    /* For `sandbox`, where we are the engine. */
+    bool has_no_engine;
+    struct strings also_allowed; /* beside the profile's network.allow */
+    bool has_image;              /* root.path is the user's directory, which must stay as it is */
+    const char *review;          /* the directory that takes the changes to WORKSPACE_INSIDE, or NULL */
+};
 
 /* Paths within the bind are relative to it. */
 struct source_facts {
@@ -39,39 +58,72 @@ struct device_number {
     int64_t major, minor;
 };
 
+/* What a tier other than `native` needs of the host. */
+struct tier_facts {
+    const char *problem;         /* why the tier cannot run here, or NULL */
+    const char *program;         /* such as runsc. It has the same path in the outer root */
+    const char *detail, *caveat; /* what would be used, for `doctor`; and a warning about that, or NULL */
+    struct oci_mounts mounts;    /* the host's programs and our helpers, for the outer root */
+    struct planned_files links;
+    dev_t kvm;
+    int64_t cpus; /* that this process may use */
+};
+
+/* Gathered only if the profile has credentials. */
+struct trust_facts {
+    struct string_map placeholders; /* a random one for each variable */
+    const char *roots;              /* the certificates that the container trusts already, as PEM */
+    struct strings bundles;         /* where the image keeps them */
+    struct strings unusable;        /* files that TRUST_VARIABLES name, but which hold no certificate */
+};
+
 struct facts {
-    bool is_rootless, is_cgroup_v2, has_apparmor_profile;
-    bool can_limit_memory, can_limit_cpu, can_limit_pids;
-    uint64_t cpus_above; /* see cgroup_cpus_above */
+    /* The caller. For an exec, only these are gathered. */
+    struct plan_request request;
+    bool is_bare, is_rootless, has_landlock;
     uint32_t own_uid;
+    const char *state_directory;
+    bool is_started; /* for an exec: whether the container is past `created` */
+
+    /* The policy, and the profile that applies. */
+    struct policy policy;
+    const char *policy_path, *audit_path; /* the first is resolved, and NULL if there is no file */
+    const char *operator_choice;          /* the profile that a flag or our program's name gives, or NULL */
+    const char *profile_name;
+    struct profile profile;
+    const char *profile_problem;    /* why there is no such profile, or NULL. If set, the survey ends here */
+    struct strings demanded_limits; /* the keys of those that the operator set, which must be enforced */
+
+    /* The host. */
+    bool is_cgroup_v2, has_apparmor_profile;
+    bool can_limit_memory, can_limit_cpu, can_limit_pids;
+    uint64_t cpus_above;          /* see cgroup_cpus_above */
     int host_namespaces;          /* CLONE_NEW* of those joined by a path that leads to the host's */
     struct strings own_paths;     /* our state, policy, secrets and audit log */
-    struct strings trusted_paths; /* our programs, engines and roots, which may be read but not changed */
+    struct strings trusted_paths; /* programs and certificates that we rely on: readable, but not writable */
     struct LIST_OF(struct device_number) allowed_devices;
     struct source_facts root;
     struct LIST_OF(struct source_facts) sources;
+    const char *init_program; /* agentrt-init, if it may be needed */
+    struct tier_facts tier;
 
+    /* The image. */
     bool root_takes_mount_points;
-    const char *passwd, *group; /* the image's; "" if missing, NULL if not to be replaced */
+    const char *passwd, *group, *hosts; /* their content; "" if missing, NULL if not to be replaced */
     struct LIST_OF(struct image_folder) folders;
+    struct trust_facts trust;
+
+    /* Gathered only if the profile has checkpoints. */
+    const char *criu_problem; /* NULL if CRIU is installed */
+    struct strings streams;   /* see criu_name_streams */
+    struct manifest restored; /* of the checkpoint that is to be restored */
 };
 
-struct survey {
-    struct arena *arena;
-    const struct oci_config *config;
-    const struct profile *profile;
-    struct sources *sources;
-    const struct namespaces *namespaces;
-    const struct cgroup *cgroup; /* NULL if none is planned: then every limit counts as possible */
-    bool is_rootless;
-    struct strings own_paths, trusted_paths;
-};
-
-/* What cannot be opened is judged by its path. Creating the container then fails on it. */
-must_check int survey_host(const struct survey *survey, struct facts *facts, struct error *err);
-
-/* Adds where a path leads, and each link on the way: whoever can replace one chooses the file. */
-void survey_way_to(struct arena *arena, const char *path, struct strings *places);
+/*
+ * Fills in the profile, from `policy` and `operator_choice`. Pure. Annotations may come from the image, so
+ * they can choose only a profile that the operator has listed.
+ */
+void facts_choose_profile(struct arena *arena, struct facts *facts, const struct string_map *annotations);
 
 const struct source_facts *facts_of_source(const struct facts *facts, const char *path);
 enum folder_content facts_of_folder(const struct facts *facts, const char *path);

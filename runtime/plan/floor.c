@@ -132,4 +132,8 @@ void floor_judge(struct plan *plan, const struct facts *facts, const struct oci_
     judge_namespaces(plan, facts, config);
     floor_judge_mounts(plan, facts, config);
     judge_devices(plan, facts, &config->linux);
+    if (facts->request.no_pivot)
+        plan_refuse(
+            plan, "privileged", "--no-pivot",
+            "--no-pivot leaves the host's mounts beneath the container; move the host's root off the ramdisk");
 }

@@ -60,11 +60,9 @@ static bool judge_other_sockets(const struct showing *showing)
     const char *found =
         S_ISSOCK(source->status.st_mode) && !floor_allows_socket(profile, source, "") ? "" : NULL;
     if (source->lacks_listener_list)
-        strings_add(
-            showing->plan->arena, &showing->plan->warnings,
-            arena_format(showing->plan->arena,
-                         "/proc/net/unix cannot be read, so a socket that listens deep in %s would be missed",
-                         source->path));
+        plan_warn(showing->plan,
+                  "/proc/net/unix cannot be read, so a socket that listens deep in %s would be missed",
+                  source->path);
     list_each (below, source->sockets) {
         if (host_name_is_control_socket(path_last(*below))) {
             plan_refuse(showing->plan, "control-socket", showing->path,

@@ -4,27 +4,6 @@
 #include "specs/base/path.h"
 #include "specs/oci_example.h"
 
-struct strings mount_host_paths(struct arena *arena, const struct oci_mount *mount)
-{
-    struct strings paths = {0};
-    if (oci_mount_is_bind(mount)) {
-        strings_add(arena, &paths, mount->source);
-    } else if (text_is(mount->type, "overlay")) {
-        struct mount_options options = mount_options_parse(arena, &mount->options);
-        list_each (option, options.data) {
-            const char *layers = strstr(*option, "dir=") ? strstr(*option, "dir=") : strstr(*option, "dir+=");
-            if (!layers || text_after(*option, "redirect_dir="))
-                continue;
-            /* In the other options, the kernel takes a colon for a part of the name. */
-            char separator = text_after(*option, "lowerdir=") ? ':' : '\0';
-            struct strings each = strings_split(arena, strchr(layers, '=') + 1, separator);
-            list_each (layer, each)
-                strings_add(arena, &paths, *layer);
-        }
-    }
-    return paths;
-}
-
 bool config_covers(const struct oci_config *config, const char *path)
 {
     list_each (mount, config->mounts)
@@ -153,23 +132,6 @@ static void harden_root(struct plan *plan, struct oci_config *config)
             "Changes to the root go to memory and are thrown away; docker cp and docker commit do not see them.");
 }
 
-/* Its mount point must not be made in a folder of the host's, and must hide nothing of the config's. */
-static void place_agent_folder(struct plan *plan, const struct facts *facts, const struct oci_config *config)
-{
-    bool has_place = facts->root_takes_mount_points, is_taken = false;
-    if (!plan->saved.profile.show_denials)
-        return;
-    list_each (mount, config->mounts) {
-        if (text_is_one_of(mount->destination, "/run /var/run"))
-            has_place = text_is(mount->type, "tmpfs") && !oci_mount_is_bind(mount);
-        is_taken = is_taken || path_below(mount->destination, AGENT_FOLDER_INSIDE);
-    }
-    plan->saved.has_agent_folder = has_place && !is_taken;
-    if (!plan->saved.has_agent_folder)
-        plan_note(plan,
-                  "There is no place for " AGENT_FOLDER_INSIDE ", so the workload cannot read its denials.");
-}
-
 void harden(struct plan *plan, const struct facts *facts, struct oci_config *config)
 {
     replace_sys_bind(plan, config);
@@ -181,7 +143,6 @@ void harden(struct plan *plan, const struct facts *facts, struct oci_config *con
     harden_binds(plan, facts, config, config->process.user.uid != asked_uid || plan->needs_id_range);
     harden_scratch(plan, facts, config);
     harden_network(plan, config);
-    place_agent_folder(plan, facts, config);
     harden_kernel_views(plan, facts, config);
     drop_console_rule(plan, &config->linux.resources.devices);
     harden_limits(plan, facts, config);
@@ -193,14 +154,4 @@ void harden(struct plan *plan, const struct facts *facts, struct oci_config *con
                     json_string(plan->arena, APPARMOR_PROFILE));
     }
     harden_credentials(plan, &config->process);
-}
-
-void harden_exec(struct plan *plan, const struct oci_config *config, struct oci_process *process)
-{
-    floor_judge_process(plan, process);
-    harden_process(plan, process);
-    harden_credentials(plan, process);
-    const char *home = oci_env_get(&config->process, "HOME");
-    if (home && process->user.uid == config->process.user.uid && text_is_empty(oci_env_get(process, "HOME")))
-        oci_env_set(plan->arena, process, "HOME", home);
 }

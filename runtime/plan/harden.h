@@ -1,9 +1,8 @@
-/* From a config and a profile to the effective config. Pure: it knows the host only by the facts. */
+/* The rules that make a plan, and their helpers. make.c applies them in order. All are pure. */
 #pragma once
 
-#include "runtime/plan/facts.h"
 #include "runtime/plan/plan.h"
-#include "runtime/plan/policy.h"
+#include "runtime/state/id_range.h"
 
 #define WORKLOAD_ID 1000 /* what root becomes */
 #define APPARMOR_PROFILE "agentrt"
@@ -13,49 +12,46 @@
     "/etc/ssl/certs/ca-certificates.crt /etc/pki/tls/certs/ca-bundle.crt /etc/ssl/ca-bundle.pem /etc/ssl/cert.pem"
 #define TRUST_VARIABLES "SSL_CERT_FILE CURL_CA_BUNDLE REQUESTS_CA_BUNDLE GIT_SSL_CAINFO NODE_EXTRA_CA_CERTS"
 
-/* Ids that neither login.defs nor systemd hands out, for containers with a root of their own. */
-#define FIRST_ID_RANGE 0x70000000U
-#define ID_RANGE_SIZE 65536U
-#define ID_RANGES 4094U
-
-/*
- * Fills in the verdict's terms, or refuses. `operator_choice` comes from a flag or link, or is NULL.
- * Annotations may come from the image, so they choose only what the operator has listed.
+/* Starts the saved plan from the profile that the facts name, or refuses. */
+void adopt_profile(struct plan *plan, const struct facts *facts);
+/* Judges the config by the floor, then changes it to suit the profile. Doing so twice changes nothing more.
  */
-void choose_profile(struct plan *plan, const struct policy *policy, const char *operator_choice,
-                    const struct string_map *annotations);
-
-/* Judges the config by the floor, then changes it in place. Doing so twice changes nothing more. */
 void harden(struct plan *plan, const struct facts *facts, struct oci_config *config);
-/* For exec. `config` is the container's effective one. */
-void harden_exec(struct plan *plan, const struct oci_config *config, struct oci_process *process);
-/* For create and exec, once the process is hardened. Not when rootless: then id 0 outside is no real root. */
-void check_not_host_root(struct plan *plan, const struct oci_config *config,
-                         const struct oci_process *process);
-/* For update. */
-void harden_update(struct plan *plan, const struct oci_resources *current, struct oci_resources *update);
+/* Adds our own files and the mounts that show them. */
+void add_own_mounts(struct plan *plan, const struct facts *facts);
+/* Refuses what could not be checkpointed or restored, and makes the manifest. */
+void judge_checkpoints(struct plan *plan, const struct facts *facts);
 
 /* The parts of harden, one file each. */
 void harden_process(struct plan *plan, struct oci_process *process);
 void harden_identity(struct plan *plan, const struct facts *facts, struct oci_config *config);
-/* Podman sends a pids limit that its user did not ask for, at create and again with every update. */
-void drop_engine_defaults(struct plan *plan, const struct string_map *annotations,
-                          struct oci_resources *resources);
+/* Once the process is hardened. Not when rootless: then id 0 outside the container is no real root. */
+void check_not_host_root(struct plan *plan, const struct oci_config *config,
+                         const struct oci_process *process);
 void harden_limits(struct plan *plan, const struct facts *facts, struct oci_config *config);
+void harden_update(struct plan *plan, struct oci_resources *update);
 void harden_binds(struct plan *plan, const struct facts *facts, struct oci_config *config, bool user_changed);
 void harden_scratch(struct plan *plan, const struct facts *facts, struct oci_config *config);
 void harden_network(struct plan *plan, struct oci_config *config);
 void harden_credentials(struct plan *plan, struct oci_process *process);
 void harden_seccomp(struct plan *plan, struct oci_seccomp *profile);
 
+/* Shared with `policy reload`: turns a profile's network into that of a sandbox with this saved plan. */
+void network_without_engine(struct arena *arena, const struct saved_plan *saved,
+                            struct profile_network *network);
+/* Shared with `update` and `policy reload`: the content of LIMITS_FILE. */
+const char *limits_file_content(struct arena *arena, const struct saved_plan *saved,
+                                const struct oci_resources *resources);
+
 /* Shared with the survey, which must look at the same places. */
 const char *home_folder(struct arena *arena, const struct profile *profile, const struct oci_process *process,
                         const char *passwd);
-/* The host paths that a mount shows: a bind's source, or an overlay's layers. */
-struct strings mount_host_paths(struct arena *arena, const struct oci_mount *mount);
 /* Whether one of the config's mounts is at the path or above it. */
 bool config_covers(const struct oci_config *config, const char *path);
 
+/* `name` is in the state directory. add_own_mounts shows the file at `path_inside`. */
+void add_own_file(struct plan *plan, const char *rule, const char *name, const char *path_inside,
+                  const char *content);
 /* Adds the options that a mount lacks, so that they count, and records the change. */
 void require_options(struct plan *plan, const char *rule, struct oci_mount *mount, const char *options);
 void insert_mount(struct plan *plan, const char *rule, struct oci_config *config, size_t index,

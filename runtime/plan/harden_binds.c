@@ -51,8 +51,8 @@ static void map_owner(struct plan *plan, const struct facts *facts, const struct
             : status->st_uid == 0
                 ? "Give it to an ordinary user with chown, or set mounts.mapOwner to \"always\"."
                 : "Set mounts.mapOwner to \"non-root\".";
-        plan_note(plan, "%s belongs to %s, so the workload cannot write to it. %s", mount->destination,
-                  status->st_uid ? arena_format(arena, "uid %u", status->st_uid) : "root", fix);
+        plan_advise(plan, "%s belongs to %s, so the workload cannot write to it. %s", mount->destination,
+                    status->st_uid ? arena_format(arena, "uid %u", status->st_uid) : "root", fix);
         return;
     }
 
@@ -83,8 +83,8 @@ static void protect(struct plan *plan, struct oci_config *config, const char *de
     for (const char *end = below; *end; end += *end == '/') {
         end = strchrnul(end, '/');
         const char *pinned = path_from(arena, destination, arena_copy(arena, below, (size_t)(end - below)));
-        if (!strings_contain(&plan->rootfs.pinned_paths, pinned))
-            strings_add(arena, &plan->rootfs.pinned_paths, pinned);
+        require_paths(plan, "protect", "pinnedPaths", &plan->rootfs.pinned_paths,
+                      (struct strings){&pinned, 1, 0});
     }
     const char *path = path_from(arena, destination, below);
     require_paths(plan, "protect", "linux.readonlyPaths", &config->linux.readonly_paths,

@@ -37,10 +37,6 @@ void harden_credentials(struct plan *plan, struct oci_process *process)
         return;
     list_each (entry, plan->saved.placeholders)
         replace_variable(plan, process, entry->key, entry->value);
-    list_each (variable, variables) {
-        const char *file = oci_env_get(process, *variable);
-        if (!text_is_empty(file) && !strings_contain(&plan->trusted_files, file))
-            strings_add(plan->arena, &plan->trusted_files, file);
+    list_each (variable, variables)
         replace_variable(plan, process, *variable, TRUST_INSIDE);
-    }
 }

@@ -28,11 +28,12 @@ static void set(struct plan *plan, const char *path, struct optional_int *value,
 }
 
 /* `fill` is false for an update, where what is not mentioned stays as it is. "Unlimited" is never kept. */
-static void apply(struct plan *plan, const struct limit *limit, bool fill, struct strings *impossible)
+static void apply(struct plan *plan, const struct facts *facts, const struct limit *limit, bool fill,
+                  struct strings *impossible)
 {
     uint64_t usual = limit->usual ? limit->usual : limit->ceiling;
     bool is_open = limit->value->is_set ? limit->value->value < 0 : fill;
-    if (is_open && usual && !limit->is_possible && strings_contain(&plan->demanded_limits, limit->key))
+    if (is_open && usual && !limit->is_possible && strings_contain(&facts->demanded_limits, limit->key))
         plan_refuse(plan, "profile", limit->path,
                     "limits.%s of the profile %s cannot be enforced, because this user has no cgroup for it; "
                     "remove it from the policy file, or " GET_A_CGROUP,
@@ -107,14 +108,12 @@ static void apply_all(struct plan *plan, const struct facts *facts, struct oci_r
     };
     struct strings impossible = {0};
     array_each (limit, limits)
-        apply(plan, limit, fill, &impossible);
+        apply(plan, facts, limit, fill, &impossible);
     if (impossible.count)
-        strings_add(
-            arena, &plan->warnings,
-            arena_format(
-                arena,
-                "the profile's limits on %s are not enforced, because this user has no cgroup for them; " GET_A_CGROUP,
-                strings_join(arena, &impossible, ", ")));
+        plan_warn(
+            plan,
+            "the profile's limits on %s are not enforced, because this user has no cgroup for them; " GET_A_CGROUP,
+            strings_join(arena, &impossible, ", "));
 
     if (resources->cpu.quota.is_set && resources->cpu.quota.value > 0)
         resources->cpu.period = (struct optional_uint){true, period};
@@ -124,9 +123,12 @@ static void apply_all(struct plan *plan, const struct facts *facts, struct oci_r
         set(plan, "linux.resources.memory.swap", &memory->swap, memory->limit.value);
 }
 
-/* An image that fakes the annotation only gets less. */
-void drop_engine_defaults(struct plan *plan, const struct string_map *annotations,
-                          struct oci_resources *resources)
+/*
+ * Podman sends a pids limit that its user did not ask for, at create and again with every update. An image
+ * can fake the annotation by which we know Podman, but that only lowers its limit.
+ */
+static void drop_engine_defaults(struct plan *plan, const struct string_map *annotations,
+                                 struct oci_resources *resources)
 {
     uint64_t usual = plan->saved.profile.limits.pids;
     if (text_is(string_map_get(annotations, "io.container.manager"), "libpod") &&
@@ -160,8 +162,10 @@ void harden_limits(struct plan *plan, const struct facts *facts, struct oci_conf
         fit_quota_below_parent(plan, facts->cpus_above, config);
 }
 
-void harden_update(struct plan *plan, const struct oci_resources *current, struct oci_resources *update)
+void harden_update(struct plan *plan, struct oci_resources *update)
 {
+    const struct oci_resources *current = &plan->config.linux.resources;
+    drop_engine_defaults(plan, &plan->config.annotations, update);
     fold_unified(plan, update);
     /* Each of a pair means something only beside the other. */
     if (update->cpu.period.is_set && !update->cpu.quota.is_set)

@@ -38,3 +38,13 @@ void harden_network(struct plan *plan, struct oci_config *config)
         text_is(path_last(path_parent(arena, path_parent(arena, saved->resolv_conf))), "containers");
     saved->lets_root_resolve = is_docker && !can_be_root_in_network(plan, config);
 }
+
+void network_without_engine(struct arena *arena, const struct saved_plan *saved,
+                            struct profile_network *network)
+{
+    /* With no engine nobody adds a network interface, so the proxy is the only way out. */
+    if (network->mode == NETWORK_MODE_OPEN)
+        network->mode = NETWORK_MODE_PUBLIC;
+    list_each (entry, saved->also_allowed)
+        strings_add(arena, &network->allow, *entry);
+}

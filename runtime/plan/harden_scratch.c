@@ -22,7 +22,7 @@ static const char *size_option(struct arena *arena, uint64_t bytes)
     return arena_format(arena, "size=%" PRIu64 "k", (bytes + 1023) / 1024);
 }
 
-/* The engine's own, such as Docker's --tmpfs and ctr's /run, are held to the same terms as ours. */
+/* The engine's own, such as Docker's --tmpfs and ctr's /run, get the same bounds as ours. */
 static void bound_tmpfs(struct plan *plan, const struct oci_config *config, struct oci_mount *mount)
 {
     struct arena *arena = plan->arena;
@@ -80,8 +80,8 @@ static bool add_scratch(struct plan *plan, const struct facts *facts, struct oci
 static void inject(struct plan *plan, const char *destination, const char *image_content, const char *line)
 {
     const char *gap = *image_content && !text_ends_with(image_content, "\n") ? "\n" : "";
-    *list_add(plan->arena, &plan->files) =
-        (struct injected_file){destination, arena_format(plan->arena, "%s%s%s\n", image_content, gap, line)};
+    add_own_file(plan, "user", path_last(destination), destination,
+                 arena_format(plan->arena, "%s%s%s\n", image_content, gap, line));
     plan_change(plan, "user", destination, NULL, json_string(plan->arena, line));
 }
 

@@ -16,12 +16,14 @@ void plan_refuse(struct plan *plan, const char *rule, const char *path, const ch
     va_end(arguments);
 }
 
-void plan_note(struct plan *plan, const char *format, ...)
+void plan_advise(struct plan *plan, const char *format, ...)
 {
     va_list arguments;
     va_start(arguments, format);
-    strings_add(plan->arena, &plan->notes, arena_vformat(plan->arena, format, arguments));
+    const char *note = arena_vformat(plan->arena, format, arguments);
     va_end(arguments);
+    strings_add(plan->arena, &plan->notes, note);
+    strings_add(plan->arena, &plan->advice, note);
 }
 
 const char *refusal_text(struct arena *arena, const struct refusal *refusal)

@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "libcontainer/security/credentials.h"
+#include "libcontainer/security/identity.h"
 #include "runtime/plan/builtin.h"
 #include "runtime/plan/floor.h"
 #include "specs/base/fd.h"

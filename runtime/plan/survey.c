@@ -1,199 +1,66 @@
-#include <errno.h>
+#include "runtime/plan/survey.h"
+
 #include <glob.h>
 #include <limits.h>
-#include <linux/magic.h>
 #include <sched.h>
 #include <stdlib.h>
 #include <sys/sysmacros.h>
-#include <sys/vfs.h>
 #include <unistd.h>
 
-#include "libcontainer/rootfs/mount_table.h"
 #include "libcontainer/security/label.h"
+#include "libcontainer/security/seal.h"
+#include "runtime/checkpoint/criu.h"
+#include "runtime/isolation/microvm/microvm.h"
 #include "runtime/plan/harden.h"
-#include "runtime/plan/host_paths.h"
-#include "runtime/plan/survey_folders.h"
-#include "specs/base/fd.h"
-#include "specs/base/file.h"
+#include "runtime/state/helper_path.h"
 #include "specs/base/path.h"
 
-const struct source_facts *facts_of_source(const struct facts *facts, const char *path)
+struct facts survey_caller(const struct runtime *runtime, struct plan_request request)
 {
-    list_each (source, facts->sources)
-        if (text_is(source->path, path))
-            return source;
-    return NULL;
+    return (struct facts){
+        .request = request,
+        .is_bare = runtime->is_bare,
+        .is_rootless = runtime->is_rootless,
+        .has_landlock = landlock_version() > 0,
+        .own_uid = geteuid(),
+        .state_directory = path_from(runtime->arena, runtime->root, request.id),
+    };
 }
 
-enum folder_content facts_of_folder(const struct facts *facts, const char *path)
+static int survey_policy(const struct survey *survey, struct facts *facts, struct error *err)
 {
-    list_each (folder, facts->folders)
-        if (text_is(folder->path, path))
-            return folder->content;
-    return FOLDER_MISSING;
-}
-
-#define MAX_LINKS 40 /* as many as the kernel follows */
-
-/* With links resolved as far as the path exists. */
-static const char *resolve(struct arena *arena, const char *path)
-{
+    const struct runtime *runtime = survey->runtime;
     char resolved[PATH_MAX];
-    if (realpath(path, resolved))
-        return arena_string(arena, resolved);
-    if (strlen(path) >= PATH_MAX || text_is_one_of(path, "/ ."))
-        return path_clean(arena, path);
-    return path_clean(arena, path_from(arena, resolve(arena, path_parent(arena, path)), path_last(path)));
+    if (policy_load(survey->arena, runtime->policy_path, runtime->is_rootless, &facts->policy, err) < 0)
+        return -1;
+    if (facts->policy.has_file && realpath(facts->policy.path, resolved))
+        facts->policy_path = arena_string(survey->arena, resolved);
+    facts->audit_path = policy_audit_path(survey->arena, &facts->policy, runtime->is_rootless);
+    facts->operator_choice = runtime->profile;
+    facts_choose_profile(survey->arena, facts, &survey->config->annotations);
+    return 0;
 }
 
-static void add_links(struct arena *arena, const char *path, int *budget, struct strings *places)
+/* This covers every profile, because one container must not read the secrets that are meant for another. */
+static void survey_own_paths(const struct survey *survey, struct facts *facts)
 {
-    for (; strlen(path) < PATH_MAX && !text_is_one_of(path, "/ .") && *budget > 0;
-         path = path_parent(arena, path)) {
-        char target[PATH_MAX] = {0};
-        if (readlink(path, target, sizeof target - 1) < 0)
-            continue;
-        const char *folder = resolve(arena, path_parent(arena, path));
-        strings_add(arena, places, path_clean(arena, path_from(arena, folder, path_last(path))));
-        --*budget;
-        add_links(arena, path_from(arena, folder, target), budget, places);
+    struct arena *arena = survey->arena;
+    struct error ignored; /* a helper that is missing cannot be tampered with */
+    const char *own[] = {survey->runtime->root, SHARED_STATE, facts->policy.path, facts->audit_path};
+    array_each (path, own)
+        survey_way_to(arena, *path, &facts->own_paths);
+    survey_way_to(arena, seal_original_path(), &facts->trusted_paths);
+    survey_way_to(arena, helper_find(arena, "agentrt-supervisor", &ignored), &facts->trusted_paths);
+
+    list_each (source, facts->policy.file.profiles) {
+        const struct json *profile = source->json, *credentials = json_member(profile, "credentials");
+        for (const struct json *entry = credentials ? credentials->first : NULL; entry; entry = entry->next)
+            survey_way_to(arena, json_member_string(entry, "file"), &facts->own_paths);
+        microvm_add_boot_files(arena, profile, &facts->own_paths);
+        survey_way_to(arena, json_member_string(profile, "engine"), &facts->trusted_paths);
+        survey_way_to(arena, json_member_string(json_member(profile, "network"), "caFile"),
+                      &facts->trusted_paths);
     }
-}
-
-void survey_way_to(struct arena *arena, const char *path, struct strings *places)
-{
-    strings_add(arena, places, resolve(arena, path));
-    add_links(arena, path, &(int){MAX_LINKS}, places);
-}
-
-static void add_path(struct arena *arena, struct strings *paths, const char *folder, const char *rest)
-{
-    const char *path = path_clean(arena, path_from(arena, folder, rest));
-    if (!strings_contain(paths, path))
-        strings_add(arena, paths, path);
-}
-
-/* Adds every place where the host has mounted `inner`, a path within a file system. */
-static void add_appearances(struct arena *arena, const struct mount_table *table, const char *device,
-                            const char *inner, struct strings *places)
-{
-    list_each (entry, *table) {
-        const char *rest = text_is(entry->device, device) ? path_below(inner, entry->root) : NULL;
-        if (rest)
-            add_path(arena, places, entry->point, rest);
-    }
-}
-
-/* A bind mount on the host gives a file a second name, which resolving links does not reveal. */
-static int find_other_names(struct arena *arena, struct mount_table *table, uint64_t own_mount,
-                            struct source_facts *facts, struct error *err)
-{
-    if (table->count == 0 && mount_table_read(arena, table, err) < 0)
-        return -1;
-    const char *name = facts->names.items[0];
-    list_each (entry, *table) {
-        const char *rest = path_below(name, entry->point);
-        if (entry->id == own_mount && rest)
-            add_appearances(arena, table, entry->device,
-                            path_clean(arena, path_from(arena, entry->root, rest)), &facts->names);
-        if (rest || !path_below(entry->point, name))
-            continue;
-        add_appearances(arena, table, entry->device, entry->root, &facts->shown);
-        facts->is_kernel_interface |=
-            text_is_one_of(entry->type, "proc sysfs devtmpfs cgroup cgroup2 debugfs");
-    }
-    return 0;
-}
-
-static int survey_file_system(int fd, struct source_facts *facts, struct error *err)
-{
-    static const unsigned long kinds[] = {
-        PROC_SUPER_MAGIC, SYSFS_MAGIC,      CGROUP_SUPER_MAGIC, CGROUP2_SUPER_MAGIC, DEBUGFS_MAGIC,
-        TRACEFS_MAGIC,    SECURITYFS_MAGIC, BPF_FS_MAGIC,       NSFS_MAGIC,          DEVPTS_SUPER_MAGIC};
-    struct statfs system;
-    if (fstatfs(fd, &system) < 0)
-        return error_errno(err, "query the file system of %s", facts->path);
-    array_each (kind, kinds)
-        facts->is_kernel_interface |= (uint32_t)system.f_type == *kind;
-    return 0;
-}
-
-static int find_mount(int fd, const char *path, struct statx *status, struct error *err)
-{
-    if (statx(fd, "", AT_EMPTY_PATH, STATX_MNT_ID, status) < 0)
-        return error_errno(err, "find which mount %s is on", path);
-    /* Where statx is hidden, the C library makes up an answer from fstat. */
-    if (!(status->stx_mask & STATX_MNT_ID))
-        return error_set(err, "cannot tell which mount %s is on; let agentrt use the system call statx",
-                         path);
-    return 0;
-}
-
-static bool is_same_as_any(const struct stat *status, struct strings paths)
-{
-    struct stat other;
-    list_each (path, paths)
-        if (stat(*path, &other) == 0 && file_is_same(status, &other))
-            return true;
-    return false;
-}
-
-/* Returns the descriptor that will be mounted, or -1 if there is none. */
-static int name_source(const struct survey *survey, const char *path, struct source_facts *facts)
-{
-    struct error ignored;
-    const struct source *source = sources_open(survey->arena, survey->sources, path, &ignored);
-    const char *name = source ? fd_path(survey->arena, source->fd) : NULL;
-    facts->path = path;
-    strings_add(survey->arena, &facts->names, name && *name == '/' ? name : resolve(survey->arena, path));
-    if (!source)
-        return -1;
-    facts->status = source->status;
-    /* A file with no name of its own came through /proc/PID/fd. */
-    facts->is_kernel_interface = !name || *name != '/';
-    return source->fd;
-}
-
-static int survey_source(const struct survey *survey, struct mount_table *table, const char *path,
-                         struct facts *all, struct error *err)
-{
-    if (facts_of_source(all, path))
-        return 0;
-    struct source_facts *facts = list_add(survey->arena, &all->sources);
-    int fd = name_source(survey, path, facts);
-    if (fd < 0)
-        return 0;
-    struct statx mount;
-    if (survey_file_system(fd, facts, err) < 0 || find_mount(fd, path, &mount, err) < 0)
-        return -1;
-    /* An engine's own file is what its name says, unless the engine has mounted something there. */
-    if ((!host_path_is_engine_file(facts->names.items[0]) || mount.stx_attributes & STATX_ATTR_MOUNT_ROOT) &&
-        find_other_names(survey->arena, table, mount.stx_mnt_id, facts, err) < 0)
-        return -1;
-    if (S_ISSOCK(facts->status.st_mode))
-        facts->is_control_socket = is_same_as_any(&facts->status, host_control_sockets(survey->arena));
-    if (S_ISDIR(facts->status.st_mode) && !facts->is_kernel_interface)
-        survey_bound_folder(survey, fd, facts);
-    return 0;
-}
-
-static int survey_mounts(const struct survey *survey, struct facts *facts, struct error *err)
-{
-    struct mount_table table = {0};
-    list_each (mount, survey->config->mounts) {
-        struct strings paths = mount_host_paths(survey->arena, mount);
-        list_each (path, paths)
-            if (survey_source(survey, &table, *path, facts, err) < 0)
-                return -1;
-    }
-
-    int root = name_source(survey, survey->config->root.path, &facts->root);
-    if (root >= 0 && survey_file_system(root, &facts->root, err) < 0)
-        return -1;
-    if (root >= 0 && is_same_as_any(&facts->root.status, strings_split(survey->arena, "/", ' ')))
-        facts->root.names.items[0] = "/";
-    survey_image(survey, root, facts);
-    return 0;
 }
 
 static void survey_namespaces(const struct survey *survey, struct facts *facts)
@@ -211,10 +78,10 @@ static void survey_namespaces(const struct survey *survey, struct facts *facts)
     }
 }
 
-/* By number, because the config chooses a node's path freely. */
+/* Devices are compared by number, because a config can give a node any path. */
 static void survey_devices(const struct survey *survey, struct facts *facts)
 {
-    list_each (pattern, survey->profile->devices.allow) {
+    list_each (pattern, facts->profile.devices.allow) {
         glob_t found = {0};
         struct stat status;
         glob(*pattern, 0, NULL, &found);
@@ -226,25 +93,61 @@ static void survey_devices(const struct survey *survey, struct facts *facts)
     }
 }
 
+static void survey_limits(const struct cgroup *cgroup, struct facts *facts)
+{
+    facts->is_cgroup_v2 = cgroup_host_is_unified();
+    facts->can_limit_memory = !cgroup || cgroup_can_limit(cgroup, "memory");
+    facts->can_limit_cpu = !cgroup || cgroup_can_limit(cgroup, "cpu");
+    facts->can_limit_pids = !cgroup || cgroup_can_limit(cgroup, "pids");
+    facts->cpus_above = cgroup ? cgroup_cpus_above(cgroup) : 0;
+}
+
+static int survey_checkpoint(const struct survey *survey, struct facts *facts, struct error *err)
+{
+    struct checkpoint *restored = survey->request.checkpoint;
+    const struct strings *saved_streams = &facts->restored.externals.streams;
+    if (restored && checkpoint_open(survey->arena, restored, survey->config, &facts->restored, err) < 0)
+        return -1;
+    if (!checkpoint_uses_criu(&facts->profile))
+        return 0;
+    if (!criu_find(survey->arena, err))
+        facts->criu_problem = arena_string(survey->arena, err->message);
+    if (!survey->request.is_dry_run)
+        facts->streams = criu_name_streams(survey->arena, saved_streams);
+    return 0;
+}
+
+/* A config that `explain` printed has our own mounts. They are planned anew, so that it is accepted in turn.
+ */
+static void forget_own_mounts(struct oci_mounts *mounts)
+{
+    for (size_t i = mounts->count; i-- > 0;)
+        if (strings_contain(&mounts->items[i].options, OWN_MOUNT))
+            list_remove(mounts, i);
+}
+
 int survey_host(const struct survey *survey, struct facts *facts, struct error *err)
 {
-    const struct cgroup *cgroup = survey->cgroup;
-    *facts = (struct facts){
-        .is_rootless = survey->is_rootless,
-        .own_uid = geteuid(),
+    const struct profile *profile = &facts->profile;
+    *facts = survey_caller(survey->runtime, survey->request);
+    if (facts->is_bare)
+        return 0;
+    if (survey_policy(survey, facts, err) < 0)
+        return -1;
+    if (facts->profile_problem)
+        return 0;
 
-        .is_cgroup_v2 = cgroup_host_is_unified(),
-        .has_apparmor_profile = label_apparmor_is_loaded(APPARMOR_PROFILE),
-        .can_limit_memory = !cgroup || cgroup_can_limit(cgroup, "memory"),
-        .can_limit_cpu = !cgroup || cgroup_can_limit(cgroup, "cpu"),
-        .can_limit_pids = !cgroup || cgroup_can_limit(cgroup, "pids"),
-        .cpus_above = cgroup ? cgroup_cpus_above(cgroup) : 0,
-    };
-    list_each (path, survey->own_paths)
-        survey_way_to(survey->arena, *path, &facts->own_paths);
-    list_each (path, survey->trusted_paths)
-        survey_way_to(survey->arena, *path, &facts->trusted_paths);
+    forget_own_mounts(&survey->config->mounts);
+    facts->has_apparmor_profile = label_apparmor_is_loaded(APPARMOR_PROFILE);
+    survey_limits(survey->cgroup, facts);
+    survey_own_paths(survey, facts);
     survey_namespaces(survey, facts);
     survey_devices(survey, facts);
-    return survey_mounts(survey, facts, err);
+    facts->tier = tier_survey(survey->arena, profile, survey->request.is_dry_run);
+    bool has_init = profile->init || survey->request.has_no_engine;
+    if ((has_init && !(facts->init_program = helper_find(survey->arena, "agentrt-init", err))) ||
+        survey_mounts(survey, facts, err) < 0 ||
+        (profile->credentials.count && survey_trust(survey, facts, err) < 0))
+        return -1;
+    return profile->checkpoint ? survey_checkpoint(survey, facts, err) : 0;
 }

@@ -1,5 +1,4 @@
-#include "runtime/plan/survey_folders.h"
-
+/* The part of the survey that looks into directories: those that are bound, and the image. */
 #include <ctype.h>
 #include <errno.h>
 #include <limits.h>
@@ -11,6 +10,7 @@
 #include "libcontainer/rootfs/resolve.h"
 #include "runtime/plan/harden.h"
 #include "runtime/plan/host_paths.h"
+#include "runtime/plan/survey.h"
 #include "specs/base/fd.h"
 #include "specs/base/file.h"
 #include "specs/base/path.h"
@@ -20,6 +20,7 @@
 #define BIND_FOLDER_BUDGET 256
 #define SMALL_FOLDER_ENTRIES 256
 #define SMALL_FOLDER_BYTES (4 * 1024 * 1024)
+#define MAX_HOSTS_BYTES (1 << 20)
 
 #define SUBMODULES ".git/modules"
 
@@ -198,25 +199,23 @@ static void list_submodules(struct arena *arena, int folder, struct entries *ent
             (struct entry){path_from(arena, SUBMODULES, entry->path), entry->type, entry->is_closed};
 }
 
-static void find_sensitive_files(const struct survey *survey, int folder, const struct entries *entries,
-                                 struct source_facts *facts)
+static void find_sensitive_files(struct arena *arena, const struct profile_mounts *mounts, int folder,
+                                 const struct entries *entries, struct source_facts *facts)
 {
-    const struct profile_mounts *mounts = &survey->profile->mounts;
-    struct strings candidates =
-        strings_split(survey->arena, mounts->protect_defaults ? SENSITIVE_AT_TOP : "", ' ');
+    struct strings candidates = strings_split(arena, mounts->protect_defaults ? SENSITIVE_AT_TOP : "", ' ');
     list_each (path, mounts->protect)
-        strings_add(survey->arena, &candidates, path_clean(survey->arena, *path) + 1);
+        strings_add(arena, &candidates, path_clean(arena, *path) + 1);
     list_each (path, candidates)
         if (exists(folder, *path))
-            add_sensitive(survey->arena, folder, *path, facts);
+            add_sensitive(arena, folder, *path, facts);
         else if (errno == EACCES)
-            add_first_closed(survey->arena, folder, *path, facts);
+            add_first_closed(arena, folder, *path, facts);
     if (mounts->protect_defaults)
-        add_first_closed(survey->arena, folder, SUBMODULES, facts);
+        add_first_closed(arena, folder, SUBMODULES, facts);
     bool is_repository = text_ends_with(facts->names.items[0], ".git") && exists(folder, "HEAD");
     list_each (entry, *entries)
         if (mounts->protect_defaults && (entry->is_closed || is_git_control_file(entry, is_repository)))
-            add_sensitive(survey->arena, folder, entry->path, facts);
+            add_sensitive(arena, folder, entry->path, facts);
 }
 
 static void find_credentials(struct arena *arena, int folder, struct source_facts *facts)
@@ -232,9 +231,8 @@ static void find_credentials(struct arena *arena, int folder, struct source_fact
     }
 }
 
-void survey_bound_folder(const struct survey *survey, int folder, struct source_facts *facts)
+void survey_bound_folder(struct arena *arena, const struct facts *all, int folder, struct source_facts *facts)
 {
-    struct arena *arena = survey->arena;
     struct entries entries = {0};
     /* These cannot be bound writable, and only root fills them. Listening sockets are found all the same. */
     if (!host_path_is_installed(facts->names.items[0]))
@@ -243,7 +241,7 @@ void survey_bound_folder(const struct survey *survey, int folder, struct source_
         if (entry->type == DT_SOCK)
             strings_add(arena, &facts->sockets, entry->path);
     list_submodules(arena, folder, &entries);
-    find_sensitive_files(survey, folder, &entries, facts);
+    find_sensitive_files(arena, &all->profile.mounts, folder, &entries, facts);
     if (host_source_is_engine_file(facts))
         return;
 
@@ -283,18 +281,45 @@ static const char *read_accounts(const struct survey *survey, int root, const ch
     return err.code == ENOENT && facts->root_takes_mount_points ? "" : NULL;
 }
 
+/* An ordinary user's overlay can add to a folder only if both its owner and its group are theirs. */
+static bool can_add_to_etc(const struct runtime *runtime, int root)
+{
+    struct stat status;
+    auto_close int etc = root_open(root, "/etc", O_DIRECTORY);
+    if (!runtime->is_rootless)
+        return true;
+    return fstat(etc < 0 ? root : etc, &status) == 0 && status.st_uid == geteuid() &&
+           status.st_gid == getegid();
+}
+
+static const char *read_hosts(const struct survey *survey, int root)
+{
+    struct text content;
+    struct stat status;
+    struct error err;
+    /* A mount on a symlink would cover its target, whatever that is, with a copy that anyone may read. */
+    auto_close int file = root_open(root, "/etc/hosts", O_NOFOLLOW);
+    if (file >= 0 && fstat(file, &status) == 0 && S_ISLNK(status.st_mode))
+        return NULL;
+    if (root_read(survey->arena, root, "/etc/hosts", MAX_HOSTS_BYTES, &content, &err) == 0)
+        return content.bytes;
+    return err.code == ENOENT && can_add_to_etc(survey->runtime, root) ? "" : NULL;
+}
+
 void survey_image(const struct survey *survey, int root, struct facts *facts)
 {
     facts->root_takes_mount_points =
-        root < 0 || survey->profile->root == ROOT_DISPOSABLE || faccessat(root, ".", W_OK, AT_EACCESS) == 0;
-    if (root < 0 || !survey->profile->scratch.size)
+        root < 0 || facts->profile.root == ROOT_DISPOSABLE || faccessat(root, ".", W_OK, AT_EACCESS) == 0;
+    if (root >= 0 && survey->request.has_image)
+        facts->hosts = read_hosts(survey, root);
+    if (root < 0 || !facts->profile.scratch.size)
         return;
     facts->passwd = read_accounts(survey, root, "/etc/passwd", facts);
     facts->group = read_accounts(survey, root, "/etc/group", facts);
 
     struct strings paths = strings_split(survey->arena, SCRATCH_FOLDERS, ' ');
     strings_add(survey->arena, &paths,
-                home_folder(survey->arena, survey->profile, &survey->config->process, facts->passwd));
+                home_folder(survey->arena, &facts->profile, &survey->config->process, facts->passwd));
     list_each (path, paths)
         *list_add(survey->arena, &facts->folders) =
             (struct image_folder){*path, measure(survey->arena, root, *path)};

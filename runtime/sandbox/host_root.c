@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include "runtime/isolation/host_programs.h"
+#include "runtime/plan/facts.h"
 #include "specs/base/fd.h"
 #include "specs/base/file.h"
 #include "specs/base/path.h"
@@ -14,33 +15,19 @@
     "/etc/pki/tls/certs /etc/fonts"
 #define LINKED_SETTINGS "/etc/localtime /etc/os-release"
 
-/* The host's own would name its users and its network. */
-static const struct string_entry written_files[] = {
-    {"etc/passwd", "root:x:0:0::/root:/bin/sh\nagent:x:1000:1000::/home/agent:/bin/sh\n"
-                   "nobody:x:65534:65534::/nonexistent:/bin/false\n"},
-    {"etc/group", "root:x:0:\nagent:x:1000:\nnogroup:x:65534:\n"},
-    {"etc/hosts", SANDBOX_HOSTS},
-    {"etc/resolv.conf", "nameserver 127.0.0.1\n"},
+/* The host's own files of these names would tell the workload about its users and its network. */
+static const struct planned_file skeleton[] = {
+    {FILE_DIRECTORY, .name = "root"},
+    {FILE_DIRECTORY, .name = "root/var"},
+    {FILE_DIRECTORY, .name = "root/var/tmp"},
+    {FILE_DIRECTORY, .name = "root/etc"},
+    {FILE_REGULAR, "root/etc/passwd",
+     .content = "root:x:0:0::/root:/bin/sh\nagent:x:1000:1000::/home/agent:/bin/sh\n"
+                "nobody:x:65534:65534::/nonexistent:/bin/false\n"},
+    {FILE_REGULAR, "root/etc/group", .content = "root:x:0:\nagent:x:1000:\nnogroup:x:65534:\n"},
+    {FILE_REGULAR, "root/etc/hosts", .content = SANDBOX_HOSTS},
+    {FILE_REGULAR, "root/etc/resolv.conf", .content = "nameserver 127.0.0.1\n"},
 };
-
-static int fill(struct arena *arena, struct oci_config *config, struct error *err)
-{
-    auto_close int root = folder_ensure(config->root.path, 0755, err);
-    if (root < 0)
-        return -1;
-    if (mkdirat(root, "etc", 0755) < 0 || mkdirat(root, "var", 0755) < 0 ||
-        mkdirat(root, "var/tmp", 0755) < 0)
-        return error_errno(err, "fill %s", config->root.path);
-    array_each (file, written_files)
-        if (file_create_public(root, file->key, file->value, strlen(file->value), err) < 0)
-            return -1;
-    if (host_programs_show(arena, config, root, PROGRAM_FOLDERS " " LINKED_SETTINGS, err) < 0)
-        return -1;
-    struct strings paths = strings_split(arena, SHOWN_SETTINGS, ' ');
-    list_each (path, paths)
-        host_path_show(arena, config, *path);
-    return 0;
-}
 
 int host_root_make(struct arena *arena, struct oci_config *config, const char **folder, struct error *err)
 {
@@ -49,10 +36,14 @@ int host_root_make(struct arena *arena, struct oci_config *config, const char **
     if (!*folder && !(*folder = mkdtemp(arena_string(arena, "/tmp/agentrt-sandbox-XXXXXX"))))
         return error_errno(err, "create a folder in /dev/shm or /tmp");
     config->root.path = path_from(arena, *folder, "root");
-    mode_t mask = umask(022);
-    int result = fill(arena, config, err);
-    umask(mask);
-    return result;
+
+    struct planned_files files = {0};
+    array_each (file, skeleton)
+        *list_add(arena, &files) = *file;
+    host_programs_list(arena, PROGRAM_FOLDERS " " LINKED_SETTINGS, "root", &config->mounts, &files);
+    host_programs_list(arena, SHOWN_SETTINGS, NULL, &config->mounts, NULL);
+    auto_close int directory = folder_ensure(*folder, 0700, err);
+    return directory < 0 ? -1 : files_write(directory, &files, err);
 }
 
 int host_root_remove(const char *folder, struct error *err)

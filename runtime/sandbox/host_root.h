@@ -3,8 +3,6 @@
 
 #include "specs/oci.h"
 
-#define SANDBOX_HOSTS "127.0.0.1 localhost sandbox\n::1 localhost\n"
-
 /*
  * Makes a nearly empty root in a new temporary folder, and adds the binds that fill it. The caller removes
  * `folder` once it is set, also after a failure.

@@ -1,14 +1,11 @@
 /*
  * One command in a container of its own, with no engine and no bundle. The config is made here, and then
- * meets the same guard and lifecycle as any other. docs/sandbox.md is the manual.
+ * is planned and carried out like any other. docs/sandbox.md is the manual.
  */
 #pragma once
 
+#include "runtime/plan/facts.h"
 #include "runtime/sandbox/capture.h"
-#include "runtime/state/runtime.h"
-#include "specs/oci.h"
-
-#define WORKSPACE_INSIDE "/workspace"
 
 enum sandbox_exit {
     SANDBOX_TIMED_OUT = 124,

@@ -13,11 +13,11 @@
 #include "libcontainer/cgroup/cgroup.h"
 #include "libcontainer/ns/user.h"
 #include "libcontainer/process/pidfd.h"
+#include "libcontainer/process/program.h"
 #include "libcontainer/security/label.h"
 #include "libcontainer/security/landlock.h"
-#include "runtime/isolation/backend.h"
-#include "runtime/isolation/native/criu.h"
-#include "runtime/isolation/native/native.h"
+#include "runtime/checkpoint/criu.h"
+#include "runtime/isolation/tier.h"
 #include "runtime/plan/harden.h"
 #include "runtime/setup/engine.h"
 #include "runtime/state/helper_path.h"
@@ -187,16 +187,6 @@ static const struct {
     {"nftables", check_nftables}, {"helpers", check_helpers},
 };
 
-static bool is_installed(struct arena *arena, const char *program)
-{
-    const char *path = getenv("PATH");
-    struct strings folders = strings_split(arena, arena_format(arena, "%s:/usr/sbin", path ? path : ""), ':');
-    list_each (folder, folders)
-        if (access(path_from(arena, *folder, program), X_OK) == 0)
-            return true;
-    return false;
-}
-
 /* Registered means that `install` would change nothing. A user is also served by root's file. */
 static struct finding check_engine(const struct runtime *runtime, const struct engine *engine,
                                    const struct policy *policy)
@@ -204,7 +194,8 @@ static struct finding check_engine(const struct runtime *runtime, const struct e
     struct arena *arena = runtime->arena;
     const char *paths[] = {engine_config_path(arena, engine, runtime->is_rootless), engine->config_path};
     const char *detail = "not registered";
-    if (!is_installed(arena, engine->program))
+    const char *search = getenv("PATH");
+    if (!program_search(arena, arena_format(arena, "%s:/usr/sbin", search ? search : ""), engine->program))
         return fine("not installed");
     array_each (path, paths) {
         struct registration registration = {
@@ -227,34 +218,35 @@ static void add(struct arena *arena, struct findings *findings, const char *name
     *list_add(arena, findings) = finding;
 }
 
-/* With the first profile that asks for it. One that none asks for need not work. */
-static struct finding check_tier(struct arena *arena, const struct backend *backend,
-                                 const struct policy *policy)
+/* Checks a tier with the first profile that asks for it. A tier that none asks for need not work. */
+static struct finding check_tier(struct arena *arena, struct profile profile, const struct policy *policy)
 {
     struct strings names = policy_profile_names(arena, policy);
-    struct profile profile = {0}, candidate;
+    struct profile candidate;
     struct error err;
-    const char *engine, *detail;
-    list_each (name, names)
-        if (!profile.isolation && policy_profile(arena, policy, *name, &candidate, &err) == 0 &&
-            backend_of(&candidate) == backend)
+    bool is_used = false;
+    list_each (name, names) {
+        if (!is_used && policy_profile(arena, policy, *name, &candidate, &err) == 0 &&
+            candidate.isolation == profile.isolation) {
             profile = candidate;
-    if (backend_check(arena, backend, &profile, &engine, &detail, &err) == 0)
-        return fine(detail);
-    if (!profile.isolation)
-        return fine(arena_format(arena, "unused, and not ready: %s", err.message));
-    return failure("not ready", "the profiles with this isolation are refused",
-                   arena_string(arena, err.message));
+            is_used = true;
+        }
+    }
+    struct tier_facts facts = tier_survey(arena, &profile, true);
+    if (!facts.problem)
+        return fine(facts.detail);
+    if (!is_used)
+        return fine(arena_format(arena, "unused, and not ready: %s", facts.problem));
+    return failure("not ready", "the profiles with this isolation are refused", facts.problem);
 }
 
 static struct finding check_criu(struct arena *arena, const struct policy *policy)
 {
     struct strings names = policy_profile_names(arena, policy);
-    struct saved_plan saved = {0};
+    struct profile profile;
     struct error err;
     list_each (name, names) {
-        if (policy_profile(arena, policy, *name, &saved.profile, &err) < 0 ||
-            !native_is_checkpointable(&saved))
+        if (policy_profile(arena, policy, *name, &profile, &err) < 0 || !checkpoint_uses_criu(&profile))
             continue;
         if (criu_check(arena, &err) == 0)
             return fine("installed");
@@ -279,9 +271,10 @@ struct findings doctor_examine(const struct runtime *runtime)
             failure(arena_string(arena, err.message), "every container is refused", "correct the file"));
     } else {
         add(arena, &findings, "policy", fine(policy.has_file ? policy.path : "built in"));
-        for (const struct backend *const *tier = backends; *tier; tier++)
-            add(arena, &findings, arena_format(arena, "tier %s", (*tier)->name),
-                check_tier(arena, *tier, &policy));
+        for (struct profile plain = {.isolation = ISOLATION_NATIVE}; plain.isolation <= ISOLATION_WASM;
+             plain.isolation++)
+            add(arena, &findings, arena_format(arena, "tier %s", tier_of(&plain)->name),
+                check_tier(arena, plain, &policy));
         add(arena, &findings, "criu", check_criu(arena, &policy));
         array_each (engine, engines)
             add(arena, &findings, (*engine)->name, check_engine(runtime, *engine, &policy));

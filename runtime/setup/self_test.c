@@ -21,9 +21,7 @@ static struct oci_config make_config(const struct runtime *runtime)
     struct oci_config config = oci_example(arena);
     config.process.terminal = config.process.no_new_privileges = false;
     config.process.args = strings_split(arena, "cat /proc/self/status", ' ');
-    struct strings folders = strings_split(arena, HOST_PROGRAMS, ' ');
-    list_each (folder, folders)
-        host_path_show(arena, &config, *folder);
+    host_programs_list(arena, HOST_PROGRAMS, NULL, &config.mounts, NULL);
     if (runtime->is_rootless)
         oci_example_make_rootless(arena, &config, geteuid(), getegid());
     return config;

@@ -23,7 +23,7 @@ struct record {
     struct cgroup cgroup;
     struct rdt rdt;
     bool owns_pid_namespace;
-    bool is_carried; /* its processes are an engine's, with the workload inside */
+    bool has_outer_root; /* its processes are those of a tier's program, with the workload inside */
     /* Known once create has finished. Together they name one process for ever. */
     int32_t pid;
     uint64_t start_time;

@@ -8,9 +8,6 @@ struct runtime {
     const char *root; /* the absolute path of the folder that holds container state */
     bool is_rootless;
     bool use_systemd;
-    const struct guard *guard; /* NULL in bare-runtime, and only there */
+    bool is_bare; /* no policy at all. Only the main function of bare-runtime sets this */
     const char *policy_path, *profile;
-    /* For `sandbox`, where we are the engine. */
-    bool has_no_engine;
-    struct strings also_allowed; /* beside the profile's network.allow */
 };

@@ -1,6 +1,7 @@
 #include "runtime/state/saved_plan.h"
 
-/* It inherits nothing any more, so a member that is missing would count as its mildest value. */
+/* A saved profile inherits nothing, so a missing choice means damage. It must not count as the mildest one.
+ */
 static int decode_profile(struct arena *arena, const struct json *json, void *value, struct error *err)
 {
     const struct profile *profile = value;
@@ -31,7 +32,7 @@ const struct shape saved_plan_shape = OBJECT_SHAPE(T,
     FIELD(T, policy_path, "policyPath", &string_shape, 0),
     FIELD(T, resolv_conf, "resolvConf", &string_shape, 0),
     FIELD(T, lets_root_resolve, "letsRootResolve", &bool_shape, 0),
-    FIELD(T, engine, "engine", &string_shape, 0),
+    FIELD(T, tier_program, "engine", &string_shape, 0),
     FIELD(T, placeholders, "placeholders", &string_map_shape, 0),
     FIELD(T, has_no_engine, "hasNoEngine", &bool_shape, 0),
     FIELD(T, also_allowed, "alsoAllowed", &strings_shape, 0),

@@ -14,15 +14,18 @@ struct saved_plan {
     const char *policy_path;        /* for `policy reload`; NULL if there was no file */
     const char *resolv_conf;        /* the host's path of the one to trust; NULL in mode `open` */
     bool lets_root_resolve;         /* as in struct gate_options */
-    const char *engine;             /* of the tier; NULL for `native` */
+    const char *tier_program;       /* such as runsc; NULL for `native` */
     struct string_map placeholders; /* by variable; it has a broker if it has any */
-    bool has_no_engine;             /* these two as in struct runtime, for `policy reload` */
+    bool has_no_engine;             /* these two are as in struct plan_request */
     struct strings also_allowed;
 };
 
 #define SAVED_PLAN_FILE "policy.json"
 #define AGENT_FOLDER_INSIDE "/run/agentrt"
+#define LIMITS_FILE "limits.json" /* these two are in there */
+#define DEADLINE_FILE "deadline"
 #define INIT_IN_CONTAINER "/dev/agentrt-init"
+#define TRUST_FILE "ca.pem" /* in the state directory */
 #define TRUST_INSIDE "/dev/agentrt-ca.pem"
 
 extern const struct shape saved_plan_shape;

@@ -11,7 +11,7 @@
 #include <unistd.h>
 
 #include "libcontainer/ns/user.h"
-#include "libcontainer/security/credentials.h"
+#include "libcontainer/security/identity.h"
 #include "libcontainer/security/landlock.h"
 #include "libcontainer/security/seccomp.h"
 #include "specs/base/fd.h"
@@ -80,19 +80,19 @@ static int give_up_privilege(const struct confinement *confinement, struct error
     struct capability_sets sets = {.permitted = confinement->capabilities,
                                    .effective = confinement->capabilities};
     if (own.uid != 0)
-        return credentials_switch(&own, &sets, err);
+        return identity_switch(&own, &sets, err);
 
     bool is_host_root = user_namespace_is_initial();
-    if (credentials_drop_bounding_set(&sets, err) < 0)
+    if (identity_drop_bounding_set(&sets, err) < 0)
         return -1;
     const uint32_t candidates[] = {HELPER_ID, LOW_HELPER_ID};
     array_each (candidate, candidates) {
         uint32_t id = *candidate + (*candidate == confinement->workload_uid);
-        if (credentials_switch(&(struct oci_user){.uid = id, .gid = id}, &sets, err) == 0)
+        if (identity_switch(&(struct oci_user){.uid = id, .gid = id}, &sets, err) == 0)
             return 0;
     }
     /* The root of a namespace with no other ids is an ordinary user. */
-    return is_host_root ? -1 : credentials_switch(&own, &sets, err);
+    return is_host_root ? -1 : identity_switch(&own, &sets, err);
 }
 
 static struct oci_seccomp_rule *add_rule(struct arena *arena, struct oci_seccomp *profile, const char *action,

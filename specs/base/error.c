@@ -22,7 +22,8 @@ static void join(struct error *err, const char *head, const char *tail)
 
 static void record(struct error *err, int code, const char *format, va_list arguments)
 {
-    err->code = code;
+    err->code = (int16_t)code;
+    err->kind = ERROR_OTHER;
     vsnprintf(err->message, sizeof err->message, format, arguments);
     if (code != 0) {
         char reason[128];
@@ -53,6 +54,8 @@ void error_prepend(struct error *err, const char *format, ...)
 {
     char context[sizeof err->message];
     va_list arguments;
+    if (err->kind != ERROR_OTHER)
+        return;
     va_start(arguments, format);
     vsnprintf(context, sizeof context, format, arguments);
     va_end(arguments);

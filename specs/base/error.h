@@ -6,8 +6,18 @@
 
 #include "specs/base/compiler.h"
 
+/* For callers that must tell failures apart. Nobody searches a message for words. */
+enum error_kind {
+    ERROR_OTHER,
+    /* These two are about the user's command, so the names of our own steps are not put before them. */
+    ERROR_PROGRAM_MISSING,
+    ERROR_PROGRAM_UNUSABLE,
+};
+
+/* It is sent between processes, which may be of different versions, so its size must not change. */
 struct error {
-    int code; /* an errno value, or 0 when no system call failed */
+    int16_t code;  /* an errno value, or 0 when no system call failed */
+    uint16_t kind; /* an enum error_kind */
     char message[1024];
 };
 

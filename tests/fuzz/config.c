@@ -6,18 +6,18 @@ static void judge(struct arena *arena, struct oci_config *config, const char *pr
 {
     struct facts facts = {
         .passwd = "", .group = "", .can_limit_memory = true, .can_limit_cpu = true, .can_limit_pids = true};
-    struct plan plan = {.arena = arena};
     facts.root = (struct source_facts){config->root.path, .names = strings_split(arena, "/srv/root", ' ')};
     list_each (mount, config->mounts) {
         struct strings paths = mount_host_paths(arena, mount);
         list_each (path, paths)
             *list_add(arena, &facts.sources) = (struct source_facts){*path, .names = {path, 1, 0}};
     }
-    choose_profile(&plan, &(struct policy){0}, profile, &config->annotations);
-    if (plan.refusals.count)
-        return;
-    harden(&plan, &facts, config);
-    require(plan.refusals.count || config->process.no_new_privileges);
+    facts.operator_choice = profile;
+    facts.state_directory = "/state/id";
+    facts.init_program = "/usr/libexec/agentrt/agentrt-init";
+    facts_choose_profile(arena, &facts, &config->annotations);
+    const struct plan *plan = plan_make(arena, &facts, *config);
+    require(plan->refusals.count || plan->config.process.no_new_privileges);
 }
 
 /* A config, and the documents of exec and update. */

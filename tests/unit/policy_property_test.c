@@ -122,6 +122,9 @@ static struct facts any_host(struct dice *dice)
         .is_cgroup_v2 = roll(dice, 2), .has_apparmor_profile = roll(dice, 2), .passwd = "", .group = ""};
     facts.can_limit_memory = facts.can_limit_cpu = facts.can_limit_pids = facts.root_takes_mount_points =
         true;
+    facts.policy.path = "policy.json";
+    facts.state_directory = "/state/id";
+    facts.init_program = "/usr/libexec/agentrt/agentrt-init";
     facts.own_paths = strings_split(arena, "/state", ' ');
     facts.root = (struct source_facts){"/srv/root", .names = strings_split(arena, "/srv/root", ' ')};
     struct strings paths = strings_split(arena, FINE_SOURCES " " FORBIDDEN_SOURCES, ' ');
@@ -146,7 +149,11 @@ static void check_mount(struct arena *arena, const struct profile *profile, cons
         assert_true(attributes & MOUNT_ATTR_RDONLY);
     if (!profile->keep_kubernetes_token)
         assert_null(strstr(mount->destination, "serviceaccount"));
-    if (oci_mount_is_bind(mount)) {
+    if (strings_contain(&mount->options, OWN_MOUNT)) {
+        assert_true(path_below(mount->source, "/state/id") ||
+                    text_is(path_last(mount->source), "agentrt-init"));
+        assert_true(attributes & MOUNT_ATTR_RDONLY && attributes & MOUNT_ATTR_NOSUID);
+    } else if (oci_mount_is_bind(mount)) {
         assert_true(text_is_one_of(mount->source, FINE_SOURCES));
         assert_true(options.tree.attr_set & MOUNT_ATTR_NOSUID && options.tree.attr_set & MOUNT_ATTR_NODEV);
         assert_true(!(attributes & MOUNT_ATTR_RDONLY) || options.tree.attr_set & MOUNT_ATTR_RDONLY);
@@ -228,30 +235,26 @@ static bool try_seed(struct arena *arena, uint64_t seed)
     struct oci_config config = any_config(&dice);
     struct facts facts = any_host(&dice);
     const char *flag = roll(&dice, 2) ? builtin_profiles[roll(&dice, BUILTIN_PROFILES)].key : NULL;
-    struct plan first = {.arena = arena};
-    choose_profile(&first, &(struct policy){.path = "policy.json"}, flag, &config.annotations);
-    if (first.refusals.count)
+    facts.operator_choice = flag;
+    facts_choose_profile(arena, &facts, &config.annotations);
+    const struct plan *first = plan_make(arena, &facts, config);
+    if (first->refusals.count)
         return false;
-    assert_true(text_is_one_of(first.saved.profile_name, flag ? flag : "default strict"));
-    if (text_is(first.saved.profile_name, "strict"))
-        assert_between(first.saved.profile.limits.timeout, 1, 300000);
+    assert_true(text_is_one_of(first->saved.profile_name, flag ? flag : "default strict"));
+    if (text_is(first->saved.profile_name, "strict"))
+        assert_between(first->saved.profile.limits.timeout, 1, 300000);
+    check_floor(arena, &first->saved.profile, &first->config);
+    check_profile(arena, &first->saved.profile, &first->config);
 
-    harden(&first, &facts, &config);
-    if (first.refusals.count)
-        return false;
-    check_floor(arena, &first.saved.profile, &config);
-    check_profile(arena, &first.saved.profile, &config);
-
-    const char *once = as_text(arena, &config);
-    struct plan second = {.arena = arena, .saved = first.saved};
-    harden(&second, &facts, &config);
-    assert_int_equal(second.refusals.count, 0);
-    /* The account files are added beside the config, each time. */
-    list_each (change, second.changes)
-        if (!text_after(change->path, "/etc/"))
-            fail_msg("seed %zu: hardening again changed %s to %s", (size_t)seed, change->path,
-                     json_format(arena, change->to, JSON_ONE_LINE).bytes);
-    assert_string_equal(as_text(arena, &config), once);
+    /* The survey takes our own mounts out of a config that has been planned before. */
+    const char *once = as_text(arena, &first->config);
+    config = first->config;
+    for (size_t i = config.mounts.count; i-- > 0;)
+        if (strings_contain(&config.mounts.items[i].options, OWN_MOUNT))
+            list_remove(&config.mounts, i);
+    const struct plan *second = plan_make(arena, &facts, config);
+    assert_int_equal(second->refusals.count, 0);
+    assert_string_equal(as_text(arena, &second->config), once);
     return true;
 }
 
@@ -265,13 +268,12 @@ TEST(a_bind_that_the_survey_missed_is_refused)
 {
     struct facts facts = any_host(&(struct dice){arena, 1});
     struct oci_config config = oci_example(arena);
-    struct plan plan = {.arena = arena};
     *list_add(arena, &config.mounts) =
         (struct oci_mount){.destination = "/x", .type = "bind", .source = "/srv/unseen"};
-    choose_profile(&plan, &(struct policy){0}, NULL, &config.annotations);
-    harden(&plan, &facts, &config);
-    assert_int_equal(plan.refusals.count, 1);
-    assert_fails(plan_check(&plan, err), "/srv/unseen, which cannot be checked");
+    facts_choose_profile(arena, &facts, &config.annotations);
+    const struct plan *plan = plan_make(arena, &facts, config);
+    assert_int_equal(plan->refusals.count, 1);
+    assert_fails(plan_check(plan, err), "/srv/unseen, which cannot be checked");
 }
 
 TEST(any_config_is_refused_or_within_its_profile)

@@ -3,27 +3,51 @@
 
 #include <unistd.h>
 
-#include "libcontainer/rootfs/mount_api.h"
+#include "libcontainer/process/command.h"
 #include "runtime/isolation/gvisor/protocol.h"
 #include "runtime/plan/baseline.h"
-#include "runtime/state/helper_path.h"
-#include "specs/base/fd.h"
 #include "specs/base/file.h"
 #include "specs/base/path.h"
 
-#define PART_BYTES 65536       /* the kernel takes 128 KiB in one variable */
-#define NAME_BYTES 72          /* runsc puts the name in a socket's address */
-#define OFFLINE_MARK "offline" /* in the carrier, because a reload changes the saved profile */
-#define ENGINE_CALLS "mount umount2 pivot_root setns open_tree move_mount mount_setattr"
+#define PART_BYTES 65536 /* the kernel takes at most 128 KiB in one variable */
+#define NAME_BYTES 72    /* runsc puts the name in a socket's address */
+#define RUNSC_CALLS "mount umount2 pivot_root setns open_tree move_mount mount_setattr"
+/* Marks a container that began with no network. The saved profile cannot say so, as a reload changes it. */
+#define OFFLINE_MARK OUTER_ROOT "/offline"
 
-/* runsc asks whether the sandbox lives by signalling it, and that may be another user's. */
+/* The launcher gives these up for those of a new user namespace, or is in one already. */
+#define LAUNCHER_CAPABILITIES                                                                                \
+    "CAP_CHOWN CAP_DAC_OVERRIDE CAP_DAC_READ_SEARCH CAP_FOWNER CAP_FSETID CAP_KILL CAP_SETGID CAP_SETUID "   \
+    "CAP_SETPCAP CAP_SYS_CHROOT CAP_SYS_PTRACE CAP_SYS_ADMIN CAP_SETFCAP"
+/* runsc asks whether the sandbox lives by signalling it, and that process may be another user's. */
 #define CLIENT_CAPABILITIES "CAP_KILL"
 
-/* The guest comes first. A reaping init is confined like the rest, and the guest then finds its program. */
-static struct oci_process plan_process(const struct carriage *carriage, const char *init)
+/* Debian 12 has one of the faulty versions. Only running runsc tells which it is, so `explain` cannot warn.
+ */
+static int survey(struct arena *arena, const struct profile *profile, bool is_dry_run,
+                  struct tier_facts *facts, struct error *err)
 {
-    struct arena *arena = carriage->arena;
-    const struct oci_process *given = carriage->process;
+    struct text version = text_new(arena);
+    const struct command command = {facts->program, strings_split(arena, "runsc --version", ' '),
+                                    (char *[]){NULL}, .output = &version, .timeout_seconds = 10};
+    /* A runsc that cannot run fails the start, with a better message. */
+    if (is_dry_run || gvisor_is_offline(profile) || command_run(&command, err) < 0)
+        return 0;
+    if (strstr(version.bytes, "202212") || strstr(version.bytes, "202301"))
+        facts->caveat =
+            "with this runsc a blocking read() of a socket fails with EAGAIN; install a newer one";
+    return 0;
+}
+
+/*
+ * Our guest program starts first, and loads the seccomp filters. With a reaper it runs twice: once to confine
+ * the reaper, and once more to find the workload's program.
+ */
+static struct oci_process guest_process(const struct plan *plan)
+{
+    struct arena *arena = plan->arena;
+    const struct oci_process *given = &plan->config.process;
+    const char *init = plan->reaper;
     struct oci_process process = {.terminal = given->terminal,
                                   .user = given->user,
                                   .env = given->env,
@@ -43,39 +67,36 @@ static struct oci_process plan_process(const struct carriage *carriage, const ch
     return process;
 }
 
-static int put_plan(const struct carriage *carriage, struct error *err)
+static const char *guest_config(const struct plan *plan)
 {
-    const struct oci_config *config = carriage->config;
-    bool has_init = carriage->saved->profile.init && oci_mount_find(config, INIT_IN_CONTAINER);
-    struct oci_config plan = {.oci_version = "1.0.2",
-                              .root = {WORKLOAD_ROOT, config->root.readonly},
-                              .process = plan_process(carriage, has_init ? INIT_IN_CONTAINER : NULL),
-                              .hostname = config->hostname};
+    const struct oci_config *config = &plan->config;
+    struct oci_config guest = {.oci_version = "1.0.2",
+                               .root = {WORKLOAD_ROOT, config->root.readonly},
+                               .process = guest_process(plan),
+                               .hostname = config->hostname};
     list_each (mount, config->mounts)
-        *list_add(carriage->arena, &plan.mounts) =
+        *list_add(plan->arena, &guest.mounts) =
             (struct oci_mount){mount->destination, .type = oci_mount_is_bind(mount) ? "bind" : mount->type};
     /* runsc needs a `linux` member. */
-    list_add(carriage->arena, &plan.linux.namespaces)->type = "mount";
-    struct text text = shape_format(carriage->arena, &oci_config_shape, &plan, JSON_ONE_LINE);
-    return file_create_public(carriage->root, &GVISOR_PLAN[1], text.bytes, text.length, err);
+    list_add(plan->arena, &guest.linux.namespaces)->type = "mount";
+    return shape_format(plan->arena, &oci_config_shape, &guest, JSON_ONE_LINE).bytes;
 }
 
-/* For the guest to load. runsc's --oci-seccomp would leave out every exec, and turn each error into EPERM. */
-static int put_filters(const struct carriage *carriage, struct error *err)
+/* The guest loads them. runsc's own --oci-seccomp would leave out every exec, and turn each error into EPERM.
+ */
+static int pass_filters(const struct plan *plan, const struct seccomp_filters *filters, int directory,
+                        struct oci_process *launcher, struct error *err)
 {
-    struct arena *arena = carriage->arena;
-    struct seccomp_filters filters = {0};
-    struct text content = text_new(arena);
-    auto_close int cache = container_open_cache(carriage->container->runtime);
-    if (seccomp_plan(arena, cache, baseline_for(arena, carriage->saved), carriage->config->linux.seccomp,
-                     &filters, err) < 0)
-        return -1;
-    list_each (filter, filters) {
+    (void)launcher;
+    struct text content = text_new(plan->arena);
+    if (directory < 0)
+        return 0; /* an exec loads the file that create wrote */
+    list_each (filter, *filters) {
         uint32_t count = (uint32_t)filter->program.count;
         text_add_bytes(&content, &count, sizeof count);
         text_add_bytes(&content, filter->program.items, count * sizeof(struct sock_filter));
     }
-    return file_create_public(carriage->root, &GVISOR_FILTERS[1], content.bytes, content.length, err);
+    return file_create_public(directory, OUTER_ROOT GVISOR_FILTERS, content.bytes, content.length, err);
 }
 
 static void overrule(struct arena *arena, struct oci_seccomp *profile, const char *names, const char *action)
@@ -89,12 +110,12 @@ static void overrule(struct arena *arena, struct oci_seccomp *profile, const cha
             (struct oci_seccomp_rule){strings_split(arena, names, ' '), action, .errno_ret = {true, 0}};
 }
 
-/* The baseline, but for what runsc needs to build its own sandbox. */
-static const struct seccomp_baseline *engine_baseline(struct arena *arena, struct saved_plan saved)
+/* runsc itself runs under the baseline, widened by what it needs to build its own sandbox. */
+static const struct seccomp_baseline *runsc_baseline(struct arena *arena, struct saved_plan saved)
 {
     saved.profile.seccomp.allow_groups = strings_split(arena, "debug nested", ' ');
     struct seccomp_baseline *baseline = baseline_for(arena, &saved);
-    overrule(arena, &baseline->allowlist, ENGINE_CALLS, "SCMP_ACT_ALLOW");
+    overrule(arena, &baseline->allowlist, RUNSC_CALLS, "SCMP_ACT_ALLOW");
     /* runsc would give away whatever files its stdio are. Its file server uses fchownat. */
     overrule(arena, &baseline->allowlist, "fchown", "SCMP_ACT_ERRNO");
     /* There is no listener of ours to protect, and systrap probes for one. */
@@ -102,130 +123,89 @@ static const struct seccomp_baseline *engine_baseline(struct arena *arena, struc
     return baseline;
 }
 
-static int carry(struct carriage *carriage, const char *verb, const char *capabilities, struct error *err)
+static void plan_launcher(struct plan *plan, const struct facts *facts, const char *verb,
+                          const char *capabilities)
 {
-    struct arena *arena = carriage->arena;
-    struct oci_process *launcher = &carriage->carrier->process;
+    struct arena *arena = plan->arena;
+    struct oci_process *launcher = &plan->launch.outer->process;
     struct strings names = strings_split(arena, capabilities, ' ');
+    gvisor_judge_process(plan);
     *launcher->capabilities = (struct oci_capabilities){names, names, .permitted = names};
     launcher->user = (struct oci_user){0};
     launcher->apparmor_profile = NULL;
-    /* gVisor's kernel applies them to the workload. */
+    /* The config's rlimits are for gVisor's kernel to apply to the workload. */
     launcher->rlimits = (__typeof__(launcher->rlimits)){0};
     *list_add(arena, &launcher->rlimits) = (struct oci_rlimit){.type = "RLIMIT_CORE"};
-    carriage->confining->baseline = engine_baseline(arena, *carriage->saved);
-    carriage->confining->use_landlock = false; /* it forbids mounts */
+    plan->launch.baseline = runsc_baseline(arena, plan->saved);
+    plan->launch.use_landlock = false; /* it forbids mounts */
 
-    if (carriage_run_helper(carriage, GVISOR_LAUNCHER, err) < 0)
-        return -1;
-    const char *arguments[] = {verb, carriage->engine,
-                               arena_format(arena, "agentrt-%.*s", NAME_BYTES, carriage->container->id),
-                               gvisor_is_offline(&carriage->saved->profile) ? "none" : "host"};
-    array_each (argument, arguments)
-        strings_add(arena, &launcher->args, *argument);
-    return 0;
+    const char *sandbox = arena_format(arena, "agentrt-%.*s", NAME_BYTES, facts->request.id);
+    const char *network = gvisor_is_offline(&plan->saved.profile) ? "none" : "host";
+    tier_add_arguments(
+        plan, (const char *[]){"/" GVISOR_LAUNCHER, verb, plan->saved.tier_program, sandbox, network, NULL});
 }
 
-/*
- * In a user namespace, runsc's file server can mount a /proc only if the kernel finds one with no masks. This
- * one is read-only, so the new one must be too, and it is covered.
- */
-static void add_spare_proc(struct carriage *carriage)
+static void plan_container(struct plan *plan, const struct facts *facts)
 {
-    struct arena *arena = carriage->arena;
-    struct strings options = strings_split(arena, "ro nosuid nodev noexec", ' ');
-    *list_add(arena, &carriage->carrier->mounts) =
-        (struct oci_mount){"/covered/proc", "proc", "proc", .options = options};
-    *list_add(arena, &carriage->carrier->mounts) =
-        (struct oci_mount){"/covered", "tmpfs", "tmpfs", .options = options};
+    struct arena *arena = plan->arena;
+    struct oci_mounts *mounts = &plan->launch.outer->mounts;
+    const struct checkpoint *restored = facts->request.checkpoint;
+    gvisor_judge_container(plan, facts);
+    /* The workload's sockets belong to runsc, which is root. They must not pass for the engine's resolver. */
+    plan->saved.lets_root_resolve = false;
+
+    files_add(arena, &plan->files, FILE_REGULAR, OUTER_ROOT GVISOR_PLAN, guest_config(plan));
+    files_add(arena, &plan->files, FILE_REGULAR, OUTER_ROOT GVISOR_FILTERS, NULL);
+    if (gvisor_is_offline(&plan->saved.profile))
+        files_add(arena, &plan->files, FILE_DIRECTORY, OFFLINE_MARK, NULL);
+
+    /*
+     * In a user namespace, runsc's file server can mount a /proc only if the kernel finds one that has no
+     * masks. This one is read-only, so the new one must be too. It is then covered, so that nobody uses it.
+     */
+    *list_add(arena, mounts) =
+        oci_mount_new(arena, "/covered/proc", "proc", "proc", "ro nosuid nodev noexec");
+    *list_add(arena, mounts) = oci_mount_new(arena, "/covered", "tmpfs", "tmpfs", "ro nosuid nodev noexec");
+    if (restored)
+        tier_show(arena, mounts, path_from(arena, restored->path, TIER_STATE), "/" TIER_STATE);
+    /* gVisor has its own. Through the host's, runsc's file server could reach the launcher's memory. */
+    tier_mask(plan, "/proc");
+    tier_mask(plan, "/sys");
+    plan_launcher(plan, facts, restored ? "restore" : "run", LAUNCHER_CAPABILITIES);
 }
 
-/* gVisor has its own. Through the host's, runsc's file server could reach the launcher's memory. */
-static void mask_host_kernel(struct carriage *carriage)
+static void plan_client(struct plan *plan, const struct facts *facts)
 {
-    struct arena *arena = carriage->arena;
-    list_each (mount, carriage->config->mounts) {
-        const char *path = path_clean(arena, mount->destination);
-        if (text_is_one_of(path, "/proc /sys"))
-            strings_add(arena, &carriage->carrier->linux.masked_paths,
-                        arena_format(arena, WORKLOAD_ROOT "%s", path));
-    }
-}
+    struct arena *arena = plan->arena;
+    if (!facts->is_started)
+        tier_refuse(plan, "process", "has no kernel to exec in yet; start the container first");
+    plan_launcher(plan, facts, facts->request.checkpoint ? "checkpoint" : "exec", CLIENT_CAPABILITIES);
 
-static int carry_init(struct carriage *carriage, struct error *err)
-{
-    const char *guest = helper_find(carriage->arena, GVISOR_GUEST, err);
-    if (!guest || gvisor_check_process(carriage, err) < 0 || put_plan(carriage, err) < 0 ||
-        put_filters(carriage, err) < 0)
-        return -1;
-    if (gvisor_is_offline(&carriage->saved->profile) && mkdirat(carriage->root, OFFLINE_MARK, 0755) < 0)
-        return error_errno(err, "fill %s", carriage->carrier->root.path);
-    carriage_show(carriage, guest, "/" GVISOR_GUEST);
-    add_spare_proc(carriage);
-    mask_host_kernel(carriage);
-    /* The launcher gives them up for those of a user namespace, or has them in one already. */
-    return carry(carriage, "run",
-                 "CAP_CHOWN CAP_DAC_OVERRIDE CAP_DAC_READ_SEARCH CAP_FOWNER CAP_FSETID CAP_KILL CAP_SETGID "
-                 "CAP_SETUID CAP_SETPCAP CAP_SYS_CHROOT CAP_SYS_PTRACE CAP_SYS_ADMIN CAP_SETFCAP",
-                 err);
-}
-
-static int carry_exec(struct carriage *carriage, struct error *err)
-{
-    struct arena *arena = carriage->arena;
-    if (container_status(carriage->container) == STATUS_CREATED)
-        return error_set(err, "the tier gvisor has no kernel to exec in yet; start the container first");
-    if (gvisor_check_process(carriage, err) < 0)
-        return -1;
-    struct oci_process process = plan_process(carriage, NULL);
+    struct oci_process process = guest_process(plan);
     struct text text = shape_format(arena, &oci_process_shape, &process, JSON_ONE_LINE);
     for (size_t at = 0; at < text.length; at += PART_BYTES)
-        strings_add(arena, &carriage->carrier->process.env,
+        strings_add(arena, &plan->launch.outer->process.env,
                     arena_format(arena, GVISOR_PROCESS_PART "%zu=%.*s", at / PART_BYTES, PART_BYTES,
                                  text.bytes + at));
-    return carry(carriage, "exec", CLIENT_CAPABILITIES, err);
-}
-
-/* runsc insists on making the file, so stdout is the folder: a mount that leads nowhere else. */
-static int carry_checkpoint(struct carriage *carriage, struct error *err)
-{
-    if (carriage->checkpoint->leave_running)
-        return error_set(err, "the tier gvisor ends a container when it saves it; leave out --leave-running, "
-                              "and restore it");
-    int *output = arena_alloc(carriage->arena, 2, sizeof *output);
-    auto_close int folder = openat(carriage->checkpoint->image, ENGINE_STATE, O_PATH | O_CLOEXEC);
-    output[0] = folder < 0 ? -1 : mount_clone(folder, false);
-    output[1] = carriage->confining->output[1];
-    if (output[0] < 0 || unlinkat(folder, ENGINE_STATE_FILE, 0) < 0)
-        return error_errno(err, "prepare %s", carriage->checkpoint->image_path);
-    carriage->confining->output = output;
-    return carry(carriage, "checkpoint", CLIENT_CAPABILITIES, err);
-}
-
-static int carry_restore(struct carriage *carriage, struct error *err)
-{
-    (void)err;
-    carriage->carrier->process.args.items[1] = "restore";
-    return 0;
 }
 
 static int check_reload(const struct container *container, const struct profile *profile, struct error *err)
 {
-    if (!gvisor_is_offline(profile) &&
-        faccessat(container->folder, CARRIER_FOLDER "/" OFFLINE_MARK, F_OK, 0) == 0)
+    if (!gvisor_is_offline(profile) && faccessat(container->folder, OFFLINE_MARK, F_OK, 0) == 0)
         return error_set(err, "under gVisor, a container that began with a closed network has none to open; "
                               "start it again");
     return 0;
 }
 
-const struct backend gvisor_backend = {
+const struct tier gvisor_tier = {
     .name = "gvisor",
-    .engines = "runsc",
+    .has_checkpoints = true,
+    .program = "runsc",
     .remedy = "install the package runsc",
-    .judge = gvisor_judge,
-    .carry_init = carry_init,
-    .carry_exec = carry_exec,
-    .checkpoint = carry_checkpoint,
-    .restore = carry_restore,
+    .helpers = GVISOR_LAUNCHER " " GVISOR_GUEST,
+    .survey = survey,
+    .plan_container = plan_container,
+    .plan_exec = plan_client,
+    .pass_filters = pass_filters,
     .check_reload = check_reload,
 };

@@ -1,12 +1,12 @@
-/* The runtime's side of the gvisor tier. */
+/* The runtime's side of the tier `gvisor`. */
 #pragma once
 
-#include "runtime/isolation/backend.h"
+#include "runtime/isolation/tier.h"
 
-extern const struct backend gvisor_backend;
+extern const struct tier gvisor_tier;
 
-void gvisor_judge(struct plan *plan, const struct oci_config *config);
-/* For init and each exec: fails if the process would not arrive as it was asked for. */
-must_check int gvisor_check_process(const struct carriage *carriage, struct error *err);
+void gvisor_judge_container(struct plan *plan, const struct facts *facts);
+/* For init and each exec: refuses a process that would not arrive as it was asked for. */
+void gvisor_judge_process(struct plan *plan);
 /* If so, gVisor's own network stack serves the workload, and has only loopback. */
 bool gvisor_is_offline(const struct profile *profile);

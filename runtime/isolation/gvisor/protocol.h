@@ -1,15 +1,15 @@
 /*
  * What the three parts of the gvisor tier agree on (docs/gvisor.md). The runtime plans; the launcher runs
- * runsc in the carrier; the guest starts each process under gVisor's kernel.
+ * runsc in the outer root; the guest starts each process under gVisor's kernel.
  */
 #pragma once
 
-/* agentrt-gvisor run|restore|exec|checkpoint ENGINE SANDBOX NETWORK; the last is for runsc's --network. */
+/* agentrt-gvisor run|restore|exec|checkpoint RUNSC SANDBOX NETWORK; the last is for runsc's --network. */
 #define GVISOR_LAUNCHER "agentrt-gvisor"
 /* agentrt-gvisor-guest UMASK PROGRAM [ARGUMENT...] */
 #define GVISOR_GUEST "agentrt-gvisor-guest"
 
-/* In the carrier: runsc's config but for the mounts' details, and the seccomp programs. */
+/* In the outer root: runsc's config but for the mounts' details, and the seccomp programs. */
 #define GVISOR_PLAN "/plan.json"
 #define GVISOR_FILTERS "/agentrt-seccomp"
 

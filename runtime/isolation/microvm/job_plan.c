@@ -1,13 +1,10 @@
 /* From the container's config to the guest's. The host's side keeps enforcing all that it did. */
 #include <sys/resource.h>
 #include <sys/statvfs.h>
-#include <unistd.h>
 
+#include "runtime/isolation/microvm/job.h"
 #include "runtime/isolation/microvm/microvm.h"
 #include "runtime/isolation/microvm/wire/frame.h"
-#include "runtime/isolation/microvm/wire/job.h"
-#include "runtime/plan/baseline.h"
-#include "specs/base/fd.h"
 
 #define STATVFS_NOSYMFOLLOW 0x2000 /* newer than the oldest headers that we build with */
 #define GUEST_MAX_FILES (1 << 20)  /* its fs.nr_open */
@@ -69,13 +66,11 @@ static void inherit_file_limit(struct arena *arena, struct oci_process *process)
         (struct oci_rlimit){"RLIMIT_NOFILE", own.rlim_cur < hard ? own.rlim_cur : hard, hard};
 }
 
-static struct oci_config plan_config(const struct carriage *carriage)
+static struct oci_config guest_config(struct arena *arena, const struct oci_config *host)
 {
-    struct arena *arena = carriage->arena;
-    const struct oci_config *host = carriage->config;
     struct oci_config guest = {.oci_version = OCI_VERSION,
                                .root = {"/", host->root.readonly},
-                               .process = *carriage->process,
+                               .process = host->process,
                                .hostname = host->hostname,
                                .domainname = host->domainname,
                                .linux = {.time_offsets = host->linux.time_offsets,
@@ -84,7 +79,7 @@ static struct oci_config plan_config(const struct carriage *carriage)
                                          .masked_paths = host->linux.masked_paths,
                                          .readonly_paths = host->linux.readonly_paths,
                                          .personality = host->linux.personality}};
-    /* These speak of the host, and stay with the carrier. */
+    /* These mean something only on the host, where they apply to the launcher. */
     guest.process.apparmor_profile = guest.process.selinux_label = NULL;
     guest.process.exec_cpu_affinity = (struct oci_cpu_affinity){0};
     guest.process.oom_score_adj = (struct optional_int){true, 0};
@@ -100,32 +95,22 @@ static struct oci_config plan_config(const struct carriage *carriage)
     return guest;
 }
 
-static int plan_filters(const struct carriage *carriage, struct job *job, struct error *err)
+int job_hand_over(const struct plan *plan, const struct seccomp_filters *filters, int directory,
+                  struct oci_process *launcher, struct error *err)
 {
-    struct arena *arena = carriage->arena;
-    struct seccomp_filters filters = {0};
-    auto_close int cache = container_open_cache(carriage->container->runtime);
-    if (seccomp_plan(arena, cache, baseline_for(arena, carriage->saved), carriage->config->linux.seccomp,
-                     &filters, err) < 0)
-        return -1;
-    list_each (filter, filters) {
-        struct job_filter *own = list_add(arena, &job->filters);
+    (void)directory, (void)err;
+    struct arena *arena = plan->arena;
+    struct job job = {.config = guest_config(arena, &plan->config), .wrapper = plan->reaper};
+    list_each (filter, *filters) {
+        struct job_filter *own = list_add(arena, &job.filters);
         own->flags = filter->flags;
         list_each (instruction, filter->program)
             memcpy(list_add(arena, &own->instructions), instruction, sizeof *instruction);
     }
-    return 0;
-}
 
-int job_hand_over(struct carriage *carriage, struct error *err)
-{
-    struct arena *arena = carriage->arena;
-    struct job job = {.config = plan_config(carriage), .wrapper = carriage->reaper};
-    if (plan_filters(carriage, &job, err) < 0)
-        return -1;
     struct text text = shape_format(arena, &job_shape, &job, JSON_ONE_LINE);
     for (size_t i = 0; i * FRAME_MAX_PAYLOAD < text.length; i++)
-        oci_env_set(arena, &carriage->carrier->process, arena_format(arena, JOB_VARIABLE, i),
+        oci_env_set(arena, launcher, arena_format(arena, JOB_VARIABLE, i),
                     arena_format(arena, "%.*s", FRAME_MAX_PAYLOAD, text.bytes + i * FRAME_MAX_PAYLOAD));
     return 0;
 }

@@ -1,17 +1,22 @@
-/* The tier `microvm` (docs/microvm.md). host/ runs in the carrier, guest/ in the machine, wire/ in both. */
+/*
+ * The runtime's side of the tier `microvm` (docs/microvm.md). launcher/ runs in the outer root, guest/ in the
+ * virtual machine, and wire/ in both.
+ */
 #pragma once
 
-#include "runtime/isolation/backend.h"
+#include "runtime/isolation/tier.h"
 
-extern const struct backend microvm_backend;
+extern const struct tier microvm_tier;
 
-/* Those that a profile of the policy file names, if any. No container may be given them. */
+/* Adds the boot files that a profile of the policy file names, if any, to the paths that no container gets.
+ */
 void microvm_add_boot_files(struct arena *arena, const struct json *profile, struct strings *paths);
 
 /* Such as /proc. The guest mounts its own. */
 bool mount_is_of_the_kernel(const struct oci_mount *mount);
-/* Puts the job for the carriage's process into the carrier's environment. */
-must_check int job_hand_over(struct carriage *carriage, struct error *err);
+/* The tier's `pass_filters`: puts the guest's job, with the filters, into the launcher's environment. */
+must_check int job_hand_over(const struct plan *plan, const struct seccomp_filters *filters, int directory,
+                             struct oci_process *launcher, struct error *err);
 
-/* Runs a guest of one instruction. */
+/* Checks that KVM works, by running a guest of one instruction. */
 must_check int kvm_probe(struct error *err);

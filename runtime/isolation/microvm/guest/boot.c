@@ -8,7 +8,7 @@
 #include <unistd.h>
 
 #include "runtime/isolation/microvm/guest/guest.h"
-#include "runtime/isolation/microvm/wire/job.h"
+#include "runtime/isolation/microvm/job.h"
 #include "specs/base/fd.h"
 #include "specs/base/file.h"
 #include "specs/base/step.h"

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "libcontainer/launch/launch.h"
-#include "runtime/isolation/microvm/wire/job.h"
+#include "runtime/isolation/microvm/job.h"
 
 /*
  * Sets up the job's process on the caller's stdio, as the container's init or beside it. It then waits for

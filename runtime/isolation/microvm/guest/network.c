@@ -11,7 +11,7 @@
 
 #include "libcontainer/net/loopback.h"
 #include "runtime/isolation/microvm/guest/guest.h"
-#include "runtime/isolation/microvm/wire/job.h"
+#include "runtime/isolation/microvm/job.h"
 #include "runtime/network/gate.h"
 #include "specs/base/address.h"
 #include "specs/base/fd.h"

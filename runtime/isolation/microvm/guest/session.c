@@ -77,10 +77,10 @@ static void leave_stdio_to_process(struct session *session)
     }
 }
 
-/* As engines read the errors of `create`. */
+/* The exit code that an engine would give for the same error from `create`. */
 static int code_for_failure(const struct error *err)
 {
-    if (err->code == ENOENT || strstr(err->message, "executable file not found"))
+    if (err->code == ENOENT || err->kind == ERROR_PROGRAM_MISSING)
         return 127;
     return err->code == EACCES || err->code == ENOEXEC ? 126 : 125;
 }

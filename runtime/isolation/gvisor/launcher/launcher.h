@@ -1,0 +1,18 @@
+/* agentrt-gvisor, which runs in the outer root: as its pid 1, and once more for each exec. */
+#pragma once
+
+#include "specs/oci.h"
+
+#define LAUNCHER_BUNDLE "/tmp/bundle"
+/* If it exists, it names a folder in the host's memory, which a checkpoint would lose. */
+#define LAUNCHER_UNSAVED LAUNCHER_BUNDLE "/unsaved"
+
+struct launcher {
+    struct arena *arena;
+    const char *verb, *runsc, *sandbox, *network;
+    struct oci_config plan, config; /* of pid 1: what the runtime gave, and what runsc gets */
+};
+
+int launcher_main(int argc, char **argv);
+/* Leaves the host's user namespace, and writes runsc's bundle. */
+must_check int launcher_prepare(struct launcher *launcher, struct error *err);

@@ -1,0 +1,14 @@
+/* What the runtime and the launcher of the tier `microvm` agree on. */
+#pragma once
+
+#define LAUNCHER "agentrt-microvm"
+#define GUEST_INIT "agentrt-guest"
+#define VIRTIOFSD "/usr/lib/qemu/virtiofsd"
+#define SHARE_CAPABILITIES "chown dac_override fowner fsetid setgid setuid" /* that it can use on files */
+#define EXIT_MACHINE_FAILED 125
+
+/* In the outer root. */
+#define BOOT_FOLDER "/boot"
+#define KERNEL_FILE "kernel"
+#define INITRAMFS_FILE "initramfs"
+#define EXEC_SOCKET "/tmp/exec"

@@ -1,0 +1,149 @@
+/* Makes plans: the order in which the rules apply to a container, an exec and an update. */
+#include "runtime/isolation/tier.h"
+#include "runtime/plan/baseline.h"
+#include "runtime/plan/floor.h"
+#include "runtime/plan/harden.h"
+
+static struct plan *plan_new(struct arena *arena, const struct saved_plan *saved, struct oci_config config)
+{
+    struct plan *plan = arena_new(arena, struct plan);
+    *plan = (struct plan){arena, config, .saved = saved ? *saved : (struct saved_plan){0}};
+    return plan;
+}
+
+/* Does for `sandbox` what an engine, or its user, would have done. */
+static void stand_in_for_engine(struct plan *plan, const struct plan_request *request)
+{
+    struct saved_plan *saved = &plan->saved;
+    struct oci_process *process = &plan->config.process;
+    saved->has_no_engine = true;
+    saved->also_allowed = request->also_allowed;
+    network_without_engine(plan->arena, saved, &saved->profile.network);
+    /* As pid 1, the command would ignore every signal that it has no handler for. */
+    saved->profile.init = true;
+
+    /* The tier `wasm` refuses any other working directory, and no flag of `sandbox` sets one. */
+    if (saved->profile.isolation != ISOLATION_WASM)
+        return;
+    if (oci_mount_find(&plan->config, process->cwd))
+        plan_advise(plan, "%s is not the working directory, since WASI has none; use absolute paths.",
+                    process->cwd);
+    process->cwd = "/";
+}
+
+/* CRIU would silently drop a Landlock domain, and turn the errors that a listener gives into ENOSYS. */
+static void confine(struct plan *plan, const struct facts *facts, bool is_saved_by_criu)
+{
+    struct seccomp_baseline *baseline = baseline_for(plan->arena, &plan->saved);
+    baseline->wants_listener = !is_saved_by_criu;
+    plan->launch.baseline = baseline;
+    plan->launch.use_landlock = !is_saved_by_criu && facts->has_landlock;
+    if (!facts->has_landlock)
+        plan_note(plan, "This kernel has no usable Landlock, so that second wall is missing.");
+}
+
+const struct plan *plan_make(struct arena *arena, const struct facts *facts, struct oci_config config)
+{
+    struct plan *plan = plan_new(arena, NULL, config);
+    plan->rootfs.no_pivot = facts->request.no_pivot;
+    if (facts->is_bare)
+        return plan;
+    adopt_profile(plan, facts);
+    if (plan->refusals.count)
+        return plan;
+
+    if (facts->request.has_no_engine)
+        stand_in_for_engine(plan, &facts->request);
+    plan->saved.placeholders = facts->trust.placeholders;
+    harden(plan, facts, &plan->config);
+    /* After the floor has judged the config's mounts, because it would refuse a bind of our own files. */
+    add_own_mounts(plan, facts);
+    confine(plan, facts, checkpoint_uses_criu(&plan->saved.profile));
+    plan->launch.wrapper = plan->reaper;
+    plan->launch.holds_network = true;
+    plan->launch.user_namespace_last = plan->needs_id_range;
+    /* A tier wraps the container as it is planned so far, so no rule that changes the config may follow. */
+    tier_plan_container(plan, facts);
+    judge_checkpoints(plan, facts);
+    return plan;
+}
+
+const struct plan *plan_exec(struct arena *arena, const struct facts *facts, const struct saved_plan *saved,
+                             struct oci_config config, struct oci_process asked)
+{
+    struct plan *plan = plan_new(arena, saved, config);
+    struct oci_process *process = &plan->config.process;
+    *process = asked;
+    /* Engines leave the labels out, and this process must not be the only unconfined one in the container. */
+    if (text_is_empty(process->apparmor_profile))
+        process->apparmor_profile = config.process.apparmor_profile;
+    if (text_is_empty(process->selinux_label))
+        process->selinux_label = config.process.selinux_label;
+    if (!saved)
+        return plan;
+
+    floor_judge_process(plan, process);
+    harden_process(plan, process);
+    harden_credentials(plan, process);
+    const char *home = oci_env_get(&config.process, "HOME");
+    if (home && process->user.uid == config.process.user.uid && text_is_empty(oci_env_get(process, "HOME")))
+        oci_env_set(arena, process, "HOME", home);
+    if (!facts->is_rootless)
+        check_not_host_root(plan, &config, process);
+    confine(plan, facts, false);
+    tier_plan_exec(plan, facts);
+    return plan;
+}
+
+const struct plan *plan_update(struct arena *arena, const struct saved_plan *saved, struct oci_config config,
+                               struct oci_resources update)
+{
+    struct plan *plan = plan_new(arena, saved, config);
+    struct oci_resources *limits = &plan->config.linux.resources;
+    /* Engines repeat their own device rules here, without those that were added at create. */
+    update.devices = (struct oci_device_rules){0};
+    if (saved)
+        harden_update(plan, &update);
+    plan->changed_limits = update;
+
+    /*
+     * The next update is judged against the config's limits, so merge this one into them. Decoding keeps the
+     * members that a document leaves out, but it replaces a map whole.
+     */
+    list_each (entry, limits->unified)
+        if (!string_map_get(&update.unified, entry->key))
+            string_map_set(arena, &update.unified, entry->key, entry->value);
+    const struct json *document = shape_encode(arena, &oci_resources_shape, &update);
+    struct error err;
+    if (shape_decode(arena, &oci_resources_shape, document, NULL, limits, &err) < 0)
+        plan_refuse(plan, "limit-ceiling", "linux.resources", "%s; correct it", err.message);
+    return plan;
+}
+
+static void move_to_range(struct arena *arena, struct oci_id_mappings *mappings, uint32_t first)
+{
+    struct oci_id_mappings planned = *mappings;
+    *mappings = (struct oci_id_mappings){0};
+    list_each (range, planned) {
+        uint32_t offset = range->host_id - FIRST_ID_RANGE;
+        *list_add(arena, mappings) = (struct oci_id_mapping){
+            range->container_id, offset < ID_RANGE_SIZE ? first + offset : range->host_id, range->size};
+    }
+}
+
+const struct plan *plan_with_id_range(const struct plan *plan, uint32_t first)
+{
+    struct arena *arena = plan->arena;
+    struct plan *moved = arena_new(arena, struct plan);
+    *moved = *plan;
+    move_to_range(arena, &moved->config.linux.uid_mappings, first);
+    move_to_range(arena, &moved->config.linux.gid_mappings, first);
+    moved->config.mounts = (struct oci_mounts){0};
+    list_each (planned, plan->config.mounts) {
+        struct oci_mount *mount = list_add(arena, &moved->config.mounts);
+        *mount = *planned;
+        move_to_range(arena, &mount->uid_mappings, first);
+        move_to_range(arena, &mount->gid_mappings, first);
+    }
+    return moved;
+}

@@ -1,0 +1,162 @@
+/* The files that we make for a container, and the mounts that show them. */
+#include "runtime/audit/writer.h"
+#include "runtime/plan/harden.h"
+#include "specs/base/path.h"
+
+#define LIMITS_VERSION 1
+/* The size of the overlay that keeps a sandbox's image as it is. */
+#define MOUNT_POINTS_SIZE (UINT64_C(1) << 20)
+#define WRITABLE_IMAGE_SIZE (UINT64_C(512) << 20)
+
+void add_own_file(struct plan *plan, const char *rule, const char *name, const char *path_inside,
+                  const char *content)
+{
+    *list_add(plan->arena, &plan->files) =
+        (struct planned_file){FILE_REGULAR, name, content, path_inside, rule};
+}
+
+/*
+ * `source` is absolute, or a name in the state directory. Callers choose the earliest `index` that they can.
+ * After a bind, a symlink in the image could point into that, and we would make the mount point on the host.
+ */
+static void bind_own(struct plan *plan, const struct facts *facts, const char *rule, size_t index,
+                     const char *source, const char *destination)
+{
+    struct arena *arena = plan->arena;
+    insert_mount(plan, rule, &plan->config, index,
+                 (struct oci_mount){destination, "bind", path_from(arena, facts->state_directory, source),
+                                    .options = strings_split(arena, "bind ro nosuid nodev " OWN_MOUNT, ' ')});
+}
+
+static void add_limit(struct arena *arena, struct json *limits, const char *key, int64_t value)
+{
+    json_add(limits, key, value > 0 ? json_signed(arena, value) : json_new(arena, JSON_NULL));
+}
+
+const char *limits_file_content(struct arena *arena, const struct saved_plan *saved,
+                                const struct oci_resources *resources)
+{
+    const struct oci_cpu *cpu = &resources->cpu;
+    double share = cpu->period.value ? (double)cpu->quota.value / (double)cpu->period.value : 0;
+    struct json *limits = json_new(arena, JSON_OBJECT);
+    json_add(limits, "version", json_unsigned(arena, LIMITS_VERSION));
+    json_add(limits, "profile", json_string(arena, saved->profile_name));
+    add_limit(arena, limits, "memoryBytes", resources->memory.limit.value);
+    add_limit(arena, limits, "milliCpus", share < INT32_MAX ? (int64_t)(share * 1000 + 0.5) : 0);
+    add_limit(arena, limits, "pids", resources->pids.limit.value);
+    add_limit(arena, limits, "timeoutMs", (int64_t)saved->profile.limits.timeout);
+    json_add(limits, "network", shape_encode(arena, ENUM_OF(NETWORK_MODES), &saved->profile.network.mode));
+    return arena_format(arena, "%s\n", json_format(arena, limits, JSON_INDENTED).bytes);
+}
+
+static void add_agent_file(struct plan *plan, const char *name, const char *content)
+{
+    add_own_file(plan, "show-denials", path_from(plan->arena, AGENT_FOLDER, name),
+                 path_from(plan->arena, AGENT_FOLDER_INSIDE, name), content);
+}
+
+/* Its mount point must not be made in a directory of the host's, and it must hide none of the config's
+ * mounts. */
+static void add_agent_folder(struct plan *plan, const struct facts *facts)
+{
+    const struct oci_config *config = &plan->config;
+    bool has_place = facts->root_takes_mount_points, is_taken = false;
+    size_t index = 0;
+    list_each (mount, config->mounts) {
+        if (text_is_one_of(mount->destination, "/run /var/run")) {
+            has_place = text_is(mount->type, "tmpfs") && !oci_mount_is_bind(mount);
+            index = list_index(config->mounts, mount) + 1;
+        }
+        is_taken = is_taken || path_below(mount->destination, AGENT_FOLDER_INSIDE);
+    }
+    if (!has_place || is_taken) {
+        plan_note(plan,
+                  "There is no place for " AGENT_FOLDER_INSIDE ", so the workload cannot read its denials.");
+        return;
+    }
+
+    plan->saved.has_agent_folder = true;
+    files_add(plan->arena, &plan->files, FILE_DIRECTORY, AGENT_FOLDER, NULL);
+    add_agent_file(plan, path_last(RECENT_DENIALS), "");
+    add_agent_file(plan, LIMITS_FILE,
+                   limits_file_content(plan->arena, &plan->saved, &config->linux.resources));
+    if (plan->saved.profile.limits.timeout)
+        add_agent_file(plan, DEADLINE_FILE, NULL); /* `start` writes it */
+    bind_own(plan, facts, "show-denials", index, AGENT_FOLDER, AGENT_FOLDER_INSIDE);
+}
+
+static bool is_readonly(struct arena *arena, const struct oci_config *config, const char *path)
+{
+    bool result = config->root.readonly;
+    list_each (mount, config->mounts) {
+        struct mount_options options = mount_options_parse(arena, &mount->options);
+        result = path_below(path, mount->destination) ? mount_options_are_readonly(&options) : result;
+    }
+    return result;
+}
+
+static void bind_trust_file(struct plan *plan, const struct facts *facts, const char *destination)
+{
+    size_t index = config_covers(&plan->config, destination) ? plan->config.mounts.count : 0;
+    bind_own(plan, facts, "credentials", index, TRUST_FILE, destination);
+}
+
+/* The broker's own CA is appended to this file once the broker has started, before the workload runs. */
+static void add_trust(struct plan *plan, const struct facts *facts)
+{
+    add_own_file(plan, "credentials", TRUST_FILE, TRUST_INSIDE, facts->trust.roots);
+    bind_trust_file(plan, facts, TRUST_INSIDE);
+    /* A bundle that is writable stays uncovered: update-ca-certificates could not replace a mount point. */
+    list_each (bundle, facts->trust.bundles)
+        if (is_readonly(plan->arena, &plan->config, *bundle))
+            bind_trust_file(plan, facts, *bundle);
+    list_each (file, facts->trust.unusable)
+        plan_warn(plan, "%s is not trusted: it is no PEM file of up to 2 MiB",
+                  text_printable(plan->arena, *file));
+}
+
+/* The kernel does an overlay's own work as root, who made it. So root needs an id in each layer. */
+static void map_root(struct arena *arena, struct oci_id_mappings *map)
+{
+    if (map->count == 1 && map->items[0].container_id != 0 && map->items[0].host_id != 0)
+        *list_add(arena, map) = (struct oci_id_mapping){0, 0, 1};
+}
+
+/* Mounts the review directory beneath the workspace, with the same owners. The mechanism joins the two. */
+static void add_review(struct plan *plan, const char *review)
+{
+    struct oci_mount *workspace = oci_mount_find(&plan->config, WORKSPACE_INSIDE);
+    map_root(plan->arena, &workspace->uid_mappings);
+    map_root(plan->arena, &workspace->gid_mappings);
+    plan->rootfs.untouched_source = workspace->source;
+
+    struct oci_mount changes = *workspace;
+    changes.source = review;
+    insert_mount(plan, "review", &plan->config, list_index(plan->config.mounts, workspace), changes);
+}
+
+void add_own_mounts(struct plan *plan, const struct facts *facts)
+{
+    /* Images leave /etc/hosts to the engine, and without it not even "localhost" resolves. */
+    if (facts->hosts)
+        add_own_file(plan, "network", "hosts", "/etc/hosts",
+                     arena_format(plan->arena, SANDBOX_HOSTS "%s", facts->hosts));
+    /* So far the files are replacements for the image's own, such as /etc/passwd. */
+    list_each (file, plan->files)
+        bind_own(plan, facts, file->rule, 0, file->name, file->path_inside);
+
+    if (plan->saved.profile.show_denials)
+        add_agent_folder(plan, facts);
+    if (plan->saved.placeholders.count)
+        add_trust(plan, facts);
+    /* In a pod's shared pid namespace, it is the pause container that reaps. */
+    if (plan->saved.profile.init && oci_namespace_is_new(&plan->config, "pid")) {
+        plan->reaper = INIT_IN_CONTAINER;
+        bind_own(plan, facts, "init", plan->config.mounts.count, facts->init_program, INIT_IN_CONTAINER);
+    }
+    if (facts->request.review)
+        add_review(plan, facts->request.review);
+    if (facts->request.has_image && !plan->rootfs.disposable_root_size)
+        plan->rootfs.disposable_root_size =
+            plan->config.root.readonly ? MOUNT_POINTS_SIZE : WRITABLE_IMAGE_SIZE;
+}

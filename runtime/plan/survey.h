@@ -1,0 +1,39 @@
+/* The survey: opens and reads all that the rules need to know. It changes nothing that a container would see.
+ */
+#pragma once
+
+#include "runtime/plan/facts.h"
+
+struct survey {
+    struct arena *arena;
+    const struct runtime *runtime;
+    struct plan_request request;
+    struct oci_config *config;
+    struct sources
+        *sources; /* gets the root and each bind's source, so that what was judged is what is mounted */
+    const struct namespaces *namespaces;
+    const struct cgroup *cgroup; /* NULL if none is planned: then every limit counts as possible */
+};
+
+/* The facts that an exec needs too. */
+struct facts survey_caller(const struct runtime *runtime, struct plan_request request);
+/* A source that cannot be opened is judged by its path. Creating the container then fails on it. */
+must_check int survey_host(const struct survey *survey, struct facts *facts, struct error *err);
+
+/* Its parts, each of which may rely on the profile. */
+must_check int survey_mounts(const struct survey *survey, struct facts *facts, struct error *err);
+/* These two follow no symlink out of the directory, and their effort is bounded. */
+void survey_bound_folder(struct arena *arena, const struct facts *all, int folder,
+                         struct source_facts *facts);
+/* `root` is -1 if it could not be opened. */
+void survey_image(const struct survey *survey, int root, struct facts *facts);
+must_check int survey_trust(const struct survey *survey, struct facts *facts, struct error *err);
+
+/* Adds a random placeholder for each of the profile's credentials that has none yet. */
+must_check int survey_placeholders(struct arena *arena, const struct profile *profile,
+                                   struct string_map *placeholders, struct error *err);
+/* Adds where a path, which may be NULL, leads. Also each symlink on the way: whoever can replace one chooses
+ * the file. */
+void survey_way_to(struct arena *arena, const char *path, struct strings *places);
+/* Whether the host would run a file at this path in a workspace, or take orders from it, were there one. */
+bool survey_is_sensitive(const char *path, bool is_folder, const struct strings *protect);

@@ -1,0 +1,195 @@
+/* The survey of the root and of the mounts' sources: what each really is, and by which other names it goes.
+ */
+#include <limits.h>
+#include <linux/magic.h>
+#include <stdlib.h>
+#include <sys/vfs.h>
+#include <unistd.h>
+
+#include "libcontainer/rootfs/mount_table.h"
+#include "runtime/plan/host_paths.h"
+#include "runtime/plan/survey.h"
+#include "specs/base/fd.h"
+#include "specs/base/file.h"
+#include "specs/base/path.h"
+
+const struct source_facts *facts_of_source(const struct facts *facts, const char *path)
+{
+    list_each (source, facts->sources)
+        if (text_is(source->path, path))
+            return source;
+    return NULL;
+}
+
+enum folder_content facts_of_folder(const struct facts *facts, const char *path)
+{
+    list_each (folder, facts->folders)
+        if (text_is(folder->path, path))
+            return folder->content;
+    return FOLDER_MISSING;
+}
+
+#define MAX_LINKS 40 /* as many as the kernel follows */
+
+/* With links resolved as far as the path exists. */
+static const char *resolve(struct arena *arena, const char *path)
+{
+    char resolved[PATH_MAX];
+    if (realpath(path, resolved))
+        return arena_string(arena, resolved);
+    if (strlen(path) >= PATH_MAX || text_is_one_of(path, "/ ."))
+        return path_clean(arena, path);
+    return path_clean(arena, path_from(arena, resolve(arena, path_parent(arena, path)), path_last(path)));
+}
+
+static void add_links(struct arena *arena, const char *path, int *budget, struct strings *places)
+{
+    for (; strlen(path) < PATH_MAX && !text_is_one_of(path, "/ .") && *budget > 0;
+         path = path_parent(arena, path)) {
+        char target[PATH_MAX] = {0};
+        if (readlink(path, target, sizeof target - 1) < 0)
+            continue;
+        const char *folder = resolve(arena, path_parent(arena, path));
+        strings_add(arena, places, path_clean(arena, path_from(arena, folder, path_last(path))));
+        --*budget;
+        add_links(arena, path_from(arena, folder, target), budget, places);
+    }
+}
+
+void survey_way_to(struct arena *arena, const char *path, struct strings *places)
+{
+    if (!path)
+        return;
+    strings_add(arena, places, resolve(arena, path));
+    add_links(arena, path, &(int){MAX_LINKS}, places);
+}
+
+static void add_path(struct arena *arena, struct strings *paths, const char *folder, const char *rest)
+{
+    const char *path = path_clean(arena, path_from(arena, folder, rest));
+    if (!strings_contain(paths, path))
+        strings_add(arena, paths, path);
+}
+
+/* Adds every place where the host has mounted `inner`, a path within a file system. */
+static void add_appearances(struct arena *arena, const struct mount_table *table, const char *device,
+                            const char *inner, struct strings *places)
+{
+    list_each (entry, *table) {
+        const char *rest = text_is(entry->device, device) ? path_below(inner, entry->root) : NULL;
+        if (rest)
+            add_path(arena, places, entry->point, rest);
+    }
+}
+
+/* A bind mount on the host gives a file a second name, which resolving links does not reveal. */
+static int find_other_names(struct arena *arena, struct mount_table *table, uint64_t own_mount,
+                            struct source_facts *facts, struct error *err)
+{
+    if (table->count == 0 && mount_table_read(arena, table, err) < 0)
+        return -1;
+    const char *name = facts->names.items[0];
+    list_each (entry, *table) {
+        const char *rest = path_below(name, entry->point);
+        if (entry->id == own_mount && rest)
+            add_appearances(arena, table, entry->device,
+                            path_clean(arena, path_from(arena, entry->root, rest)), &facts->names);
+        if (rest || !path_below(entry->point, name))
+            continue;
+        add_appearances(arena, table, entry->device, entry->root, &facts->shown);
+        facts->is_kernel_interface |=
+            text_is_one_of(entry->type, "proc sysfs devtmpfs cgroup cgroup2 debugfs");
+    }
+    return 0;
+}
+
+static int survey_file_system(int fd, struct source_facts *facts, struct error *err)
+{
+    static const unsigned long kinds[] = {
+        PROC_SUPER_MAGIC, SYSFS_MAGIC,      CGROUP_SUPER_MAGIC, CGROUP2_SUPER_MAGIC, DEBUGFS_MAGIC,
+        TRACEFS_MAGIC,    SECURITYFS_MAGIC, BPF_FS_MAGIC,       NSFS_MAGIC,          DEVPTS_SUPER_MAGIC};
+    struct statfs system;
+    if (fstatfs(fd, &system) < 0)
+        return error_errno(err, "query the file system of %s", facts->path);
+    array_each (kind, kinds)
+        facts->is_kernel_interface |= (uint32_t)system.f_type == *kind;
+    return 0;
+}
+
+static int find_mount(int fd, const char *path, struct statx *status, struct error *err)
+{
+    if (statx(fd, "", AT_EMPTY_PATH, STATX_MNT_ID, status) < 0)
+        return error_errno(err, "find which mount %s is on", path);
+    /* Where statx is hidden, the C library makes up an answer from fstat. */
+    if (!(status->stx_mask & STATX_MNT_ID))
+        return error_set(err, "cannot tell which mount %s is on; let agentrt use the system call statx",
+                         path);
+    return 0;
+}
+
+static bool is_same_as_any(const struct stat *status, struct strings paths)
+{
+    struct stat other;
+    list_each (path, paths)
+        if (stat(*path, &other) == 0 && file_is_same(status, &other))
+            return true;
+    return false;
+}
+
+/* Returns the descriptor that will be mounted, or -1 if there is none. */
+static int name_source(const struct survey *survey, const char *path, struct source_facts *facts)
+{
+    struct error ignored;
+    const struct source *source = sources_open(survey->arena, survey->sources, path, &ignored);
+    const char *name = source ? fd_path(survey->arena, source->fd) : NULL;
+    facts->path = path;
+    strings_add(survey->arena, &facts->names, name && *name == '/' ? name : resolve(survey->arena, path));
+    if (!source)
+        return -1;
+    facts->status = source->status;
+    /* A file with no name of its own came through /proc/PID/fd. */
+    facts->is_kernel_interface = !name || *name != '/';
+    return source->fd;
+}
+
+static int survey_source(const struct survey *survey, struct mount_table *table, const char *path,
+                         struct facts *all, struct error *err)
+{
+    if (facts_of_source(all, path))
+        return 0;
+    struct source_facts *facts = list_add(survey->arena, &all->sources);
+    int fd = name_source(survey, path, facts);
+    if (fd < 0)
+        return 0;
+    struct statx mount;
+    if (survey_file_system(fd, facts, err) < 0 || find_mount(fd, path, &mount, err) < 0)
+        return -1;
+    /* An engine's own file is what its name says, unless the engine has mounted something there. */
+    if ((!host_path_is_engine_file(facts->names.items[0]) || mount.stx_attributes & STATX_ATTR_MOUNT_ROOT) &&
+        find_other_names(survey->arena, table, mount.stx_mnt_id, facts, err) < 0)
+        return -1;
+    if (S_ISSOCK(facts->status.st_mode))
+        facts->is_control_socket = is_same_as_any(&facts->status, host_control_sockets(survey->arena));
+    if (S_ISDIR(facts->status.st_mode) && !facts->is_kernel_interface)
+        survey_bound_folder(survey->arena, all, fd, facts);
+    return 0;
+}
+
+int survey_mounts(const struct survey *survey, struct facts *facts, struct error *err)
+{
+    struct mount_table table = {0};
+    list_each (mount, survey->config->mounts) {
+        struct strings paths = mount_host_paths(survey->arena, mount);
+        list_each (path, paths)
+            if (survey_source(survey, &table, *path, facts, err) < 0)
+                return -1;
+    }
+
+    int root = name_source(survey, survey->config->root.path, &facts->root);
+    if (root >= 0 && survey_file_system(root, &facts->root, err) < 0)
+        return -1;
+    if (root >= 0 && is_same_as_any(&facts->root.status, strings_split(survey->arena, "/", ' ')))
+        facts->root.names.items[0] = "/";
+    survey_image(survey, root, facts);
+    return 0;
+}
