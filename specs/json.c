@@ -299,9 +299,27 @@ int json_parse(struct arena *arena, const struct text *source, enum json_syntax 
                      (int)strcspn(reason, "\n"), reason);
 }
 
+/*
+ * yajl escapes only the ASCII controls, and passes on the runs between them whole. Any other invisible
+ * character can only be inside a string, where an escape means the same to every reader.
+ */
 static void print_to_text(void *text, const char *bytes, size_t length)
 {
-    text_add_bytes(text, bytes, length);
+    size_t done = 0;
+    for (size_t at = 0; at < length; at++) {
+        uint32_t character;
+        size_t size =
+            (unsigned char)bytes[at] < 0x7f ? 0 : text_utf8_decode(bytes + at, length - at, &character);
+        if (size == 0 || !text_is_invisible(character))
+            continue;
+        text_add_bytes(text, bytes + done, at - done);
+        if (character > 0xffff)
+            text_add_format(text, "\\u%04x\\u%04x", 0xd7c0 + (character >> 10), 0xdc00 + (character & 0x3ff));
+        else
+            text_add_format(text, "\\u%04x", character);
+        done = at + size;
+    }
+    text_add_bytes(text, bytes + done, length - done);
 }
 
 static void generate(yajl_gen generator, const struct json *value)

@@ -57,5 +57,5 @@ enum json_layout {
     JSON_INDENTED,
 };
 
-/* With no final newline. A string's bytes are kept as they are, valid UTF-8 or not. */
+/* With no final newline. Invisible characters are escaped. Bytes that are no UTF-8 are kept as they are. */
 struct text json_format(struct arena *arena, const struct json *value, enum json_layout layout);

@@ -97,8 +97,8 @@ static int print_outcome(struct arena *arena, const struct sandbox_outcome *outc
     json_add(json, "signal", number_or_null(arena, outcome->signal, (uint64_t)outcome->signal));
     json_add(json, "timedOut", json_boolean(arena, outcome->timed_out));
     json_add(json, "oomKilled", json_boolean(arena, outcome->oom_killed));
-    json_add(json, "stdout", json_string(arena, as_valid_text(arena, &outcome->output.streams[0].kept)));
-    json_add(json, "stderr", json_string(arena, as_valid_text(arena, &outcome->output.streams[1].kept)));
+    json_add(json, "stdout", json_string(arena, text_as_utf8(arena, &outcome->output.streams[0].kept)));
+    json_add(json, "stderr", json_string(arena, text_as_utf8(arena, &outcome->output.streams[1].kept)));
     json_add(json, "truncated", json_boolean(arena, outcome->output.is_truncated));
     json_add(json, "wallMs", json_unsigned(arena, outcome->wall_milliseconds));
     json_add(json, "cpuMs", number_or_null(arena, cpu->is_set, cpu->value));

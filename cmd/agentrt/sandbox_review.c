@@ -7,25 +7,11 @@
 static const char *const kind_names[] = {
     [CHANGE_ADDED] = "added", [CHANGE_MODIFIED] = "modified", [CHANGE_DELETED] = "deleted"};
 
-const char *as_valid_text(struct arena *arena, const struct text *text)
-{
-    struct text valid = text_new(arena);
-    for (size_t at = 0; at < text->length;) {
-        size_t length = text->bytes[at] ? text_utf8_length(text->bytes + at, text->length - at) : 0;
-        if (length)
-            text_add_bytes(&valid, text->bytes + at, length);
-        else
-            text_add(&valid, "\xef\xbf\xbd");
-        at += length ? length : 1;
-    }
-    return valid.bytes;
-}
-
 int print_valid_json(struct arena *arena, const struct json *json, struct error *err)
 {
     struct text text = json_format(arena, json, JSON_ONE_LINE);
     text_add(&text, "\n");
-    const char *line = as_valid_text(arena, &text);
+    const char *line = text_as_utf8(arena, &text);
     return capture_write(STDOUT_FILENO, line, strlen(line)) < 0 ? error_errno(err, "write the output") : 0;
 }
 

@@ -69,7 +69,9 @@ int verb_parse(const struct invocation *invocation, const struct option_spec *op
 
 void print_json(struct arena *arena, const struct json *json, enum json_layout layout)
 {
-    puts(json_format(arena, json, layout).bytes);
+    /* A stray byte such as 0x9b is no JSON, and some terminals take it for a control. */
+    struct text text = json_format(arena, json, layout);
+    puts(text_as_utf8(arena, &text));
 }
 
 int make_absolute(struct arena *arena, const char **path, struct error *err)

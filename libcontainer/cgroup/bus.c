@@ -86,6 +86,8 @@ static int dial(struct call *call, bool is_user, struct error *err)
 
 static int fail(const struct call *call, int status, struct error *err)
 {
+    if (text_is(call->refusal.name, "org.freedesktop.systemd1.UnitExists"))
+        return error_code(err, EEXIST, "systemd");
     if (call->refusal.message)
         return error_set(err, "systemd: %s", call->refusal.message);
     return error_code(err, -status, "call systemd");

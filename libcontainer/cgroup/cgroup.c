@@ -3,6 +3,7 @@
 
 #include <errno.h>
 #include <inttypes.h>
+#include <sys/file.h>
 #include <sys/stat.h>
 
 #include "libcontainer/cgroup/delegation.h"
@@ -26,33 +27,75 @@ static int make_folder(struct arena *arena, const char *path, struct error *err)
     return error_errno(err, "create the cgroup %s", path);
 }
 
-bool cgroup_needs_process(const struct cgroup *cgroup)
+static int make_folders(struct arena *arena, const struct cgroup *cgroup, struct error *err)
 {
-    return cgroup->systemd_unit;
+    list_each (folder, cgroup->folders)
+        if (make_folder(arena, folder->path, err) < 0)
+            return -1;
+    if (cgroup_is_unified(cgroup))
+        delegation_enable(cgroup_v2_folder(cgroup));
+    const char *cpuset = cgroup_v1_folder(cgroup, "cpuset");
+    return cpuset ? delegation_fill_cpuset(cpuset, err) : 0;
 }
 
-int cgroup_create(const struct cgroup *cgroup, const struct oci_resources *resources, pid_t pid,
-                  struct error *err)
+/*
+ * cgroup_plan found the group empty, but so may another create have. Each locks the entrance and looks again.
+ * The winner keeps the locks until its init is inside, so a later one finds either a lock or a process.
+ */
+static bool win_entrance(struct arena *arena, const struct cgroup *cgroup,
+                         const struct cgroup_entrance *entrance)
+{
+    list_each (tasks, entrance->tasks)
+        if (flock(*tasks, LOCK_EX | LOCK_NB) < 0)
+            return false;
+    if (entrance->unified >= 0 && flock(entrance->unified, LOCK_EX | LOCK_NB) < 0)
+        return false;
+    list_each (folder, cgroup->folders)
+        if (!text_is_empty(control_read(arena, folder->path, "cgroup.procs")))
+            return false;
+    return true;
+}
+
+static int give_up(struct cgroup *cgroup, struct error *err)
+{
+    *cgroup = (struct cgroup){0};
+    return error_set(
+        err,
+        "linux.cgroupsPath: another container has just taken the cgroup; give each container a cgroup of its own");
+}
+
+int cgroup_create(struct arena *arena, struct cgroup *cgroup, const struct oci_resources *resources,
+                  struct cgroup_entrance *entrance, struct error *err)
+{
+    struct limits limits;
+    if (make_folders(arena, cgroup, err) < 0 ||
+        cgroup_open_entrance(arena, cgroup, NULL, 0, entrance, err) < 0)
+        return -1;
+    if (!win_entrance(arena, cgroup, entrance))
+        return give_up(cgroup, err);
+    members_claim(cgroup);
+    return limits_plan(arena, resources, cgroup_is_unified(cgroup), &limits, err) < 0
+               ? -1
+               : limits_apply(cgroup, &limits, err);
+}
+
+int cgroup_create_around(struct cgroup *cgroup, const struct oci_resources *resources, pid_t pid,
+                         struct error *err)
 {
     auto_arena struct arena arena = {0};
     struct limits limits;
     if (limits_plan(&arena, resources, cgroup_is_unified(cgroup), &limits, err) < 0)
         return -1;
-    if (cgroup->systemd_unit && systemd_start(cgroup, &limits, pid, err) < 0)
-        return -1;
+    /* Here it is systemd that settles a race, since it starts a unit of one name only once. */
+    if (systemd_start(cgroup, &limits, pid, err) < 0)
+        return err->code == EEXIST ? give_up(cgroup, err) : -1;
 
     /* On v1, systemd leaves the hierarchies that it does not know to us. */
-    if (!cgroup->systemd_unit || !cgroup_is_unified(cgroup)) {
-        list_each (folder, cgroup->folders)
-            if (make_folder(&arena, folder->path, err) < 0)
-                return -1;
-        if (cgroup_is_unified(cgroup))
-            delegation_enable(cgroup_v2_folder(cgroup));
-        const char *cpuset = cgroup_v1_folder(cgroup, "cpuset");
-        if (cpuset && delegation_fill_cpuset(cpuset, err) < 0)
+    if (!cgroup_is_unified(cgroup)) {
+        if (make_folders(&arena, cgroup, err) < 0)
             return -1;
         list_each (folder, cgroup->folders)
-            if (pid && control_write(folder->path, "cgroup.procs", arena_format(&arena, "%d", pid), err) < 0)
+            if (control_write(folder->path, "cgroup.procs", arena_format(&arena, "%d", pid), err) < 0)
                 return -1;
     }
     members_claim(cgroup);

@@ -44,26 +44,30 @@ bool cgroup_can_limit(const struct cgroup *cgroup, const char *controller);
 /* The CPU limit that v1 will not let the group's exceed, in thousandths of a CPU. 0 if there is none. */
 uint64_t cgroup_cpus_above(const struct cgroup *cgroup);
 
+/* Descriptors through which a new process enters, opened with the runtime's privilege. */
+struct cgroup_entrance {
+    int unified;               /* the v2 folder, for CLONE_INTO_CGROUP, or -1 */
+    struct LIST_OF(int) tasks; /* the `tasks` file of each v1 hierarchy */
+};
+
 /*
- * Makes the group with every limit of `resources` but the device rules. `pid` is 0, unless
- * cgroup_needs_process says that the group can only be made around a process: that one is then moved in.
- * Missing parents are made too, and kept for good: another container may be about to use them.
+ * Makes the group with every limit of `resources` but the device rules, and opens its entrance. Keep that
+ * open until the first process is inside: it holds a lock against other creates. If one of those has won the
+ * group, this fails and empties `cgroup`, so that the caller's teardown leaves the winner alone. Missing
+ * parents are made too, and kept for good, because another container may be about to use them.
  */
-bool cgroup_needs_process(const struct cgroup *cgroup);
-must_check int cgroup_create(const struct cgroup *cgroup, const struct oci_resources *resources, pid_t pid,
+must_check int cgroup_create(struct arena *arena, struct cgroup *cgroup,
+                             const struct oci_resources *resources, struct cgroup_entrance *entrance,
                              struct error *err);
+/* The same for a group with a `systemd_unit`, which can only be made around a process. */
+must_check int cgroup_create_around(struct cgroup *cgroup, const struct oci_resources *resources, pid_t pid,
+                                    struct error *err);
 /* Denies every device, then applies the rules in order. Comes after the device nodes are made. */
 must_check int cgroup_set_devices(const struct cgroup *cgroup, const struct oci_device_rules *rules,
                                   struct error *err);
 /* Changes the limits that `resources` sets, and leaves the device rules alone. A failure puts them back. */
 must_check int cgroup_update(const struct cgroup *cgroup, const struct oci_resources *resources,
                              struct error *err);
-
-/* Descriptors through which a new process enters, opened with the runtime's privilege. */
-struct cgroup_entrance {
-    int unified;               /* the v2 folder, for CLONE_INTO_CGROUP, or -1 */
-    struct LIST_OF(int) tasks; /* the `tasks` file of each v1 hierarchy */
-};
 
 /*
  * `subgroups` holds exec's --cgroup values, "[CONTROLLER,...:]PATH". `init` is 0 at create; at exec,

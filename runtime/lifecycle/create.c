@@ -95,13 +95,11 @@ static int record_plan(struct creation *creation, struct error *err)
 
 static int make_cgroup(struct creation *creation, struct error *err)
 {
-    const struct cgroup *cgroup = &creation->container.record.cgroup;
-    if (cgroup_needs_process(cgroup))
-        return 0;
-    if (cgroup_create(cgroup, &creation->plan->config.linux.resources, 0, err) < 0)
-        return -1;
-    return cgroup_open_entrance(creation->runtime->arena, cgroup, &(struct strings){0}, 0,
-                                &creation->launch.entrance, err);
+    struct cgroup *cgroup = &creation->container.record.cgroup;
+    if (cgroup->systemd_unit)
+        return 0; /* systemd needs a process for that, so spawn_init does it */
+    return cgroup_create(creation->runtime->arena, cgroup, &creation->plan->config.linux.resources,
+                         &creation->launch.entrance, err);
 }
 
 static int save_plan(struct creation *creation, struct error *err)
@@ -173,10 +171,10 @@ static int prepare_init(struct creation *creation, struct error *err)
 static int spawn_init(struct creation *creation, struct error *err)
 {
     struct launch *launch = &creation->launch;
-    const struct cgroup *cgroup = &creation->container.record.cgroup;
+    struct cgroup *cgroup = &creation->container.record.cgroup;
     if (launch_spawn(launch, err) < 0 ||
-        (cgroup_needs_process(cgroup) &&
-         cgroup_create(cgroup, &creation->plan->config.linux.resources, launch->pid, err) < 0))
+        (cgroup->systemd_unit &&
+         cgroup_create_around(cgroup, &creation->plan->config.linux.resources, launch->pid, err) < 0))
         return -1;
     return launch_release(launch, err);
 }
@@ -274,6 +272,7 @@ static const struct create_step {
 } create_steps[] = {
     /* Before anything on the host is made, so that `delete` can undo a create that died at any point. */
     {"record plan", record_plan, ALWAYS},
+    /* Before any other step can fail, or our teardown could remove a cgroup that another create is taking. */
     {"make cgroup", make_cgroup, ALWAYS},
     {"save plan", save_plan, WITH_POLICY},
     {"log creation", log_creation, WITH_POLICY},

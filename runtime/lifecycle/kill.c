@@ -8,7 +8,7 @@
 int lifecycle_kill(const struct container *container, int signal, bool all, struct error *err)
 {
     const struct record *record = &container->record;
-    /* Of two creates that race for one path, both may run. The one that lost the mark still has its init. */
+    /* A later container may have taken over the cgroup's path. Its processes are not ours to signal. */
     bool has_cgroup = record->cgroup.folders.count && !cgroup_is_taken_over(&record->cgroup);
     /* Only the end of a pid 1 takes the other processes with it. And a frozen process cannot end. */
     if (signal == SIGKILL && has_cgroup && (!record->owns_pid_namespace || cgroup_is_frozen(&record->cgroup)))

@@ -11,6 +11,14 @@
 #define WORKSPACE_INSIDE "/workspace"
 #define SANDBOX_HOSTS "127.0.0.1 localhost sandbox\n::1 localhost\n"
 
+/* The rlimits that let a process run ahead of the host's, each with the highest value that does not. */
+#define PRIORITY_LIMITS 2
+extern const struct priority_limit {
+    const char *type;
+    unsigned resource;
+    uint64_t highest;
+} priority_limits[PRIORITY_LIMITS];
+
 /* What the caller asks for beside the config. */
 struct plan_request {
     const char *id;
@@ -82,6 +90,7 @@ struct facts {
     struct plan_request request;
     bool is_bare, is_rootless, has_landlock;
     uint32_t own_uid;
+    uint64_t inherited_priorities[PRIORITY_LIMITS]; /* our own hard limits, in the order of priority_limits */
     const char *state_directory;
     bool is_started; /* for an exec: whether the container is past `created` */
 
@@ -102,6 +111,7 @@ struct facts {
     struct strings own_paths;     /* our state, policy, secrets and audit log */
     struct strings trusted_paths; /* programs and certificates that we rely on: readable, but not writable */
     struct LIST_OF(struct device_number) allowed_devices;
+    const char *cgroups_path; /* as the config has it, or NULL. It tells which pod this is */
     struct source_facts root;
     struct LIST_OF(struct source_facts) sources;
     const char *init_program; /* agentrt-init, if it may be needed */

@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <linux/capability.h>
 #include <linux/major.h>
+#include <sys/resource.h>
 
 bool floor_forbids_capability(int number)
 {
@@ -18,14 +19,37 @@ bool floor_forbids_capability(int number)
     return false;
 }
 
+/* RLIMIT_NICE counts down from nice 20, so above 20 it allows negative values. */
+const struct priority_limit priority_limits[PRIORITY_LIMITS] = {{"RLIMIT_RTPRIO", RLIMIT_RTPRIO, 0},
+                                                                {"RLIMIT_NICE", RLIMIT_NICE, 20}};
+
+static void refuse_priority(struct plan *plan, const char *path, const char *asked, const char *remedy)
+{
+    plan_refuse(plan, "privileged", path, "%s asks for %s, which runs ahead of the host's processes; %s",
+                path, asked, remedy);
+}
+
+static void judge_priorities(struct plan *plan, const struct oci_process *process)
+{
+    const struct oci_scheduler *scheduler = process->scheduler;
+    if (scheduler && text_is_one_of(scheduler->policy, "SCHED_FIFO SCHED_RR SCHED_DEADLINE"))
+        refuse_priority(plan, "process.scheduler", scheduler->policy, "use SCHED_OTHER");
+    else if (scheduler && scheduler->nice < 0)
+        refuse_priority(plan, "process.scheduler", "a negative nice value", "use 0 or more");
+    if (process->io_priority && text_is(process->io_priority->class, "IOPRIO_CLASS_RT"))
+        refuse_priority(plan, "process.ioPriority", "IOPRIO_CLASS_RT", "use IOPRIO_CLASS_BE");
+    /* It is the hard limit that counts, since any process can raise its soft limit that far. */
+    list_each (asked, process->rlimits)
+        array_each (limit, priority_limits)
+            if (text_is(asked->type, limit->type) && asked->hard > limit->highest)
+                refuse_priority(plan, "process.rlimits",
+                                arena_format(plan->arena, "%s above %" PRIu64, limit->type, limit->highest),
+                                "remove that limit (--ulimit)");
+}
+
 void floor_judge_process(struct plan *plan, const struct oci_process *process)
 {
-    if (process->scheduler &&
-        text_is_one_of(process->scheduler->policy, "SCHED_FIFO SCHED_RR SCHED_DEADLINE"))
-        plan_refuse(
-            plan, "privileged", "process.scheduler",
-            "process.scheduler asks for %s, which runs ahead of the host's processes and outside the CPU limit; use SCHED_OTHER",
-            process->scheduler->policy);
+    judge_priorities(plan, process);
     const struct oci_capabilities *asked = process->capabilities;
     if (!asked)
         return;

@@ -36,10 +36,10 @@ static bool judge_control_sockets(const struct showing *showing, const struct st
 {
     const struct source_facts *source = showing->source;
     list_each (name, *names) {
-        const char *socket =
-            source->is_control_socket
-                ? *name
-                : host_path_control_socket(showing->plan->arena, *name, S_ISREG(source->status.st_mode));
+        const char *socket = source->is_control_socket
+                                 ? *name
+                                 : host_path_control_socket(showing->plan->arena, showing->facts, *name,
+                                                            S_ISREG(source->status.st_mode));
         if (!socket)
             continue;
         if (text_is(socket, source->path))
@@ -137,7 +137,7 @@ static void judge_source(const struct showing *showing)
                                               source->credential_folder));
     else /* ~/.ssh is often a link to a folder whose own name says nothing */
         refuse_exposure(showing,
-                        host_path_credentials(showing->plan->arena,
+                        host_path_credentials(showing->plan->arena, showing->facts,
                                               path_clean(showing->plan->arena, source->path), showing->use));
 }
 

@@ -23,7 +23,7 @@ void add_own_mounts(struct plan *plan, const struct facts *facts);
 void judge_checkpoints(struct plan *plan, const struct facts *facts);
 
 /* The parts of harden, one file each. */
-void harden_process(struct plan *plan, struct oci_process *process);
+void harden_process(struct plan *plan, const struct facts *facts, struct oci_process *process);
 void harden_identity(struct plan *plan, const struct facts *facts, struct oci_config *config);
 /* Once the process is hardened. Not when rootless: then id 0 outside the container is no real root. */
 void check_not_host_root(struct plan *plan, const struct oci_config *config,

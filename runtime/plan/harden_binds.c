@@ -42,7 +42,7 @@ static void map_owner(struct plan *plan, const struct facts *facts, const struct
     if (!oci_id_to_host(&config->linux.uid_mappings, config->process.user.uid, &uid) ||
         !oci_id_to_host(&config->linux.gid_mappings, config->process.user.gid, &gid) || status->st_uid == uid)
         return;
-    bool is_engine_file = host_source_is_engine_file(source);
+    bool is_engine_file = host_source_is_engine_file(facts, source);
     if ((is_engine_file && !S_ISDIR(status->st_mode)) || (status->st_uid == 0 && status->st_mode & S_IWOTH))
         return;
     if (facts->is_rootless || when == MAP_OWNER_NEVER || (status->st_uid == 0 && when != MAP_OWNER_ALWAYS)) {
@@ -106,7 +106,7 @@ static void harden_bind(struct plan *plan, const struct facts *facts, struct oci
         arena_format(arena, "rnosuid %s %s", is_device ? "" : "rnodev", is_readonly ? "rro" : ""));
 
     /* Sockets in an engine's volume are there for containers to share. */
-    bool is_engine_file = host_source_is_engine_file(source);
+    bool is_engine_file = host_source_is_engine_file(facts, source);
     list_each (below, source->sockets) {
         const char *path = path_from(arena, mount->destination, *below);
         if (!is_engine_file && !floor_allows_socket(&plan->saved.profile, source, *below))

@@ -74,7 +74,24 @@ static void drop_raw_sockets(struct plan *plan, struct oci_capabilities *granted
                       shape_encode(plan->arena, &oci_capabilities_shape, granted));
 }
 
-void harden_process(struct plan *plan, struct oci_process *process)
+/* A limit that the config leaves out is inherited from the engine, whose own may allow what the floor
+ * refuses. */
+static void lower_inherited_priorities(struct plan *plan, const struct facts *facts,
+                                       struct oci_process *process)
+{
+    array_each (limit, priority_limits) {
+        bool is_inherited = true;
+        list_each (asked, process->rlimits)
+            is_inherited = is_inherited && !text_is(asked->type, limit->type);
+        if (!is_inherited || facts->inherited_priorities[limit - priority_limits] <= limit->highest)
+            continue;
+        *list_add(plan->arena, &process->rlimits) =
+            (struct oci_rlimit){limit->type, limit->highest, limit->highest};
+        plan_change(plan, "privileged", "process.rlimits", NULL, json_string(plan->arena, limit->type));
+    }
+}
+
+void harden_process(struct plan *plan, const struct facts *facts, struct oci_process *process)
 {
     struct arena *arena = plan->arena;
     const struct profile *profile = &plan->saved.profile;
@@ -96,6 +113,7 @@ void harden_process(struct plan *plan, struct oci_process *process)
     record_if_changed(plan, "no-new-privileges", "process.noNewPrivileges",
                       json_boolean(arena, process->no_new_privileges), json_boolean(arena, true));
     process->no_new_privileges = true;
+    lower_inherited_priorities(plan, facts, process);
 }
 
 static bool can_be_home(struct arena *arena, const char *path)
@@ -208,7 +226,7 @@ static void allow_low_ports_and_ping(struct plan *plan, const struct facts *fact
 void harden_identity(struct plan *plan, const struct facts *facts, struct oci_config *config)
 {
     const struct profile *profile = &plan->saved.profile;
-    harden_process(plan, &config->process);
+    harden_process(plan, facts, &config->process);
     if (profile->user == USER_NAMESPACED_ROOT)
         give_namespaced_root(plan, facts, config);
     if (profile->user == USER_NON_ROOT) {

@@ -4,7 +4,10 @@
 
 #include "specs/base/path.h"
 
-/* Without the folder above them, which each engine lets its operator move. */
+/*
+ * The files and volumes that engines make for a container, without the engine's directory above them. Anyone
+ * can make a path of such a shape, so host_path_is_engine_file also checks whose directory it is in.
+ */
 static const char *const engine_files[] = {
     "containers/*/hosts",
     "containers/*/hostname",
@@ -26,6 +29,23 @@ static const char *const engine_files[] = {
     "pods/*/etc-hosts",
     "plugins/kubernetes.io/*/*/*",
 };
+
+/* Where engines keep those by default, beside `engine_roots`. */
+static const char *const engine_run_directories[] = {
+    "/run/containerd",        "/run/docker", "/run/k3s", "/var/lib/nerdctl", "/run/user/*/containers",
+    "/run/user/*/containerd",
+};
+
+/*
+ * An operator can move an engine's directory, but the container's root then lies in there too, at one of
+ * these. The first two are the usual ones of Docker and Podman.
+ */
+static const char *const root_places[] = {
+    "overlay/*/merged",   "overlay2/*/merged",          "fuse-overlayfs/*/merged",
+    "vfs/dir/*",          "btrfs/subvolumes/*",         "zfs/graph/*",
+    "rootfs/overlayfs/*", "buildkit/executor/*/rootfs", "io.containerd.runtime.*/*/*/rootfs",
+};
+#define USUAL_ROOT_PLACES 2
 
 /* Below /run, or a user's /run/user/UID. */
 #define CONTROL_PLACES                                                                                       \
@@ -102,18 +122,58 @@ static bool overlaps(const char *a, const char *b)
     return path_below(a, b) || path_below(b, a);
 }
 
-bool host_path_is_engine_file(const char *path)
+/* The directory in which the container's root lies at one of the first `count` of root_places, or NULL. */
+static const char *engine_directory_of_root(struct arena *arena, const struct facts *facts, size_t count)
+{
+    const char *root = facts->root.names.count ? facts->root.names.items[0] : "/";
+    for (const char *slash = strchr(root + 1, '/'); slash; slash = strchr(slash + 1, '/'))
+        for (size_t i = 0; i < count; i++)
+            if (fnmatch(root_places[i], slash + 1, FNM_PATHNAME) == 0)
+                return arena_copy(arena, root, (size_t)(slash - root));
+    return NULL;
+}
+
+/* The kubelet's directory can be anywhere, but it has the pod's uid in pods/UID, and in the cgroup's name. */
+static bool is_in_own_pod(struct arena *arena, const struct facts *facts, const char *path)
+{
+    const char *pods = strstr(path, "/pods/");
+    if (!pods || !facts->cgroups_path)
+        return false;
+    char *name = arena_format(arena, "*[/-]pod%.*s[/.]*", (int)strcspn(pods + 6, "/"), pods + 6);
+    char *uid = name + strlen("*[/-]pod");
+    if (strspn(uid, "0123456789abcdef-") != strcspn(pods + 6, "/"))
+        return false;
+    for (; *uid != '['; uid++)
+        *uid = *uid == '-' ? '?' : *uid; /* systemd's names have "_" there */
+    return fnmatch(name, facts->cgroups_path, 0) == 0;
+}
+
+static bool is_in_engine_directory(const struct facts *facts, const char *path)
+{
+    auto_arena struct arena arena = {0};
+    array_each (root, engine_roots)
+        if (path_below(path, *root))
+            return true;
+    array_each (pattern, engine_run_directories)
+        if (fnmatch(*pattern, path, FNM_PATHNAME | FNM_LEADING_DIR) == 0)
+            return true;
+    const char *moved = engine_directory_of_root(&arena, facts, array_length(root_places));
+    return (moved && path_below(path, moved)) || is_in_own_pod(&arena, facts, path) ||
+           (facts->is_rootless && has_components(path, ".local/share/containers"));
+}
+
+bool host_path_is_engine_file(const struct facts *facts, const char *path)
 {
     array_each (pattern, engine_files)
         if (has_components(path, *pattern))
-            return true;
+            return is_in_engine_directory(facts, path);
     return false;
 }
 
-bool host_source_is_engine_file(const struct source_facts *source)
+bool host_source_is_engine_file(const struct facts *facts, const struct source_facts *source)
 {
     list_each (name, source->names)
-        if (!host_path_is_engine_file(*name))
+        if (!host_path_is_engine_file(facts, *name))
             return false;
     return true;
 }
@@ -136,7 +196,8 @@ bool host_name_is_control_socket(const char *name)
     return text_is_one_of(name, CONTROL_NAMES);
 }
 
-const char *host_path_control_socket(struct arena *arena, const char *path, bool is_regular_file)
+const char *host_path_control_socket(struct arena *arena, const struct facts *facts, const char *path,
+                                     bool is_regular_file)
 {
     if (is_regular_file)
         return NULL;
@@ -145,7 +206,7 @@ const char *host_path_control_socket(struct arena *arena, const char *path, bool
     const char *rest = path_below(path, "/run");
     if (!rest)
         rest = path_below(path, "/var/run");
-    if (!rest || host_path_is_engine_file(path))
+    if (!rest || host_path_is_engine_file(facts, path))
         return NULL;
 
     struct strings parts = strings_split(arena, rest, '/');
@@ -155,14 +216,6 @@ const char *host_path_control_socket(struct arena *arena, const char *path, bool
     return text_is_one_of(parts.items[first], CONTROL_PLACES) ? path : NULL;
 }
 
-/* Docker's root is DATA/overlay2/ID/merged and Podman's DATA/overlay/ID/merged, wherever DATA is. */
-static const char *engine_root_of(struct arena *arena, const char *root)
-{
-    const char *driver =
-        path_parent(arena, text_is(path_last(root), "merged") ? path_parent(arena, root) : "/");
-    return text_is_one_of(path_last(driver), "overlay overlay2") ? path_parent(arena, driver) : NULL;
-}
-
 static const char *exposes_engine(struct arena *arena, const struct facts *facts, const char *path,
                                   enum path_use use)
 {
@@ -170,7 +223,7 @@ static const char *exposes_engine(struct arena *arena, const struct facts *facts
     array_each (root, engine_roots)
         if (use == USE_AS_ROOT ? path_below(*root, path) != NULL : overlaps(*root, path))
             return arena_format(arena, "an engine's data in %s", *root);
-    const char *moved = facts->root.names.count ? engine_root_of(arena, facts->root.names.items[0]) : NULL;
+    const char *moved = engine_directory_of_root(arena, facts, USUAL_ROOT_PLACES);
     if (!moved || use == USE_AS_ROOT)
         return NULL;
     const char *inside = path_below(path, moved);
@@ -213,9 +266,10 @@ static bool is_project_docker_file(const char *path)
            !text_is_one_of(strings_split(&arena, inside, '/').items[1], credentials);
 }
 
-const char *host_path_credentials(struct arena *arena, const char *path, enum path_use use)
+const char *host_path_credentials(struct arena *arena, const struct facts *facts, const char *path,
+                                  enum path_use use)
 {
-    if (use != USE_AS_ROOT && host_path_is_engine_file(path))
+    if (use != USE_AS_ROOT && host_path_is_engine_file(facts, path))
         return NULL;
     array_each (place, credential_places) {
         if (text_is(*place, ".docker") && is_project_docker_file(path))
@@ -240,10 +294,10 @@ const char *host_path_exposes(struct arena *arena, const struct facts *facts, co
     list_each (trusted, facts->trusted_paths)
         if (use == USE_WRITE && path_below(*trusted, path))
             return arena_format(arena, "agentrt's own %s to changes", *trusted);
-    if (use != USE_AS_ROOT && host_path_is_engine_file(path) && !path_below(path, "/etc"))
+    if (use != USE_AS_ROOT && host_path_is_engine_file(facts, path) && !path_below(path, "/etc"))
         return NULL;
 
-    const char *exposed = host_path_credentials(arena, path, use);
+    const char *exposed = host_path_credentials(arena, facts, path, use);
     if (!exposed)
         exposed = exposes_system(arena, path, use);
     return exposed ? exposed : exposes_engine(arena, facts, path, use);

@@ -3,9 +3,9 @@
 
 #include "runtime/plan/facts.h"
 
-/* Whether it has the shape of a file or volume that an engine makes for a container. */
-bool host_path_is_engine_file(const char *path);
-bool host_source_is_engine_file(const struct source_facts *source);
+/* Whether it is a file or volume that an engine made for a container, in that engine's own directory. */
+bool host_path_is_engine_file(const struct facts *facts, const char *path);
+bool host_source_is_engine_file(const struct facts *facts, const struct source_facts *source);
 
 /* Whether it is /usr itself, or an entry of /etc that may be read. */
 bool host_path_is_installed(const char *path);
@@ -14,7 +14,8 @@ bool host_path_is_installed(const char *path);
 struct strings host_control_sockets(struct arena *arena);
 bool host_name_is_control_socket(const char *name);
 /* The control socket, or folder of them, that a path is, holds or lies in. NULL if none. */
-const char *host_path_control_socket(struct arena *arena, const char *path, bool is_regular_file);
+const char *host_path_control_socket(struct arena *arena, const struct facts *facts, const char *path,
+                                     bool is_regular_file);
 
 enum path_use {
     USE_READ,
@@ -23,7 +24,8 @@ enum path_use {
 };
 
 /* The part of host_path_exposes that also holds for a path whose links are not resolved. */
-const char *host_path_credentials(struct arena *arena, const char *path, enum path_use use);
+const char *host_path_credentials(struct arena *arena, const struct facts *facts, const char *path,
+                                  enum path_use use);
 /* What the path would expose, as "the host's /etc", or NULL if nothing. */
 const char *host_path_exposes(struct arena *arena, const struct facts *facts, const char *path,
                               enum path_use use);

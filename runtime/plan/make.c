@@ -83,7 +83,7 @@ const struct plan *plan_exec(struct arena *arena, const struct facts *facts, con
         return plan;
 
     floor_judge_process(plan, process);
-    harden_process(plan, process);
+    harden_process(plan, facts, process);
     harden_credentials(plan, process);
     const char *home = oci_env_get(&config.process, "HOME");
     if (home && process->user.uid == config.process.user.uid && text_is_empty(oci_env_get(process, "HOME")))

@@ -31,9 +31,34 @@ const char *refusal_text(struct arena *arena, const struct refusal *refusal)
     return arena_format(arena, "refused by policy [%s]: %s", refusal->rule, refusal->message);
 }
 
+/*
+ * Engines search an error for these phrases, and take it for a program that cannot be run (exit 126 or 127)
+ * or for a container that is gone. A refusal quotes names that its user or the image chose.
+ */
+static const char *const engine_phrases[] = {
+    "permission denied", "operation not permitted", "is a directory", "not a directory",
+    "no such file",      "no such process",         "file not found", "cannot find the file",
+    "open executable",   "failed to run runc",      "not running",    "does not exist",
+};
+
+/* Writes the first space in each of them as "\x20", which is how text_printable writes what is unsafe to
+ * show. */
+static const char *without_engine_phrases(struct arena *arena, const char *message)
+{
+    array_each (phrase, engine_phrases) {
+        for (const char *found; (found = strcasestr(message, *phrase));) {
+            const char *space = strchr(found, ' ');
+            message = arena_format(arena, "%.*s\\x20%s", (int)(space - message), message, space + 1);
+        }
+    }
+    return message;
+}
+
 int plan_check(const struct plan *plan, struct error *err)
 {
     if (plan->refusals.count == 0)
         return 0;
-    return error_set(err, "%s", refusal_text(plan->arena, &plan->refusals.items[0]));
+    /* Cut to the size of an error first, which bounds the work. */
+    error_set(err, "%s", refusal_text(plan->arena, &plan->refusals.items[0]));
+    return error_set(err, "%s", without_engine_phrases(plan->arena, arena_string(plan->arena, err->message)));
 }

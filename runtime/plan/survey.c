@@ -4,6 +4,7 @@
 #include <limits.h>
 #include <sched.h>
 #include <stdlib.h>
+#include <sys/resource.h>
 #include <sys/sysmacros.h>
 #include <unistd.h>
 
@@ -17,7 +18,7 @@
 
 struct facts survey_caller(const struct runtime *runtime, struct plan_request request)
 {
-    return (struct facts){
+    struct facts facts = {
         .request = request,
         .is_bare = runtime->is_bare,
         .is_rootless = runtime->is_rootless,
@@ -25,6 +26,11 @@ struct facts survey_caller(const struct runtime *runtime, struct plan_request re
         .own_uid = geteuid(),
         .state_directory = path_from(runtime->arena, runtime->root, request.id),
     };
+    struct rlimit own;
+    for (size_t i = 0; i < PRIORITY_LIMITS; i++)
+        facts.inherited_priorities[i] =
+            getrlimit(priority_limits[i].resource, &own) == 0 ? own.rlim_max : RLIM_INFINITY;
+    return facts;
 }
 
 static int survey_policy(const struct survey *survey, struct facts *facts, struct error *err)

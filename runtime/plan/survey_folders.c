@@ -242,7 +242,7 @@ void survey_bound_folder(struct arena *arena, const struct facts *all, int folde
             strings_add(arena, &facts->sockets, entry->path);
     list_submodules(arena, folder, &entries);
     find_sensitive_files(arena, &all->profile.mounts, folder, &entries, facts);
-    if (host_source_is_engine_file(facts))
+    if (host_source_is_engine_file(all, facts))
         return;
 
     find_listening_sockets(arena, facts);

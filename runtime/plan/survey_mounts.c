@@ -165,7 +165,8 @@ static int survey_source(const struct survey *survey, struct mount_table *table,
     if (survey_file_system(fd, facts, err) < 0 || find_mount(fd, path, &mount, err) < 0)
         return -1;
     /* An engine's own file is what its name says, unless the engine has mounted something there. */
-    if ((!host_path_is_engine_file(facts->names.items[0]) || mount.stx_attributes & STATX_ATTR_MOUNT_ROOT) &&
+    if ((!host_path_is_engine_file(all, facts->names.items[0]) ||
+         mount.stx_attributes & STATX_ATTR_MOUNT_ROOT) &&
         find_other_names(survey->arena, table, mount.stx_mnt_id, facts, err) < 0)
         return -1;
     if (S_ISSOCK(facts->status.st_mode))
@@ -177,6 +178,10 @@ static int survey_source(const struct survey *survey, struct mount_table *table,
 
 int survey_mounts(const struct survey *survey, struct facts *facts, struct error *err)
 {
+    /* The root comes first, because where it lies tells which directory is the engine's. */
+    facts->cgroups_path = survey->config->linux.cgroups_path;
+    int root = name_source(survey, survey->config->root.path, &facts->root);
+
     struct mount_table table = {0};
     list_each (mount, survey->config->mounts) {
         struct strings paths = mount_host_paths(survey->arena, mount);
@@ -185,7 +190,6 @@ int survey_mounts(const struct survey *survey, struct facts *facts, struct error
                 return -1;
     }
 
-    int root = name_source(survey, survey->config->root.path, &facts->root);
     if (root >= 0 && survey_file_system(root, &facts->root, err) < 0)
         return -1;
     if (root >= 0 && is_same_as_any(&facts->root.status, strings_split(survey->arena, "/", ' ')))

@@ -54,10 +54,11 @@ void text_drop(struct text *text, size_t length)
     memmove(text->bytes, text->bytes + length, text->length + 1);
 }
 
-size_t text_utf8_length(const char *bytes, size_t available)
+size_t text_utf8_decode(const char *bytes, size_t available, uint32_t *character)
 {
     static const uint32_t smallest[] = {0, 0, 0x80, 0x800, 0x10000};
     unsigned char first = (unsigned char)bytes[0];
+    *character = first;
     if (first < 0x80)
         return 1;
 
@@ -70,8 +71,14 @@ size_t text_utf8_length(const char *bytes, size_t available)
             return 0;
         point = point << 6 | ((unsigned char)bytes[i] & 0x3fU);
     }
+    *character = point;
     bool surrogate = point >= 0xd800 && point <= 0xdfff;
     return point < smallest[length] || point > 0x10ffff || surrogate ? 0 : length;
+}
+
+size_t text_utf8_length(const char *bytes, size_t available)
+{
+    return text_utf8_decode(bytes, available, &(uint32_t){0});
 }
 
 bool text_is_utf8(const char *text)
@@ -82,24 +89,35 @@ bool text_is_utf8(const char *text)
     return !left;
 }
 
-/* U+2028 to U+202E and U+2066 to U+2069 end a line, or turn the rest of it around. */
-static bool is_layout_control(const char *character, size_t length)
+/*
+ * Unicode's controls, format characters, line separators and default-ignorable characters. Left out are the
+ * few format characters that have a shape, and the two selectors that choose between an emoji and its plain
+ * form.
+ */
+static const uint32_t invisible_ranges[][2] = {
+    {0x0, 0x1f},      {0x7f, 0x9f},       {0xad, 0xad},       {0x34f, 0x34f},     {0x61c, 0x61c},
+    {0x115f, 0x1160}, {0x17b4, 0x17b5},   {0x180b, 0x180f},   {0x200b, 0x200f},   {0x2028, 0x202e},
+    {0x2060, 0x206f}, {0x3164, 0x3164},   {0xfe00, 0xfe0d},   {0xfeff, 0xfeff},   {0xffa0, 0xffa0},
+    {0xfff0, 0xfffb}, {0x13430, 0x1343f}, {0x1bca0, 0x1bca3}, {0x1d173, 0x1d17a}, {0xe0000, 0xe0fff},
+};
+
+bool text_is_invisible(uint32_t character)
 {
-    const unsigned char *bytes = (const unsigned char *)character;
-    unsigned code = length == 3 ? (bytes[0] & 0xfU) << 12 | (bytes[1] & 0x3fU) << 6 | (bytes[2] & 0x3fU) : 0;
-    return (code >= 0x2028 && code <= 0x202e) || (code >= 0x2066 && code <= 0x2069);
+    array_each (range, invisible_ranges)
+        if (character <= (*range)[1])
+            return character >= (*range)[0];
+    return false;
 }
 
 const char *text_printable(struct arena *arena, const char *string)
 {
     struct text shown = text_new(arena);
     for (size_t left = strlen(string); left;) {
-        unsigned char first = (unsigned char)string[0];
-        size_t length = text_utf8_length(string, left);
-        bool is_c1_control = length == 2 && first == 0xc2 && (unsigned char)string[1] < 0xa0;
-        if (length == 0 || first < 0x20 || first == 0x7f || is_c1_control ||
-            is_layout_control(string, length)) {
-            text_add_format(&shown, "\\x%02x", first);
+        uint32_t character;
+        size_t length = text_utf8_decode(string, left, &character);
+        /* The bytes that follow this one are then invalid on their own, and are written in the same way. */
+        if (length == 0 || text_is_invisible(character)) {
+            text_add_format(&shown, "\\x%02x", (unsigned char)*string);
             length = 1;
         } else {
             text_add_bytes(&shown, string, length);
@@ -108,4 +126,18 @@ const char *text_printable(struct arena *arena, const char *string)
         left -= length;
     }
     return shown.bytes;
+}
+
+const char *text_as_utf8(struct arena *arena, const struct text *text)
+{
+    struct text valid = text_new(arena);
+    for (size_t at = 0; at < text->length;) {
+        size_t length = text->bytes[at] ? text_utf8_length(text->bytes + at, text->length - at) : 0;
+        if (length)
+            text_add_bytes(&valid, text->bytes + at, length);
+        else
+            text_add(&valid, "\xef\xbf\xbd");
+        at += length ? length : 1;
+    }
+    return valid.bytes;
 }

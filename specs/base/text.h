@@ -43,6 +43,13 @@ void text_drop(struct text *text, size_t length);
 
 /* The length of the valid UTF-8 sequence that starts here, or 0. */
 size_t text_utf8_length(const char *bytes, size_t available);
+/* The same, and which character that is. */
+size_t text_utf8_decode(const char *bytes, size_t available, uint32_t *character);
 bool text_is_utf8(const char *text);
-/* Control characters and invalid UTF-8 become \xNN, so that a name cannot steer a terminal. */
+/* Whether a character has no shape of its own, so that it could steer a terminal, reorder a line or hide
+ * text. */
+bool text_is_invisible(uint32_t character);
+/* Invisible characters and invalid UTF-8 become \xNN, byte by byte. */
 const char *text_printable(struct arena *arena, const char *string);
+/* Each NUL, and each byte that is no UTF-8, becomes U+FFFD. */
+const char *text_as_utf8(struct arena *arena, const struct text *text);

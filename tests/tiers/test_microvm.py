@@ -120,7 +120,7 @@ def check_endings(container):
     assert container.exec("/etc").code == 126
     # The guest runs out of memory before its engines do.
     assert container.sh("fallocate -l 60m /tmp/full; probe allocate 100; echo $?").split()[-1] == "137"
-    assert "cannot pass descriptors on" in container.exec("true", flags=["--preserve-fds", 1]).err
+    assert "passes in only stdio" in container.exec("true", flags=["--preserve-fds", 1]).err
 
     pid = container.exec_detached("sh", "-c", "echo second; exec sleep 999")
     container.wait_for_output("second")

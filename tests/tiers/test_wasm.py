@@ -147,7 +147,7 @@ def test_what_it_cannot_keep_is_refused(agentrt, make_bundle, job, configure):
     assert "cannot pass in /dev/fuse" in json.dumps(
         agentrt.explain(make_bundle().set("linux.devices", [fuse]))["refusals"])
     for keys, reason in [({"root": "disposable"}, "cannot write to the root"),
-                         ({"mounts": {"allowSockets": ["/run/own.sock"]}}, "has no sockets"),
+                         ({"mounts": {"allowSockets": ["/run/own.sock"]}}, "cannot reach the host's sockets"),
                          ({"network": {"mode": "open"}}, "has no network")]:
         configure(**keys)
         assert reason in agentrt.run(make_bundle()).refused("profile")

@@ -5,6 +5,7 @@
 #include "specs/base/list.h"
 #include "specs/base/number.h"
 #include "specs/base/path.h"
+#include "specs/json.h"
 #include "unit.h"
 
 TEST(a_bad_number_is_never_read_as_one)
@@ -76,4 +77,24 @@ TEST(timestamps_agree_with_the_c_library)
     time_t before = time(NULL);
     assert_non_null(strptime(clock_timestamp(arena), "%Y-%m-%dT%H:%M:%S", &parsed));
     assert_between(timegm(&parsed), before, time(NULL) + 1);
+}
+
+TEST(invisible_characters_are_escaped_in_text_and_json)
+{
+    /* DEL, U+009B, U+00AD, U+200B, U+202E, U+202C, U+FEFF and the tag U+E0041; then three that have a shape.
+     */
+    const char *hidden =
+        "\x7f\xc2\x9b\xc2\xad\xe2\x80\x8b\xe2\x80\xae\xe2\x80\xac\xef\xbb\xbf\xf3\xa0\x81\x81";
+    const char *shown = "\xc2\xa0\xe2\x82\xac\xf0\x9f\x98\x80";
+    const char *both = arena_format(arena, "%s%s", hidden, shown);
+    assert_int_equal(strlen(text_printable(arena, hidden)), 4 * strlen(hidden));
+    assert_string_equal(text_printable(arena, shown), shown);
+
+    struct text json = json_format(arena, json_string(arena, both), JSON_ONE_LINE);
+    assert_string_equal(
+        json.bytes,
+        arena_format(arena, "\"\\u007f\\u009b\\u00ad\\u200b\\u202e\\u202c\\ufeff\\udb40\\udc41%s\"", shown));
+    struct json *again;
+    assert_ok(json_parse(arena, &json, JSON_STANDARD, &again, err));
+    assert_string_equal(again->text, both);
 }

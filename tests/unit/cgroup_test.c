@@ -132,8 +132,9 @@ TEST(cgroup_limit_without_its_file_is_an_error)
     assert_fails(cgroup_update(&cgroup, resources_of(arena, "'memory':{'limit':4096,'swap':8192}", err), err),
                  "linux.resources.memory.swap: the container's cgroup has no memory.memsw");
     assert_fails(cgroup_update(&cgroup, resources_of(arena, "'pids':{'limit':5}", err), err), "pids.limit");
-    assert_ok(cgroup_create(&none, resources_of(arena, "", err), 0, err));
-    assert_fails(cgroup_create(&none, resources_of(arena, "'pids':{'limit':5}", err), 0, err),
+    assert_ok(cgroup_create(arena, &none, resources_of(arena, "", err), &(struct cgroup_entrance){0}, err));
+    assert_fails(cgroup_create(arena, &none, resources_of(arena, "'pids':{'limit':5}", err),
+                               &(struct cgroup_entrance){0}, err),
                  "no cgroup is delegated");
     assert_fails(cgroup_set_devices(&cgroup, &(struct oci_device_rules){0}, err), "no device controller");
     assert_ok(folder_remove(AT_FDCWD, folder, err));

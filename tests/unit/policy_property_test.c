@@ -286,3 +286,22 @@ TEST(any_config_is_refused_or_within_its_profile)
     /* Or the test would say little about one of the two outcomes. */
     assert_between(admitted, SEEDS / 4, SEEDS * 3 / 4);
 }
+
+/* Raising a hard limit takes CAP_SYS_RESOURCE, so this cannot be set up for a real runtime everywhere. */
+TEST(priorities_inherited_from_the_engine_are_lowered)
+{
+    struct facts facts = any_host(&(struct dice){arena, 1});
+    struct oci_config config = oci_example(arena);
+    facts.inherited_priorities[0] = facts.inherited_priorities[1] = UINT64_MAX;
+    facts_choose_profile(arena, &facts, &config.annotations);
+    const struct plan *created = plan_make(arena, &facts, config);
+    const struct plan *executed =
+        plan_exec(arena, &facts, &created->saved, created->config, oci_example(arena).process);
+    const struct plan *plans[] = {created, executed};
+    array_each (plan, plans) {
+        assert_ok(plan_check(*plan, err));
+        assert_non_null(strstr(
+            as_text(arena, &(*plan)->config),
+            "{\"type\":\"RLIMIT_RTPRIO\",\"hard\":0,\"soft\":0},{\"type\":\"RLIMIT_NICE\",\"hard\":20,\"soft\":20}"));
+    }
+}

@@ -70,6 +70,7 @@ def test_volume_is_judged_by_what_is_mounted_on_it(agentrt, config_only, host_mo
     volume, keys = tmp / "volumes/named/_data", tmp / "home/.ssh"
     volume.mkdir(parents=True)
     keys.mkdir(parents=True)
+    config_only.set("root.path", f"{tmp}/overlay2/layer/merged")
     assert agentrt.refusals(config_only.bind(volume, "/x", "ro")) == set()
     host_mount("--bind", keys, volume)
     assert agentrt.refusals(config_only) == {"host-path"}

@@ -70,7 +70,8 @@ static int make_cgroup(struct start *start, struct error *err)
     if (cgroup_plan(start->arena, &(struct cgroup_request){.id = "workload", .path = "/workload"}, cgroup,
                     err) < 0)
         return -1;
-    return cgroup_create(cgroup, &start->job->config.linux.resources, 0, err);
+    return cgroup_create(start->arena, cgroup, &start->job->config.linux.resources, &start->launch->entrance,
+                         err);
 }
 
 static int plan_init(struct start *start, struct error *err)
@@ -87,6 +88,9 @@ static int plan_exec(struct start *start, struct error *err)
     launch->init_pid = start->record.pid;
     if ((launch->init_pidfd = process_open(launch->init_pid)) < 0)
         return error_set(err, "container not running");
+    if (cgroup_open_entrance(start->arena, &start->record.cgroup, NULL, launch->init_pid, &launch->entrance,
+                             err) < 0)
+        return -1;
     return launch_plan_exec(launch, -1, err);
 }
 
@@ -99,11 +103,7 @@ static int spawn(struct start *start, struct error *err)
         list_each (instruction, filter->instructions)
             memcpy(list_add(start->arena, &own->program), instruction, sizeof *instruction);
     }
-    if (cgroup_open_entrance(start->arena, &start->record.cgroup, &(struct strings){0}, launch->init_pid,
-                             &launch->entrance, err) < 0 ||
-        launch_spawn(launch, err) < 0)
-        return -1;
-    return launch_release(launch, err);
+    return launch_spawn(launch, err) < 0 ? -1 : launch_release(launch, err);
 }
 
 static int await_mounts(struct start *start, struct error *err)
