@@ -9,6 +9,12 @@
 #define REQUIRED(member, key, shape) FIELD(T, member, key, shape, FIELD_REQUIRED)
 #define ALWAYS(member, key, shape) FIELD(T, member, key, shape, FIELD_ALWAYS)
 #define ERRNO_VALUE OPTIONAL_INTEGER(0, UINT16_MAX)
+#define ABSOLUTE_PATH CHECKED_STRING(check_absolute)
+
+static int check_absolute(const char *path, struct error *err)
+{
+    return *path == '/' ? 0 : error_set(err, "must be an absolute path");
+}
 
 /* clang-format off */
 #define T struct oci_id_mapping
@@ -30,7 +36,7 @@ const struct shape oci_mount_shape = OBJECT_SHAPE(T,
 
 #define T struct oci_hook
 static const struct shape hook = OBJECT_SHAPE(T,
-    REQUIRED(path, "path", &string_shape),
+    REQUIRED(path, "path", ABSOLUTE_PATH),
     F(args, "args", &strings_shape),
     F(env, "env", &strings_shape),
     F(timeout, "timeout", OPTIONAL_INTEGER(1, INT32_MAX / 1000)));
@@ -137,8 +143,8 @@ static const struct shape linux_section = OBJECT_SHAPE(T,
     F(sysctl, "sysctl", &string_map_shape),
     F(seccomp, "seccomp", POINTER_TO(&oci_seccomp_shape)),
     F(rootfs_propagation, "rootfsPropagation", &string_shape),
-    F(masked_paths, "maskedPaths", &strings_shape),
-    F(readonly_paths, "readonlyPaths", &strings_shape),
+    F(masked_paths, "maskedPaths", ARRAY_OF(ABSOLUTE_PATH)),
+    F(readonly_paths, "readonlyPaths", ARRAY_OF(ABSOLUTE_PATH)),
     F(mount_label, "mountLabel", &string_shape),
     F(personality, "personality", POINTER_TO(&personality)));
 #undef T

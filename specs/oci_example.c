@@ -34,11 +34,9 @@ struct oci_config oci_example(struct arena *arena)
 
     array_each (mount, mounts)
         *list_add(arena, &config.mounts) =
-            (struct oci_mount){mount->destination, mount->type, mount->source,
-                               .options = strings_split(arena, mount->options, ' ')};
-    struct strings namespaces = strings_split(arena, "pid network ipc uts mount cgroup", ' ');
-    list_each (type, namespaces)
-        list_add(arena, &config.linux.namespaces)->type = *type;
+            oci_mount_new(arena, mount->destination, mount->type, mount->source, mount->options);
+    split_each (type, arena, "pid network ipc uts mount cgroup", ' ')
+        list_add(arena, &config.linux.namespaces)->type = type;
     list_add(arena, &config.linux.resources.devices)->access = "rwm";
     return config;
 }

@@ -87,35 +87,6 @@ static int check_mounts(const struct oci_config *config, struct error *err)
     return 0;
 }
 
-static int check_absolute(const struct strings *paths, const char *member, struct error *err)
-{
-    list_each (path, *paths)
-        if (**path != '/')
-            return error_set(err, "%s[%zu]: must be an absolute path", member, list_index(*paths, path));
-    return 0;
-}
-
-static int check_hooks(const struct oci_hooks *hooks, struct error *err)
-{
-    const struct {
-        const char *name;
-        const struct oci_hook_list *list;
-    } kinds[] = {
-        {"prestart", &hooks->prestart},
-        {"createRuntime", &hooks->create_runtime},
-        {"createContainer", &hooks->create_container},
-        {"startContainer", &hooks->start_container},
-        {"poststart", &hooks->poststart},
-        {"poststop", &hooks->poststop},
-    };
-    array_each (kind, kinds)
-        list_each (hook, *kind->list)
-            if (hook->path[0] != '/')
-                return error_set(err, "hooks.%s[%zu].path: must be an absolute path", kind->name,
-                                 list_index(*kind->list, hook));
-    return 0;
-}
-
 static int check_devices(const struct oci_linux *linux, struct error *err)
 {
     list_each (device, linux->devices)
@@ -140,9 +111,7 @@ int oci_config_validate(struct arena *arena, const char *bundle, struct oci_conf
         return error_set(err, "root.path: must not be empty");
     normalise(arena, bundle, config);
     if (oci_process_validate(&config->process, err) < 0 || check_namespaces(config, err) < 0 ||
-        check_mounts(config, err) < 0 || check_hooks(&config->hooks, err) < 0 ||
-        check_devices(&config->linux, err) < 0 ||
-        check_absolute(&config->linux.masked_paths, "linux.maskedPaths", err) < 0)
+        check_mounts(config, err) < 0 || check_devices(&config->linux, err) < 0)
         return -1;
-    return check_absolute(&config->linux.readonly_paths, "linux.readonlyPaths", err);
+    return 0;
 }

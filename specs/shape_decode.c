@@ -102,8 +102,8 @@ static int decode_string(const struct decoder *decoder, const struct shape *shap
     const char *text = place->json->text;
     if (place->json->type != JSON_STRING)
         return mismatch(decoder, place, "a string");
-    if (shape->choices && !text_is_one_of(text, shape->choices)) {
-        struct strings choices = strings_split(decoder->arena, shape->choices, ' ');
+    struct strings choices = strings_split(decoder->arena, shape->choices ? shape->choices : "", ' ');
+    if (choices.count && !strings_contain(&choices, text)) {
         error_set(decoder->err, "expected one of %s, got \"%.80s\"; did you mean \"%s\"?",
                   strings_join(decoder->arena, &choices, ", "), text, spelling_nearest(text, &choices));
         return locate(decoder, place);
@@ -114,7 +114,6 @@ static int decode_string(const struct decoder *decoder, const struct shape *shap
         *(const char **)value = text;
         return 0;
     }
-    struct strings choices = strings_split(decoder->arena, shape->choices, ' ');
     list_each (choice, choices)
         if (text_is(*choice, text))
             *(unsigned *)value = (unsigned)list_index(choices, choice) + 1;

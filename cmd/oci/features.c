@@ -24,9 +24,8 @@ static struct json *add_section(struct arena *arena, struct json *parent, const 
                                 const char *switches)
 {
     struct json *section = json_add(parent, key, json_new(arena, JSON_OBJECT));
-    struct strings names = strings_split(arena, switches, ' ');
-    list_each (name, names)
-        json_add(section, *name, json_boolean(arena, true));
+    split_each (name, arena, switches, ' ')
+        json_add(section, name, json_boolean(arena, true));
     return section;
 }
 

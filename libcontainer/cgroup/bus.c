@@ -11,43 +11,18 @@
 #define MANAGER "org.freedesktop.systemd1", "/org/freedesktop/systemd1", "org.freedesktop.systemd1.Manager"
 #define JOB_SECONDS 30
 
-static struct {
-    LIBRARY_FUNCTION(sd_bus_open_system);
-    LIBRARY_FUNCTION(sd_bus_open_user);
-    LIBRARY_FUNCTION(sd_bus_flush_close_unref);
-    LIBRARY_FUNCTION(sd_bus_get_property_string);
-    LIBRARY_FUNCTION(sd_bus_match_signal_async);
-    LIBRARY_FUNCTION(sd_bus_call);
-    LIBRARY_FUNCTION(sd_bus_process);
-    LIBRARY_FUNCTION(sd_bus_wait);
-    LIBRARY_FUNCTION(sd_bus_error_free);
-    LIBRARY_FUNCTION(sd_bus_message_new_method_call);
-    LIBRARY_FUNCTION(sd_bus_message_append);
-    LIBRARY_FUNCTION(sd_bus_message_append_array);
-    LIBRARY_FUNCTION(sd_bus_message_open_container);
-    LIBRARY_FUNCTION(sd_bus_message_close_container);
-    LIBRARY_FUNCTION(sd_bus_message_read);
-    LIBRARY_FUNCTION(sd_bus_message_unref);
-} api;
+/* clang-format off */
+#define BUS_FUNCTIONS(X) \
+    X(sd_bus_open_system) X(sd_bus_open_user) X(sd_bus_flush_close_unref) X(sd_bus_get_property_string) \
+    X(sd_bus_match_signal_async) X(sd_bus_call) X(sd_bus_process) X(sd_bus_wait) X(sd_bus_error_free) \
+    X(sd_bus_message_new_method_call) X(sd_bus_message_append) X(sd_bus_message_append_array) \
+    X(sd_bus_message_open_container) X(sd_bus_message_close_container) X(sd_bus_message_read) \
+    X(sd_bus_message_unref)
+/* clang-format on */
 
-static const struct library_symbol symbols[] = {
-    LIBRARY_SYMBOL(api, sd_bus_open_system),
-    LIBRARY_SYMBOL(api, sd_bus_open_user),
-    LIBRARY_SYMBOL(api, sd_bus_flush_close_unref),
-    LIBRARY_SYMBOL(api, sd_bus_get_property_string),
-    LIBRARY_SYMBOL(api, sd_bus_match_signal_async),
-    LIBRARY_SYMBOL(api, sd_bus_call),
-    LIBRARY_SYMBOL(api, sd_bus_process),
-    LIBRARY_SYMBOL(api, sd_bus_wait),
-    LIBRARY_SYMBOL(api, sd_bus_error_free),
-    LIBRARY_SYMBOL(api, sd_bus_message_new_method_call),
-    LIBRARY_SYMBOL(api, sd_bus_message_append),
-    LIBRARY_SYMBOL(api, sd_bus_message_append_array),
-    LIBRARY_SYMBOL(api, sd_bus_message_open_container),
-    LIBRARY_SYMBOL(api, sd_bus_message_close_container),
-    LIBRARY_SYMBOL(api, sd_bus_message_read),
-    LIBRARY_SYMBOL(api, sd_bus_message_unref),
-};
+static struct {
+    BUS_FUNCTIONS(LIBRARY_MEMBER)
+} api;
 
 /* One method call, and the job that it may start. */
 struct call {
@@ -73,6 +48,8 @@ static void hang_up(struct call *call)
 
 static int dial(struct call *call, bool is_user, struct error *err)
 {
+#define SYMBOL(name) LIBRARY_SYMBOL(api, name),
+    static const struct library_symbol symbols[] = {BUS_FUNCTIONS(SYMBOL)};
     if (library_load("libsystemd.so.0", symbols, array_length(symbols), err) < 0)
         return -1;
     int status = is_user ? api.sd_bus_open_user(&call->bus) : api.sd_bus_open_system(&call->bus);

@@ -51,12 +51,10 @@ static const char *enable(struct arena *arena, const char *folder, const char *a
     const char *offered = enable(arena, parent, all);
     if (!offered || !can_hand_down(arena, parent))
         return present;
-    struct strings controllers = strings_split(arena, offered, ' ');
-    list_each (controller, controllers) {
+    split_each (controller, arena, offered, ' ') {
         struct error err;
-        if (!text_is_one_of(*controller, present) &&
-            control_write(parent, "cgroup.subtree_control", arena_format(arena, "+%s", *controller), &err) <
-                0)
+        if (!text_is_one_of(controller, present) &&
+            control_write(parent, "cgroup.subtree_control", arena_format(arena, "+%s", controller), &err) < 0)
             log_debug("%s", err.message);
     }
     return control_read(arena, folder, "cgroup.controllers");

@@ -23,12 +23,10 @@ static int choose_subgroup(struct arena *arena, const struct cgroup *cgroup, con
         return error_set(err, "the container has no cgroup");
 
     struct strings named = {0};
-    struct strings controllers =
-        strings_split(arena, arena_copy(arena, value, colon ? (size_t)(colon - value) : 0), ',');
-    list_each (controller, controllers) {
-        const char *folder = cgroup_v1_folder(cgroup, *controller);
+    split_each (controller, arena, arena_copy(arena, value, colon ? (size_t)(colon - value) : 0), ',') {
+        const char *folder = cgroup_v1_folder(cgroup, controller);
         if (!folder)
-            return error_set(err, "the container has no cgroup v1 controller \"%.80s\"", *controller);
+            return error_set(err, "the container has no cgroup v1 controller \"%.80s\"", controller);
         strings_add(arena, &named, folder);
     }
     list_each (folder, cgroup->folders)

@@ -13,11 +13,10 @@
 const char *cgroup_v1_folder(const struct cgroup *cgroup, const char *controller)
 {
     auto_arena struct arena arena = {0};
-    list_each (folder, cgroup->folders) {
-        struct strings names = strings_split(&arena, folder->controllers, ',');
-        if (strings_contain(&names, controller))
-            return folder->path;
-    }
+    list_each (folder, cgroup->folders)
+        split_each (name, &arena, folder->controllers, ',')
+            if (text_is(name, controller))
+                return folder->path;
     return NULL;
 }
 
@@ -57,14 +56,11 @@ int cgroup_check_path(const char *path, struct error *err)
 
 const char *control_read(struct arena *arena, const char *folder, const char *file)
 {
-    struct text content;
-    struct error ignored;
-    if (!folder ||
-        file_read(arena, AT_FDCWD, path_from(arena, folder, file), CONTROL_MAX_BYTES, &content, &ignored) < 0)
-        return NULL;
-    if (content.length > 0 && content.bytes[content.length - 1] == '\n')
-        content.bytes[content.length - 1] = '\0';
-    return content.bytes;
+    char *content =
+        folder ? file_read_or_null(arena, path_from(arena, folder, file), CONTROL_MAX_BYTES) : NULL;
+    if (content && text_ends_with(content, "\n"))
+        content[strlen(content) - 1] = '\0';
+    return content;
 }
 
 bool control_read_number(const char *folder, const char *file, uint64_t *value)
@@ -81,9 +77,8 @@ uint64_t control_value(const char *content, const char *key)
 {
     auto_arena struct arena arena = {0};
     const char *prefix = arena_format(&arena, "%s ", key);
-    struct strings lines = strings_split(&arena, content ? content : "", '\n');
-    list_each (line, lines) {
-        const char *number = text_after(*line, prefix);
+    split_each (line, &arena, content ? content : "", '\n') {
+        const char *number = text_after(line, prefix);
         uint64_t value;
         if (number && number_parse(number, UINT64_MAX, &value))
             return value;

@@ -85,10 +85,9 @@ struct pollfd gauges_alarm(const struct gauges *gauges, const struct cgroup *cgr
         return (struct pollfd){gauges->fds[gauge], POLLPRI, 0};
 
     auto_arena struct arena arena = {0};
-    struct error ignored;
     auto_close int alarm = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
     if (control_write(cgroup_v1_folder(cgroup, "memory"), "cgroup.event_control",
-                      arena_format(&arena, "%d %d", alarm, gauges->fds[gauge]), &ignored) < 0)
+                      arena_format(&arena, "%d %d", alarm, gauges->fds[gauge]), UNREAD_ERROR) < 0)
         fd_close(&alarm); /* a real-time kernel has none; the kills are then counted at the end */
     return (struct pollfd){fd_take(&alarm), POLLIN, 0};
 }
@@ -122,13 +121,11 @@ static void kill_members(const struct kill_switch *kill_switch)
 
     auto_arena struct arena arena = {0};
     struct text content;
-    struct error ignored;
-    if (file_read_fd(&arena, kill_switch->members, MEMBERS_MAX_BYTES, &content, &ignored) < 0)
+    if (file_read_fd(&arena, kill_switch->members, MEMBERS_MAX_BYTES, &content, UNREAD_ERROR) < 0)
         return;
-    struct strings lines = strings_split(&arena, content.bytes, '\n');
-    list_each (line, lines) {
+    split_each (line, &arena, content.bytes, '\n') {
         uint64_t pid;
-        if (number_parse(*line, INT32_MAX, &pid) && pid > 0)
+        if (number_parse(line, INT32_MAX, &pid) && pid > 0)
             kill((pid_t)pid, SIGKILL);
     }
 }

@@ -20,10 +20,9 @@ bool cgroup_host_is_unified(void)
 struct hierarchies hierarchies_parse(struct arena *arena, const char *content)
 {
     struct hierarchies hierarchies = {0};
-    struct strings lines = strings_split(arena, content, '\n');
-    list_each (line, lines) {
+    split_each (line, arena, content, '\n') {
         /* NUMBER:CONTROLLERS:PATH, where the path may hold colons too. */
-        const char *first = strchr(*line, ':');
+        const char *first = strchr(line, ':');
         const char *second = first ? strchr(first + 1, ':') : NULL;
         if (second)
             *list_add(arena, &hierarchies) = (struct hierarchy){
@@ -52,11 +51,10 @@ void hierarchy_locate(struct arena *arena, struct hierarchy *hierarchy, const ch
         FEWEST_FIELDS = 10
     };
     struct strings wanted = strings_split(arena, hierarchy->controllers, ',');
-    struct strings lines = strings_split(arena, mountinfo, '\n');
-    list_each (line, lines) {
-        if (!strstr(*line, wanted.count ? " - cgroup " : " - cgroup2 "))
+    split_each (line, arena, mountinfo, '\n') {
+        if (!strstr(line, wanted.count ? " - cgroup " : " - cgroup2 "))
             continue;
-        struct strings fields = strings_split(arena, *line, ' ');
+        struct strings fields = strings_split(arena, line, ' ');
         if (fields.count < FEWEST_FIELDS || !path_below(fields.items[MOUNT_POINT], CGROUP_MOUNT))
             continue;
         struct strings options = strings_split(arena, fields.items[fields.count - 1], ',');

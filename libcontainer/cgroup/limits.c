@@ -198,9 +198,8 @@ struct limits limits_read_back(const struct cgroup *cgroup, const struct limits 
 
 void limits_restore(const struct cgroup *cgroup, const struct limits *before)
 {
-    struct error ignored;
     /* Twice, for the same reason as in limits_apply. */
     for (int pass = 0; pass < 2; pass++)
         list_each (limit, before->writes)
-            ignore_result(write_limit(before->arena, cgroup, limit, &ignored));
+            ignore_result(write_limit(before->arena, cgroup, limit, UNREAD_ERROR));
 }

@@ -47,10 +47,9 @@ static int collect(struct walk *walk, int parent, const char *name, int folder, 
     /* A threaded group has no list: its processes are in the one of the domain above it. */
     if (file_read(walk->arena, folder, "cgroup.procs", PROCS_MAX_BYTES, &content, err) < 0)
         return err->code == EOPNOTSUPP ? 0 : -1;
-    struct strings lines = strings_split(walk->arena, content.bytes, '\n');
-    list_each (line, lines) {
+    split_each (line, walk->arena, content.bytes, '\n') {
         uint64_t pid;
-        if (number_parse(*line, INT32_MAX, &pid))
+        if (number_parse(line, INT32_MAX, &pid))
             *list_add(walk->arena, walk->pids) = (pid_t)pid;
     }
     return 0;

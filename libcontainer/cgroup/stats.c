@@ -45,9 +45,8 @@ static struct json *unless_max(struct arena *arena, const char *content, const s
 static struct json *numbers(struct arena *arena, const char *content, const struct statistic *statistic)
 {
     struct json *array = json_new(arena, JSON_ARRAY), *value;
-    struct strings words = strings_split(arena, content, ' ');
-    list_each (word, words)
-        if ((value = number(arena, *word, statistic)))
+    split_each (word, arena, content, ' ')
+        if ((value = number(arena, word, statistic)))
             json_add(array, NULL, value);
     return array;
 }
@@ -73,9 +72,8 @@ static struct json *set(struct arena *arena, const char *content, const struct s
 static struct json *keyed(struct arena *arena, const char *content, const struct statistic *statistic)
 {
     struct json *object = json_new(arena, JSON_OBJECT), *value;
-    struct strings lines = strings_split(arena, content, '\n');
-    list_each (line, lines) {
-        struct strings words = strings_split(arena, *line, ' ');
+    split_each (line, arena, content, '\n') {
+        struct strings words = strings_split(arena, line, ' ');
         if (words.count == 2 && (value = number(arena, words.items[1], statistic)))
             json_add(object, words.items[0], value);
     }
@@ -87,9 +85,8 @@ static struct json *pressure(struct arena *arena, const char *content, const str
 {
     (void)statistic;
     struct json *object = json_new(arena, JSON_OBJECT);
-    struct strings lines = strings_split(arena, content, '\n');
-    list_each (line, lines) {
-        struct strings words = strings_split(arena, *line, ' ');
+    split_each (line, arena, content, '\n') {
+        struct strings words = strings_split(arena, line, ' ');
         struct json *kind =
             words.count ? json_add(object, words.items[0], json_new(arena, JSON_OBJECT)) : NULL;
         for (size_t i = 1; i < words.count; i++) {
@@ -120,9 +117,8 @@ static void add_transfer(struct arena *arena, struct json *array, const char *de
 static struct json *transfers(struct arena *arena, const char *content, const struct statistic *statistic)
 {
     struct json *array = json_new(arena, JSON_ARRAY);
-    struct strings lines = strings_split(arena, content, '\n');
-    list_each (line, lines) {
-        struct strings words = strings_split(arena, *line, ' ');
+    split_each (line, arena, content, '\n') {
+        struct strings words = strings_split(arena, line, ' ');
         if (!statistic->key && words.count == 3)
             add_transfer(arena, array, words.items[0], words.items[1], words.items[2]);
         for (size_t i = 1; statistic->key && i < words.count; i++) {
@@ -263,9 +259,8 @@ int cgroup_stats(struct arena *arena, const struct cgroup *cgroup, struct json *
                               "on a host with cgroup v2");
     struct report report = {arena, cgroup, json_new(arena, JSON_OBJECT)};
     /* Readers of runc's output count on these. */
-    struct strings sections = strings_split(arena, "cpu cpuset memory pids blkio hugetlb intel_rdt", ' ');
-    list_each (section, sections)
-        put(&report, *section, json_new(arena, JSON_OBJECT));
+    split_each (section, arena, "cpu cpuset memory pids blkio hugetlb intel_rdt", ' ')
+        put(&report, section, json_new(arena, JSON_OBJECT));
 
     if (cgroup_is_unified(cgroup)) {
         array_each (statistic, v2_statistics)

@@ -31,10 +31,9 @@ static const char *slice_path(struct arena *arena, const char *slice)
 /* systemd puts a "_" before a name that could be taken for a control file, so its folder is elsewhere. */
 static bool would_be_escaped(struct arena *arena, const char *path)
 {
-    struct strings names = strings_split(arena, path, '/');
-    list_each (name, names) {
-        const char *stem = arena_copy(arena, *name, (size_t)(strrchr(*name, '.') - *name));
-        if (strchr("_.", **name) || text_after(*name, "cgroup.") ||
+    split_each (name, arena, path, '/') {
+        const char *stem = arena_copy(arena, name, (size_t)(strrchr(name, '.') - name));
+        if (strchr("_.", *name) || text_after(name, "cgroup.") ||
             text_is_one_of(stem, "cpu cpuacct cpuset io blkio memory devices pids") ||
             text_after(stem, "bpf-"))
             return true;

@@ -22,9 +22,8 @@
     X(nftnl_expr_set) X(nftnl_expr_set_u16) X(nftnl_expr_set_u32)
 /* clang-format on */
 
-#define NFTABLES_MEMBER(name) LIBRARY_FUNCTION(name);
 extern struct nftables {
-    NFTABLES_FUNCTIONS(NFTABLES_MEMBER)
+    NFTABLES_FUNCTIONS(LIBRARY_MEMBER)
 } nftables;
 
 /* As in the arena, running out of memory ends the process. */

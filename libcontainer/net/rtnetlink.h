@@ -14,9 +14,8 @@
     X(mnl_attr_put_strz)
 /* clang-format on */
 
-#define MNL_MEMBER(name) LIBRARY_FUNCTION(name);
 extern struct mnl {
-    MNL_FUNCTIONS(MNL_MEMBER)
+    MNL_FUNCTIONS(LIBRARY_MEMBER)
 } mnl;
 
 /* A socket of the caller's network namespace, or NULL. It comes before any other use of `mnl`. */

@@ -60,13 +60,12 @@ static int read_map(struct arena *arena, const char *path, struct oci_id_mapping
     if (file_read(arena, AT_FDCWD, path, 65536, &content, err) < 0)
         return -1;
     *map = (struct oci_id_mappings){0};
-    struct strings lines = strings_split(arena, content.bytes, '\n');
-    list_each (line, lines) {
-        struct strings words = strings_split(arena, *line, ' ');
+    split_each (line, arena, content.bytes, '\n') {
+        struct strings words = strings_split(arena, line, ' ');
         uint64_t numbers[3];
         for (size_t i = 0; i < array_length(numbers); i++)
             if (i >= words.count || !number_parse(words.items[i], UINT32_MAX, &numbers[i]))
-                return error_set(err, "%s: cannot read the line \"%s\"", path, *line);
+                return error_set(err, "%s: cannot read the line \"%s\"", path, line);
         *list_add(arena, map) =
             (struct oci_id_mapping){(uint32_t)numbers[0], (uint32_t)numbers[1], (uint32_t)numbers[2]};
     }
@@ -93,7 +92,7 @@ int user_namespace_make(const struct id_maps *maps, struct error *err)
     int fd = user_namespace_write_maps(pid, maps, err);
     if (fd == 0 && (fd = open(arena_format(&arena, "/proc/%d/ns/user", pid), O_RDONLY | O_CLOEXEC)) < 0)
         error_errno(err, "open the new user namespace");
-    TEMP_FAILURE_RETRY(waitpid(pid, NULL, 0));
+    process_reap(pid);
     return fd;
 }
 

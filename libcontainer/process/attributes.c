@@ -55,18 +55,6 @@ struct scheduling {
     uint32_t util_min, util_max;
 };
 
-static int add_flags(const struct named_value *table, const struct strings *names, const char *member,
-                     uint64_t *flags, struct error *err)
-{
-    list_each (name, *names) {
-        uint64_t flag;
-        if (names_lookup(table, *name, member, &flag, err) < 0)
-            return -1;
-        *flags |= flag;
-    }
-    return 0;
-}
-
 static int set_limit(pid_t pid, const struct oci_rlimit *wanted, bool only_raise, struct error *err)
 {
     uint64_t resource;
@@ -122,7 +110,8 @@ static int set_scheduler(pid_t pid, const struct oci_scheduler *wanted, struct e
                                     .deadline = wanted->deadline,
                                     .period = wanted->period};
     if (names_lookup(scheduler_policies, wanted->policy, "process.scheduler.policy", &policy, err) < 0 ||
-        add_flags(scheduler_flags, &wanted->flags, "process.scheduler.flags", &scheduling.flags, err) < 0)
+        names_add_flags(scheduler_flags, &wanted->flags, "process.scheduler.flags", &scheduling.flags, err) <
+            0)
         return -1;
     scheduling.policy = (uint32_t)policy;
     if (syscall(SYS_sched_setattr, pid, &scheduling, 0) < 0)
@@ -146,7 +135,7 @@ static int set_memory_policy(const struct oci_memory_policy *wanted, struct erro
     uint64_t mode;
     unsigned long nodes[16] = {0};
     if (names_lookup(memory_policy_modes, wanted->mode, "linux.memoryPolicy.mode", &mode, err) < 0 ||
-        add_flags(memory_policy_flags, &wanted->flags, "linux.memoryPolicy.flags", &mode, err) < 0)
+        names_add_flags(memory_policy_flags, &wanted->flags, "linux.memoryPolicy.flags", &mode, err) < 0)
         return -1;
     if (!text_is_empty(wanted->nodes) && !number_parse_set(wanted->nodes, nodes, array_length(nodes)))
         return error_set(err, "linux.memoryPolicy.nodes: expected nodes such as \"0-3,7\", got \"%.80s\"",

@@ -16,10 +16,9 @@
 /* Inside another container, seccomp often hides clone3. The child then moves itself, which is slower. */
 static pid_t clone_without_clone3(int flags, int cgroup, int *pidfd)
 {
-    struct error err;
     pid_t pid =
         (pid_t)syscall(SYS_clone, flags | SIGCHLD | (pidfd ? CLONE_PIDFD : 0), NULL, pidfd, NULL, NULL);
-    if (pid == 0 && cgroup >= 0 && file_write(cgroup, "cgroup.procs", "0", &err) < 0)
+    if (pid == 0 && cgroup >= 0 && file_write(cgroup, "cgroup.procs", "0", UNREAD_ERROR) < 0)
         _exit(1);
     return pid;
 }
@@ -44,12 +43,9 @@ bool process_start_time(pid_t pid, uint64_t *ticks)
         START_TIME = 19
     };
     auto_arena struct arena arena = {0};
-    struct text line;
-    struct error ignored;
-    if (file_read(&arena, AT_FDCWD, arena_format(&arena, "/proc/%d/stat", pid), 4096, &line, &ignored) < 0)
-        return false;
+    const char *line = file_read_or_null(&arena, arena_format(&arena, "/proc/%d/stat", pid), 4096);
     /* The name comes first, and the process chooses it, brackets and spaces included. */
-    const char *name_end = strrchr(line.bytes, ')');
+    const char *name_end = line ? strrchr(line, ')') : NULL;
     struct strings fields = strings_split(&arena, name_end ? name_end + 1 : "", ' ');
     if (fields.count <= START_TIME)
         return false;

@@ -44,10 +44,9 @@ static int check_program(const char *path)
 
 const char *program_search(struct arena *arena, const char *directories, const char *name)
 {
-    struct strings each = strings_split(arena, directories, ':');
-    list_each (directory, each)
-        if (access(path_from(arena, *directory, name), X_OK) == 0)
-            return path_from(arena, *directory, name);
+    split_each (directory, arena, directories, ':')
+        if (access(path_from(arena, directory, name), X_OK) == 0)
+            return path_from(arena, directory, name);
     return NULL;
 }
 
@@ -72,9 +71,8 @@ int program_find(struct arena *arena, const struct oci_process *process, const c
         return fail_as(err->code == ENOENT ? ERROR_PROGRAM_MISSING : ERROR_PROGRAM_UNUSABLE, err);
     }
     const char *search = oci_env_get(process, "PATH");
-    struct strings folders = strings_split(arena, search ? search : USUAL_PATH, ':');
-    list_each (folder, folders) {
-        *path = path_from(arena, *folder, name);
+    split_each (folder, arena, search ? search : USUAL_PATH, ':') {
+        *path = path_from(arena, folder, name);
         if (check_program(*path) == 0)
             return 0;
     }
@@ -87,10 +85,9 @@ static const char *home_of(struct arena *arena, uint32_t uid)
     struct stat status;
     struct text passwd;
     struct account account;
-    struct error ignored;
     auto_close int fd = open_inside("/etc/passwd", O_RDONLY | O_NONBLOCK | O_NOCTTY);
     bool found = fd >= 0 && fstat(fd, &status) == 0 && S_ISREG(status.st_mode) &&
-                 file_read_fd(arena, fd, ACCOUNTS_MAX_BYTES, &passwd, &ignored) == 0 &&
+                 file_read_fd(arena, fd, ACCOUNTS_MAX_BYTES, &passwd, UNREAD_ERROR) == 0 &&
                  accounts_find(arena, passwd.bytes, uid, &account) && account.home;
     return found ? account.home : "/";
 }

@@ -56,10 +56,6 @@ int mount_reconfigure(int mount, const struct strings *data, struct error *err)
                        : configure(context, data, FSCONFIG_CMD_RECONFIGURE, err);
 }
 
-#ifndef AT_RECURSIVE
-#define AT_RECURSIVE 0x8000
-#endif
-
 int mount_clone(int source, bool recursive)
 {
     return (int)syscall(SYS_open_tree, source, "",

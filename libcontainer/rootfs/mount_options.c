@@ -147,9 +147,8 @@ struct strings mount_host_paths(struct arena *arena, const struct oci_mount *mou
                 continue;
             /* In the other options, the kernel takes a colon for a part of the name. */
             char separator = text_after(*option, "lowerdir=") ? ':' : '\0';
-            struct strings each = strings_split(arena, strchr(layers, '=') + 1, separator);
-            list_each (layer, each)
-                strings_add(arena, &paths, *layer);
+            split_each (layer, arena, strchr(layers, '=') + 1, separator)
+                strings_add(arena, &paths, layer);
         }
     }
     return paths;

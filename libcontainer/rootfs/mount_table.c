@@ -29,14 +29,13 @@ int mount_table_read_at(struct arena *arena, const char *path, struct mount_tabl
     struct text content;
     if (file_read(arena, AT_FDCWD, path, 256 * 1024 * 1024, &content, err) < 0)
         return -1;
-    struct strings lines = strings_split(arena, content.bytes, '\n');
-    list_each (line, lines) {
-        const char *separator = strstr(*line, " - ");
-        struct strings head = strings_split(arena, *line, ' ');
+    split_each (line, arena, content.bytes, '\n') {
+        const char *separator = strstr(line, " - ");
+        struct strings head = strings_split(arena, line, ' ');
         struct strings tail = strings_split(arena, separator ? separator + 3 : "", ' ');
         struct mount_entry *entry = list_add(arena, table);
         if (head.count < 5 || tail.count < 2 || !number_parse(head.items[0], UINT64_MAX, &entry->id))
-            return error_set(err, "%s: cannot read the line \"%.200s\"", path, *line);
+            return error_set(err, "%s: cannot read the line \"%.200s\"", path, line);
         entry->device = head.items[2];
         entry->root = unescape(arena, head.items[3]);
         entry->point = unescape(arena, head.items[4]);

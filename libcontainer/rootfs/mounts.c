@@ -159,7 +159,6 @@ int rootfs_mount_all(struct rootfs *rootfs, struct error *err)
         return -1;
 
     /* As runc does. If it cannot be made, the change of directory says why. */
-    struct error ignored;
-    auto_close int cwd = root_create(rootfs->root, rootfs->config->process.cwd, S_IFDIR, &ignored);
+    auto_close int cwd = root_create(rootfs->root, rootfs->config->process.cwd, S_IFDIR, UNREAD_ERROR);
     return 0;
 }

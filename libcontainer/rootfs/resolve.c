@@ -40,11 +40,9 @@ static int create(struct arena *arena, int root, const char *path, mode_t type, 
         if (errno != EEXIST)
             return -1;
         /* A link to nowhere, as /etc/resolv.conf often is: make what it points to. */
-        char target[PATH_MAX];
-        ssize_t length = readlinkat(parent, name, target, sizeof target);
-        if (length > 0)
-            return create(arena, root, path_from(arena, above, arena_copy(arena, target, (size_t)length)),
-                          type, budget);
+        const char *target = fd_read_link(arena, parent, name);
+        if (target)
+            return create(arena, root, path_from(arena, above, target), type, budget);
     }
     return root_open(root, path, 0);
 }

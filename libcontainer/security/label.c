@@ -20,11 +20,8 @@ static struct {
 bool label_apparmor_is_enabled(void)
 {
     auto_arena struct arena arena = {0};
-    struct text state;
-    struct error ignored;
-    return file_read(&arena, AT_FDCWD, "/sys/module/apparmor/parameters/enabled", 16, &state, &ignored) ==
-               0 &&
-           state.bytes[0] == 'Y';
+    const char *state = file_read_or_null(&arena, "/sys/module/apparmor/parameters/enabled", 16);
+    return state && state[0] == 'Y';
 }
 
 /* Each loaded profile has a folder NAME.NUMBER there. */

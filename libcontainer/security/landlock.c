@@ -75,25 +75,36 @@ static int allow_inherited(int ruleset, int fd, uint64_t handled)
     return allow(ruleset, fd, access & handled) < 0 && errno != EBADFD ? -1 : 0;
 }
 
-int landlock_restrict(const struct landlock_plan *plan, int inherited, struct error *err)
+/* `scopes` are SCOPE_* flags. The first `inherited` descriptors can be opened again. */
+static int enforce(const struct strings *readable, const struct strings *writable, uint64_t scopes,
+                   int inherited, struct error *err)
 {
     int version = landlock_version();
     uint64_t handled = ACCESS_UP_TO_REFER | (version >= 3 ? ACCESS_TRUNCATE : 0);
-    struct ruleset_attributes attributes = {.handled_access_fs = handled};
-    if (version >= 6)
-        attributes.scoped = (plan->scope_signals ? SCOPE_SIGNALS : 0) |
-                            (plan->scope_abstract_sockets ? SCOPE_ABSTRACT_SOCKETS : 0);
-
+    struct ruleset_attributes attributes = {.handled_access_fs = handled,
+                                            .scoped = version >= 6 ? scopes : 0};
     auto_close int ruleset = (int)syscall(SYS_landlock_create_ruleset, &attributes, sizeof attributes, 0);
-    if (ruleset < 0 || allow_path(ruleset, "/", ACCESS_READ) < 0)
+    if (ruleset < 0)
         return error_errno(err, "make a ruleset");
-    list_each (path, plan->writable)
+
+    list_each (path, *readable)
+        if (allow_path(ruleset, *path, ACCESS_READ) < 0)
+            return error_errno(err, "allow reading %s", *path);
+    list_each (path, *writable)
         if (allow_path(ruleset, *path, handled) < 0)
             return error_errno(err, "allow writing to %s", *path);
     for (int fd = 0; fd < inherited; fd++)
         if (allow_inherited(ruleset, fd, handled) < 0)
             return error_errno(err, "allow descriptor %d", fd);
     return syscall(SYS_landlock_restrict_self, ruleset, 0) < 0 ? error_errno(err, "enforce the ruleset") : 0;
+}
+
+int landlock_restrict(const struct landlock_plan *plan, int inherited, struct error *err)
+{
+    const char *root = "/";
+    uint64_t scopes = (plan->scope_signals ? SCOPE_SIGNALS : 0) |
+                      (plan->scope_abstract_sockets ? SCOPE_ABSTRACT_SOCKETS : 0);
+    return enforce(&(struct strings){&root, 1, 0}, &plan->writable, scopes, inherited, err);
 }
 
 int landlock_restrict_to_reading(int folder, struct error *err)
@@ -109,16 +120,5 @@ int landlock_restrict_to_reading(int folder, struct error *err)
 int landlock_restrict_to_paths(const struct strings *readable, const struct strings *writable,
                                struct error *err)
 {
-    struct ruleset_attributes attributes = {
-        .handled_access_fs = ACCESS_UP_TO_REFER | (landlock_version() >= 3 ? ACCESS_TRUNCATE : 0)};
-    auto_close int ruleset = (int)syscall(SYS_landlock_create_ruleset, &attributes, sizeof attributes, 0);
-    if (ruleset < 0)
-        return error_errno(err, "make a ruleset");
-    list_each (path, *readable)
-        if (allow_path(ruleset, *path, ACCESS_READ) < 0)
-            return error_errno(err, "allow reading %s", *path);
-    list_each (path, *writable)
-        if (allow_path(ruleset, *path, attributes.handled_access_fs) < 0)
-            return error_errno(err, "allow writing to %s", *path);
-    return syscall(SYS_landlock_restrict_self, ruleset, 0) < 0 ? error_errno(err, "enforce the ruleset") : 0;
+    return enforce(readable, writable, 0, 0, err);
 }

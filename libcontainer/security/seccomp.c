@@ -44,12 +44,10 @@ static bool only_allows_or_fails(const struct oci_seccomp *profile)
 
 static int plan_flags(const struct oci_seccomp *profile, struct seccomp_filter *filter, struct error *err)
 {
-    list_each (name, profile->flags) {
-        uint64_t flag;
-        if (names_lookup(seccomp_flags, *name, "flags", &flag, err) < 0)
-            return -1;
-        filter->flags |= (unsigned)flag;
-    }
+    uint64_t flags = 0;
+    if (names_add_flags(seccomp_flags, &profile->flags, "flags", &flags, err) < 0)
+        return -1;
+    filter->flags = (unsigned)flags;
     list_each (rule, profile->syscalls)
         if (text_is(rule->action, "SCMP_ACT_NOTIFY"))
             filter->listener = LISTENER_FOR_CONFIG;

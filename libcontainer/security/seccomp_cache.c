@@ -89,9 +89,8 @@ static bool is_ours_alone(int folder)
 static bool load_entry(int cache, unsigned choice, const struct text *key, struct bpf_program *program)
 {
     struct text entry;
-    struct error ignored;
     uint64_t stored;
-    if (file_read(key->arena, cache, entry_name(key, choice), JSON_MAX_BYTES, &entry, &ignored) < 0 ||
+    if (file_read(key->arena, cache, entry_name(key, choice), JSON_MAX_BYTES, &entry, UNREAD_ERROR) < 0 ||
         entry.length <= key->length + sizeof stored)
         return false;
     size_t checked = entry.length - sizeof stored, code = checked - key->length;

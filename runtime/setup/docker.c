@@ -35,7 +35,6 @@ static void copy_member(struct arena *arena, struct json *object, const struct j
 {
     struct json *copy = arena_new(arena, struct json);
     *copy = *member;
-    copy->next = NULL;
     json_add(object, member->key, copy);
 }
 

@@ -80,11 +80,8 @@ static struct finding check_cgroups(const struct runtime *runtime)
 
 static struct finding check_seccomp(const struct runtime *runtime)
 {
-    struct text actions;
-    struct error err;
-    if (file_read(runtime->arena, AT_FDCWD, "/proc/sys/kernel/seccomp/actions_avail", 4096, &actions, &err) ==
-            0 &&
-        strstr(actions.bytes, "user_notif"))
+    const char *actions = file_read_or_null(runtime->arena, "/proc/sys/kernel/seccomp/actions_avail", 4096);
+    if (actions && strstr(actions, "user_notif"))
         return fine("filters, with notification");
     return failure("not available", "no container starts, because the baseline is part of the floor",
                    "use a kernel with CONFIG_SECCOMP_FILTER");

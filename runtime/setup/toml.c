@@ -53,10 +53,9 @@ static char *bare_line(struct arena *arena, const char *line)
 const char *toml_find(struct arena *arena, const char *source, const char *pattern)
 {
     const char *table = "";
-    struct strings lines = strings_split(arena, source, '\n');
-    list_each (line, lines) {
-        char *name = bare_line(arena, *line), *equals = strchr(name, '=');
-        if ((*line)[strspn(*line, " \t")] == '[') {
+    split_each (line, arena, source, '\n') {
+        char *name = bare_line(arena, line), *equals = strchr(name, '=');
+        if (line[strspn(line, " \t")] == '[') {
             table = arena_format(arena, "%s.", name);
         } else if (equals) {
             *equals = '\0';

@@ -1,7 +1,6 @@
 #include "specs/base/error.h"
 
 #include <ctype.h>
-#include <errno.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
@@ -20,34 +19,20 @@ static void join(struct error *err, const char *head, const char *tail)
     memcpy(err->message, whole, length + 1);
 }
 
-static void record(struct error *err, int code, const char *format, va_list arguments)
+void error_record(struct error *err, int code, const char *format, ...)
 {
+    va_list arguments;
+    va_start(arguments, format);
     err->code = (int16_t)code;
     err->kind = ERROR_OTHER;
     vsnprintf(err->message, sizeof err->message, format, arguments);
+    va_end(arguments);
     if (code != 0) {
         char reason[128];
         snprintf(reason, sizeof reason, "%s", strerror(code));
         reason[0] = (char)tolower((unsigned char)reason[0]);
         join(err, err->message, reason);
     }
-}
-
-void error_record(struct error *err, int code, const char *format, ...)
-{
-    va_list arguments;
-    va_start(arguments, format);
-    record(err, code, format, arguments);
-    va_end(arguments);
-}
-
-void error_record_errno(struct error *err, const char *format, ...)
-{
-    int code = errno;
-    va_list arguments;
-    va_start(arguments, format);
-    record(err, code, format, arguments);
-    va_end(arguments);
 }
 
 void error_prepend(struct error *err, const char *format, ...)

@@ -4,6 +4,8 @@
  */
 #pragma once
 
+#include <errno.h>
+
 #include "specs/base/compiler.h"
 
 /* For callers that must tell failures apart. Nobody searches a message for words. */
@@ -22,7 +24,7 @@ struct error {
 };
 
 void error_record(struct error *err, int code, const char *format, ...) printf_like(3, 4);
-void error_record_errno(struct error *err, const char *format, ...) printf_like(2, 3);
+#define error_record_errno(err, ...) error_record(err, errno, __VA_ARGS__)
 void error_prepend(struct error *err, const char *format, ...) printf_like(2, 3);
 
 /* Each is -1, for `return error_set(...)`. As macros they show that to the static analyser. */
@@ -33,6 +35,9 @@ void error_prepend(struct error *err, const char *format, ...) printf_like(2, 3)
 #define error_code(err, code, ...) (error_record(err, code, __VA_ARGS__), error_result())
 /* Puts "CONTEXT: " before the message that is already there. */
 #define error_context(err, ...) (error_prepend(err, __VA_ARGS__), error_result())
+
+/* To pass as `err` where the caller has no use for the reason of a failure. */
+#define UNREAD_ERROR (&(struct error){0})
 
 static inline int error_result(void)
 {

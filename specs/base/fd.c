@@ -52,12 +52,16 @@ int fd_close_from(int first, const int *keep, size_t keep_count, struct error *e
     }
 }
 
+const char *fd_read_link(struct arena *arena, int folder, const char *name)
+{
+    char target[PATH_MAX];
+    ssize_t length = readlinkat(folder, name, target, sizeof target);
+    return length <= 0 || length == sizeof target ? NULL : arena_copy(arena, target, (size_t)length);
+}
+
 const char *fd_path(struct arena *arena, int fd)
 {
-    char link[32], target[PATH_MAX];
-    snprintf(link, sizeof link, "/proc/self/fd/%d", fd);
-    ssize_t length = readlink(link, target, sizeof target);
-    return length <= 0 || length == sizeof target ? NULL : arena_copy(arena, target, (size_t)length);
+    return fd_read_link(arena, AT_FDCWD, arena_format(arena, "/proc/self/fd/%d", fd));
 }
 
 int fd_write_all(int fd, const void *bytes, size_t length)

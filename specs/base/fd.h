@@ -27,6 +27,8 @@ must_check int fd_ensure_stdio(struct error *err);
 /* Closes every descriptor from `first` up, but for those in `keep`, where -1 is skipped. */
 must_check int fd_close_from(int first, const int *keep, size_t keep_count, struct error *err);
 
+/* The target of a symlink, as readlinkat finds it. NULL on failure, or if it is too long for a path. */
+const char *fd_read_link(struct arena *arena, int folder, const char *name);
 /* Where the kernel says that a descriptor points, by the host's /proc. NULL on failure. */
 const char *fd_path(struct arena *arena, int fd);
 

@@ -36,6 +36,12 @@ int file_read(struct arena *arena, int folder, const char *path, size_t limit, s
     return 0;
 }
 
+char *file_read_or_null(struct arena *arena, const char *path, size_t limit)
+{
+    struct text content;
+    return file_read(arena, AT_FDCWD, path, limit, &content, UNREAD_ERROR) < 0 ? NULL : content.bytes;
+}
+
 int file_write(int folder, const char *path, const char *value, struct error *err)
 {
     auto_close int fd = openat(folder, path, O_WRONLY | O_CLOEXEC | O_NOCTTY);

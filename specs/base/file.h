@@ -15,6 +15,8 @@ must_check int file_read_fd(struct arena *arena, int fd, size_t limit, struct te
                             struct error *err);
 must_check int file_read(struct arena *arena, int folder, const char *path, size_t limit,
                          struct text *content, struct error *err);
+/* For a file that may well be missing, as in /proc and /sys: its content, or NULL if it cannot be read. */
+char *file_read_or_null(struct arena *arena, const char *path, size_t limit);
 
 /* One write to a file that exists, as the kernel's control files need. */
 must_check int file_write(int folder, const char *path, const char *value, struct error *err);

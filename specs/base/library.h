@@ -10,6 +10,8 @@ struct library_symbol {
 
 /* For a structure whose members are named after the functions: LIBRARY_SYMBOL(api, sd_bus_new). */
 #define LIBRARY_FUNCTION(name) __typeof__(&name) name
+/* The same as a whole declaration, to pass to a macro that lists a library's functions. */
+#define LIBRARY_MEMBER(name) LIBRARY_FUNCTION(name);
 #define LIBRARY_SYMBOL(api, name)                                                                            \
     {                                                                                                        \
 #name, &(api).name                                                                                   \

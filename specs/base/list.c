@@ -62,15 +62,18 @@ char **strings_vector(struct arena *arena, const struct strings *strings)
     return strings->count ? memcpy(vector, strings->items, strings->count * sizeof *vector) : vector;
 }
 
+const char *strings_next_part(struct arena *arena, const char **rest, char separator)
+{
+    const char *start = *rest + strspn(*rest, (char[]){separator, '\0'});
+    *rest = strchrnul(start, separator);
+    return *start ? arena_copy(arena, start, (size_t)(*rest - start)) : NULL;
+}
+
 struct strings strings_split(struct arena *arena, const char *text, char separator)
 {
     struct strings parts = {0};
-    while (*text) {
-        const char *end = strchrnul(text, separator);
-        if (end > text)
-            strings_add(arena, &parts, arena_copy(arena, text, (size_t)(end - text)));
-        text = *end ? end + 1 : end;
-    }
+    split_each (part, arena, text, separator)
+        strings_add(arena, &parts, part);
     return parts;
 }
 

@@ -36,4 +36,9 @@ void strings_sort(struct strings *strings);
 char **strings_vector(struct arena *arena, const struct strings *strings);
 /* The parts between separators; empty parts are left out. */
 struct strings strings_split(struct arena *arena, const char *text, char separator);
+/* Copies the next such part and moves `*rest` past it. NULL when none is left. */
+const char *strings_next_part(struct arena *arena, const char **rest, char separator);
+/* Loops over the parts that strings_split would give. `part` is a const char *, in the arena. */
+#define split_each(part, arena, text, separator)                                                             \
+    for (const char *part##_rest = (text), *part; (part = strings_next_part(arena, &part##_rest, separator));)
 char *strings_join(struct arena *arena, const struct strings *strings, const char *separator);

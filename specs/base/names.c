@@ -24,3 +24,15 @@ int names_lookup(const struct named_value *table, const char *name, const char *
         text_add_format(&known, "%s%s", entry == table ? "" : ", ", entry->name);
     return error_set(err, "%s: unknown value \"%.80s\"; use one of %s", what, name ? name : "", known.bytes);
 }
+
+int names_add_flags(const struct named_value *table, const struct strings *names, const char *what,
+                    uint64_t *flags, struct error *err)
+{
+    list_each (name, *names) {
+        uint64_t flag;
+        if (names_lookup(table, *name, what, &flag, err) < 0)
+            return -1;
+        *flags |= flag;
+    }
+    return 0;
+}

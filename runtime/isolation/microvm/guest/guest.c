@@ -16,9 +16,8 @@ static int open_session(uint32_t session)
         return -1;
     /* If the fork fails, the switchboard sees a session that has ended. */
     if (fork() == 0) {
-        struct error ignored;
         signal(SIGCHLD, SIG_DFL);
-        if (fd_close_from(STDERR_FILENO + 1, &ends[1], 1, &ignored) == 0)
+        if (fd_close_from(STDERR_FILENO + 1, &ends[1], 1, UNREAD_ERROR) == 0)
             guest_session(ends[1], session == FIRST_SESSION);
         _exit(0);
     }

@@ -62,12 +62,11 @@ static void collect(struct switchboard *board, struct line *line)
 {
     uint8_t bytes[FRAME_MAX_BYTES];
     struct frame frame;
-    struct error ignored;
     ssize_t length = recv(line->socket, bytes, sizeof bytes, MSG_DONTWAIT);
     /* A reset only says that the process left frames unread. Its own last ones are still to come. */
     if (length < 0 && (errno == EAGAIN || errno == ECONNRESET))
         return;
-    if (length <= 0 || frame_read(bytes, (size_t)length, board->side, &frame, &ignored) <= 0)
+    if (length <= 0 || frame_read(bytes, (size_t)length, board->side, &frame, UNREAD_ERROR) <= 0)
         frame = (struct frame){.type = FRAME_CLOSE};
     frame.session = line->session;
     queue(board, &frame);
