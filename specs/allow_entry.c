@@ -32,7 +32,7 @@ static char *split(char *text, char **port)
     return text;
 }
 
-/* Where anyone can register a name: "com", or "co.uk" and its like. */
+/* Whether anyone can register a name below this domain, as with "com" or "co.uk". */
 static bool is_registry(struct arena *arena, const char *domain)
 {
     struct strings labels = strings_split(arena, domain, '.');

@@ -162,7 +162,10 @@ static int on_number(void *context, const char *digits, size_t length)
     return place(parser, scalar(parser->arena, JSON_NUMBER, arena_copy(parser->arena, digits, length)));
 }
 
-/* C would end the string at a NUL, and so read a different path than the sender meant. */
+/*
+ * Refuse a string with a NUL in it. C would end the string there, and we would act on a different path than
+ * the sender meant.
+ */
 static const char *take_string(struct parser *parser, const unsigned char *bytes, size_t length)
 {
     if (!memchr(bytes, '\0', length))
@@ -220,7 +223,10 @@ static int by_key_then_offset(const void *left, const void *right)
     return order ? order : a->offset < b->offset ? -1 : 1;
 }
 
-/* Readers disagree on which of two equal keys wins, so a reviewer and the runtime could too. */
+/*
+ * Refuse duplicate keys. JSON parsers disagree on which one wins, so a tool that checked the document could
+ * have seen another value than we use.
+ */
 static int on_object_end(void *context)
 {
     struct parser *parser = context;
@@ -240,7 +246,10 @@ static int on_object_end(void *context)
     return 1;
 }
 
-/* yajl's own words for these do not tell a person what to change. NULL if it is none of them. */
+/*
+ * Advice for the commonest mistakes, because yajl's own messages do not say what to change. NULL for any
+ * other mistake.
+ */
 static const char *common_mistake(const struct text *source, size_t start, size_t offset)
 {
     const char *first = source->bytes + start + strspn(source->bytes + start, BLANKS);
@@ -279,7 +288,7 @@ int json_parse(struct arena *arena, const struct text *source, enum json_syntax 
     struct parser parser = {.arena = arena, .skipped = text_after(source->bytes, "\xef\xbb\xbf") ? 3 : 0};
     parser.yajl = yajl_alloc(&callbacks, &memory, &parser);
     yajl_config(parser.yajl, yajl_allow_comments, syntax == JSON_WITH_COMMENTS);
-    /* To Linux, arguments and paths are bytes. */
+    /* Do not insist on UTF-8: on Linux, arguments and paths can hold any bytes. */
     yajl_config(parser.yajl, yajl_dont_validate_strings, 1);
 
     const unsigned char *bytes = (const unsigned char *)source->bytes + parser.skipped;

@@ -7,7 +7,10 @@ static void unset_if_empty(const char **text)
         *text = NULL;
 }
 
-/* Go writes "" for what it means to leave out, and the layers above should see one spelling. */
+/*
+ * Engines written in Go send "" for a value that they mean to leave out. Turn those into NULL, so that the
+ * rest of the runtime has one case to check.
+ */
 static void normalise(struct arena *arena, const char *bundle, struct oci_config *config)
 {
     struct oci_linux *linux = &config->linux;

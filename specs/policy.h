@@ -55,7 +55,7 @@ struct profile_limits {
 };
 
 struct profile_scratch {
-    uint64_t size; /* of each folder; 0 leaves the config's mounts as they are */
+    uint64_t size; /* of each directory; 0 leaves the config's mounts as they are */
     bool exec;
     uint64_t shm_size, root_size;
 };

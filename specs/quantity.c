@@ -46,7 +46,7 @@ int quantity_parse_size(const char *text, uint64_t *bytes, struct error *err)
 {
     struct decimal number;
     const char *suffix = read_decimal(text, &number);
-    /* Someone who writes 512 does not mean bytes. */
+    /* A bare number counts as bytes only from 1 MiB up. Someone who writes 512 has forgotten the unit. */
     if (suffix && !*suffix && number.divisor == 1 && number.digits >= 1 << 20 && scale(number, 1, bytes))
         return 0;
     array_each (unit, size_units) {

@@ -12,7 +12,10 @@ struct decoder {
     struct error *err;
 };
 
-/* A value and the way to it, kept on the stack and spelt out only for an error. */
+/*
+ * A JSON value and its chain of parents. It lives on the stack, and becomes a path such as "mounts[2].type"
+ * only for an error.
+ */
 struct place {
     const struct place *parent;
     const struct json *json;

@@ -140,7 +140,7 @@ static int dispatch(struct invocation *invocation, int argc, char **argv, struct
         {0},
     };
 
-    /* containerd passes no arguments, so a link named agentrt-NAME chooses the profile. */
+    /* containerd passes no arguments, so a symlink named agentrt-NAME chooses the profile. */
     const char *suffix = argc > 0 ? text_after(path_last(argv[0]), "agentrt-") : NULL;
     struct strings words = {(const char **)argv + 1, argc > 0 ? (size_t)argc - 1 : 0, 0};
     struct parsed_line line;
@@ -170,7 +170,9 @@ static int dispatch(struct invocation *invocation, int argc, char **argv, struct
         return -1;
     invocation->words = (struct strings){line.operands.items + 1, line.operands.count - 1, 0};
     int code = invocation->verb->run(invocation, err);
-    /* A write larger than the buffer leaves nothing to flush when it fails. */
+    /*
+     * Check ferror too: if a write larger than stdio's buffer failed, nothing is left for fflush to fail on.
+     */
     return code >= 0 && (fflush(stdout) != 0 || ferror(stdout)) ? error_errno(err, "write the output") : code;
 }
 
@@ -180,7 +182,10 @@ int cli_main(const struct program *program, int argc, char **argv)
     struct invocation invocation = {.runtime = {.arena = &arena, .is_bare = program->is_bare},
                                     .program = program};
     struct error err = {0};
-    /* Or the heap would grow and shrink by a call each time that an arena comes and goes. */
+    /*
+     * Keep some spare heap. Otherwise malloc would make a system call to grow or shrink it each time that a
+     * short-lived arena comes and goes.
+     */
     mallopt(M_TOP_PAD, 2 << 20);
     /* If the caller ignores this signal, the kernel would reap our children before we could. */
     sigaction(SIGCHLD, &(struct sigaction){.sa_handler = SIG_DFL}, NULL);

@@ -37,7 +37,10 @@ static void write_message(enum log_level level, const char *message)
     message = text_printable(&arena, message); /* it may quote the image */
     if (log_file >= 0)
         write_line(log_file, format_entry(&arena, level, message));
-    /* During create, stderr is the container's own: with a log file, only an error is worth that. */
+    /*
+     * During `create`, stderr belongs to the container. If there is a log file, only errors also go to
+     * stderr, so that warnings do not end up in the workload's output.
+     */
     if (log_file < 0 && as_json)
         write_line(STDERR_FILENO, format_entry(&arena, level, message));
     else if (level == LOG_LEVEL_ERROR)

@@ -41,7 +41,7 @@ static int stream(const struct container *container, int init, uint64_t interval
         }
         uint64_t milliseconds = (interval - waited) / NANOSECONDS_PER_MILLISECOND + 1;
         has_ended = process_await_end(init, (int)MIN(milliseconds, OOM_LOOK_MILLISECONDS));
-        /* Also after the end, of which a kill may be the cause. */
+        /* Check once more after init has ended, because an out-of-memory kill may be what ended it. */
         for (uint64_t kills = cgroup_oom_kills(cgroup); reported < kills; reported++)
             if (print_event(container, "oom", err) < 0)
                 return -1;

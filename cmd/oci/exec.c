@@ -77,7 +77,10 @@ static int describe_process(struct arena *arena, const struct exec_flags *flags,
         return -1;
     if (!execution->process.capabilities)
         execution->process.capabilities = execution->config.process.capabilities;
-    /* Or the process would get the caller's, which for an engine are the most generous. */
+    /*
+     * Default to the container's limits. Otherwise the process would inherit the caller's, and an engine's
+     * are usually far higher.
+     */
     if (!execution->process.rlimits.count)
         execution->process.rlimits = execution->config.process.rlimits;
     if (!execution->process.oom_score_adj.is_set)

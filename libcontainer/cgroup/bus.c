@@ -53,7 +53,10 @@ static int dial(struct call *call, bool is_user, struct error *err)
     if (library_load("libsystemd.so.0", symbols, array_length(symbols), err) < 0)
         return -1;
     int status = is_user ? api.sd_bus_open_user(&call->bus) : api.sd_bus_open_system(&call->bus);
-    /* Without the text of ENOENT, which engines take for a missing program. */
+    /*
+     * Show the errno's name and not its text: engines take "no such file or directory" to mean that the
+     * container's program is missing.
+     */
     if (status < 0)
         return error_set(err, "cannot reach the %s bus (%s); %s, or leave out --systemd-cgroup",
                          is_user ? "user" : "system", strerrorname_np(-status),
@@ -148,7 +151,9 @@ static int on_job_removed(sd_bus_message *signal, void *context, sd_bus_error *u
 /* Sends the request, and waits for the end of the job that the reply names. */
 static int run_job(struct call *call)
 {
-    /* Before the call, or a quick job's signal would be missed. */
+    /*
+     * Subscribe before making the call. Otherwise a quick job could end first, and we would miss its signal.
+     */
     int status =
         api.sd_bus_match_signal_async(call->bus, NULL, MANAGER, "JobRemoved", on_job_removed, NULL, call);
     if (status >= 0)

@@ -131,7 +131,10 @@ static void complete_pairs(struct arena *arena, const struct cgroup *cgroup, str
     }
 }
 
-/* v1 refuses a limit below the usage. v2 would meet it by killing, unless the caller asks for this check. */
+/*
+ * cgroup v1 refuses a memory limit below the current usage. v2 accepts it and kills processes to meet it, so
+ * memory.checkBeforeUpdate asks us to refuse it there too.
+ */
 static int check_memory_usage(const struct cgroup *cgroup, const struct oci_memory *memory, struct error *err)
 {
     uint64_t usage;
@@ -146,12 +149,17 @@ static int check_memory_usage(const struct cgroup *cgroup, const struct oci_memo
 
 static int change_limits(const struct cgroup *cgroup, const struct limits *limits, struct error *err)
 {
-    /* The kernel first: systemd accepts values that the kernel refuses, and would keep them. */
+    /*
+     * Write to the kernel first. systemd accepts values that the kernel refuses, and would keep them in the
+     * unit.
+     */
     if (limits_apply(cgroup, limits, err) < 0)
         return -1;
     if (!cgroup->systemd_unit)
         return 0;
-    /* And the kernel last, since systemd writes a rounded quota. */
+    /*
+     * Then write to the kernel once more, because systemd has just replaced our CPU quota with a rounded one.
+     */
     return systemd_set_limits(cgroup, limits, err) < 0 ? -1 : limits_apply(cgroup, limits, err);
 }
 
@@ -168,24 +176,35 @@ int cgroup_update(const struct cgroup *cgroup, const struct oci_resources *resou
     struct limits before = limits_read_back(cgroup, &limits);
     if (change_limits(cgroup, &limits, err) == 0)
         return 0;
-    /* Half of it could be what policy would refuse, such as a shorter period beside the old quota. */
+    /*
+     * Undo a partial update. It could leave limits that policy would have refused, such as a shorter CPU
+     * period with the old quota.
+     */
     limits_restore(cgroup, &before);
     return -1;
 }
 
 int cgroup_destroy(const struct cgroup *cgroup, struct error *err)
 {
-    /* A unit changes hands whole, and systemd may make some of its folders anew, without the mark. */
+    /*
+     * If a later container has taken over the unit, leave all of it alone. systemd may have recreated some of
+     * its directories, which then lack that container's mark.
+     */
     if (cgroup->systemd_unit && cgroup_is_taken_over(cgroup))
         return 0;
 
-    /* With no folder, a unit of this name is gone or is someone else's. */
+    /*
+     * If none of our directories exists, a unit of this name is either gone or someone else's, and we must
+     * not stop it.
+     */
     bool has_unit = false;
     if (cgroup->systemd_unit)
         list_each (folder, cgroup->folders)
             has_unit |= cgroup_folder_exists(folder->path);
 
-    /* Before the unit is stopped: systemd would ask politely, and wait. */
+    /*
+     * Kill the processes before stopping the unit. systemd would send SIGTERM and then wait for its timeout.
+     */
     int result = 0;
     struct error later;
     list_each (folder, cgroup->folders)

@@ -23,7 +23,7 @@ struct cgroup {
 
 struct cgroup_folder {
     const char *controllers; /* of a v1 hierarchy, as "cpu,cpuacct" or "name=systemd"; "" for v2 */
-    const char *path;        /* the group's folder on the host */
+    const char *path;        /* the group's directory on the host */
     const char *mount_name;  /* the last component of the hierarchy's mount point, as "systemd" */
 };
 
@@ -92,7 +92,7 @@ must_check int cgroup_signal(const struct cgroup *cgroup, int signal, struct err
 
 must_check int cgroup_freeze(const struct cgroup *cgroup, bool frozen, struct error *err);
 bool cgroup_is_frozen(const struct cgroup *cgroup);
-/* The folder that those two use, or NULL. */
+/* The directory that those two use, or NULL. */
 const char *cgroup_freezer_folder(const struct cgroup *cgroup);
 
 /* Kills what is left, waits for it, and removes the group and its unit. Can be repeated. */

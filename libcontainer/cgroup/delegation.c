@@ -40,7 +40,7 @@ bool delegation_is_possible(const char *folder, const char *controller)
     return true;
 }
 
-/* Returns the controllers that the folder has afterwards. */
+/* Returns the controllers that the directory has afterwards. */
 static const char *enable(struct arena *arena, const char *folder, const char *all)
 {
     const char *present = control_read(arena, folder, "cgroup.controllers");
@@ -66,7 +66,10 @@ void delegation_enable(const char *folder)
     enable(&arena, folder, control_read(&arena, CGROUP_MOUNT, "cgroup.controllers"));
 }
 
-/* Goes by what is empty, not by what we made: another create may be half-way through the same parent. */
+/*
+ * Fill in every ancestor whose value is empty, not only those that we created: another `create` may have made
+ * the same parent and not filled it in yet.
+ */
 static int inherit(struct arena *arena, const char *folder, const char *file, const char **value,
                    struct error *err)
 {

@@ -3,7 +3,7 @@
 
 #include "specs/base/error.h"
 
-/* v2: whether the folder has the controller now, and whether delegation_enable could bring it there. */
+/* v2: whether the directory has the controller now, and whether delegation_enable could bring it there. */
 bool delegation_has(const char *folder, const char *controller);
 bool delegation_is_possible(const char *folder, const char *controller);
 /* v2: hands down every controller that can be. One that stays missing shows when its limit is set. */

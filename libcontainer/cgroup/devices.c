@@ -77,7 +77,9 @@ static int take_back(struct arena *arena, struct device_filter *filter, const st
     return 0;
 }
 
-/* The kernel reads the largest number as "any", so every back end has to. */
+/*
+ * cgroup v1 reads UINT32_MAX as "any". We do the same, so that a rule means the same under eBPF and systemd.
+ */
 static int64_t number_of(struct optional_int number)
 {
     return number.is_set && number.value != UINT32_MAX ? number.value : DEVICE_ANY;
@@ -98,7 +100,10 @@ static int add_rule(struct arena *arena, struct device_filter *filter, const str
         *filter = (struct device_filter){.allows_by_default = rule->allow};
         return 0;
     }
-    /* Never passed on as type "a": v1 would drop its numbers and its access, and take it for everything. */
+    /*
+     * Split type "a" into "b" and "c". Given "a", cgroup v1 would ignore the rule's numbers and access, and
+     * apply it to every device.
+     */
     for (const char *type = is_any_type ? "bc" : rule->type; *type; type++) {
         range.type = *type;
         if (rule->allow != filter->allows_by_default)
@@ -142,7 +147,10 @@ static int enforce(struct arena *arena, const struct cgroup *cgroup, const struc
 {
     const char *folder = cgroup_v1_folder(cgroup, "devices");
     if (folder) {
-        /* At each reload systemd rewrites these files from what it knows. It leaves our eBPF alone. */
+        /*
+         * On every daemon-reload systemd rewrites these files from the unit's properties, so it must be told
+         * the rules too. On v2 it leaves our eBPF program alone.
+         */
         if (cgroup->systemd_unit && systemd_set_devices(cgroup, filter, err) < 0)
             return -1;
         return write_v1(arena, folder, filter, err);

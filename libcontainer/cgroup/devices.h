@@ -26,6 +26,6 @@ const char *device_access_text(struct arena *arena, unsigned access);
 /* As "c 136:* rwm". */
 const char *device_range_text(struct arena *arena, const struct device_range *range);
 
-/* Enforces the filter on a v2 folder, for as long as the folder exists. */
+/* Enforces the filter on a v2 directory, for as long as the directory exists. */
 must_check int device_filter_attach(const char *folder, const struct device_filter *filter,
                                     struct error *err);

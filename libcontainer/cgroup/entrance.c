@@ -11,7 +11,7 @@
 #include "specs/base/file.h"
 #include "specs/base/path.h"
 
-/* Points the folders that one --cgroup value names at the subgroup. */
+/* Points the directories that one --cgroup value names at the subgroup. */
 static int choose_subgroup(struct arena *arena, const struct cgroup *cgroup, const char *value,
                            const char **paths, struct error *err)
 {
@@ -36,7 +36,10 @@ static int choose_subgroup(struct arena *arena, const struct cgroup *cgroup, con
     return 0;
 }
 
-/* A v2 group that has handed its controllers down takes no process, as with systemd inside. */
+/*
+ * A v2 group that has enabled controllers for its children cannot hold processes itself, as happens when the
+ * container runs systemd. The new process then joins the group that init has moved to.
+ */
 static const char *follow_init(struct arena *arena, const char *folder, pid_t init)
 {
     if (text_is_empty(control_read(arena, folder, "cgroup.subtree_control")))

@@ -1,13 +1,13 @@
-/* The folders of a group and the control files in them. Private to this module. */
+/* The directories of a group and the control files in them. Private to this module. */
 #pragma once
 
 #include "libcontainer/cgroup/cgroup.h"
 
 #define CGROUP_MOUNT "/sys/fs/cgroup"
 
-/* The group's folder in the v1 hierarchy of a controller, or NULL. */
+/* The group's directory in the v1 hierarchy of a controller, or NULL. */
 const char *cgroup_v1_folder(const struct cgroup *cgroup, const char *controller);
-/* Its folder in the v2 hierarchy, which a hybrid host has too, or NULL. */
+/* Its directory in the v2 hierarchy, which a hybrid host has too, or NULL. */
 const char *cgroup_v2_folder(const struct cgroup *cgroup);
 /* Whether v2 is the group's only hierarchy. Only then do its limits live there. */
 bool cgroup_is_unified(const struct cgroup *cgroup);
@@ -15,7 +15,7 @@ bool cgroup_is_unified(const struct cgroup *cgroup);
 const char *cgroup_folder_of(const struct cgroup *cgroup, const char *controller);
 
 bool cgroup_folder_exists(const char *folder);
-/* Refuses a path that could lead out of the folder that it is taken from. */
+/* Refuses a path that could lead out of the directory that it is taken from. */
 must_check int cgroup_check_path(const char *path, struct error *err);
 
 /* A control file without its final newline. NULL if it cannot be read, or if `folder` is NULL. */

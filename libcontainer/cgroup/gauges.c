@@ -109,7 +109,10 @@ static void write_control(int fd, const char *value)
         ignore_result(write(fd, value, strlen(value)));
 }
 
-/* Frozen first, so that the list is whole and none of its pids is reused. */
+/*
+ * Freeze the group first. Otherwise a process could fork after we read the list, or exit and have its pid
+ * reused by a process that we must not kill.
+ */
 static void kill_members(const struct kill_switch *kill_switch)
 {
     char state[16];

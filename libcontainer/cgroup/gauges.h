@@ -1,4 +1,7 @@
-/* A group through descriptors alone, for a process that opens them and then gives up its privilege. */
+/*
+ * Reads and kills a cgroup through descriptors alone, for a process that opens them and then gives up its
+ * privilege.
+ */
 #pragma once
 
 #include <poll.h>
@@ -39,5 +42,5 @@ struct kill_switch {
 
 /* With `ends_with_init`, the caller's SIGKILL to init takes the others along, and `members` is left out. */
 struct kill_switch kill_switch_open(const struct cgroup *cgroup, bool ends_with_init);
-/* Does what it can, as there is no one left to tell. */
+/* Errors are ignored, because the caller has nowhere left to report them. */
 void kill_switch_pull(const struct kill_switch *kill_switch);

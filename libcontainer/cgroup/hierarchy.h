@@ -15,7 +15,7 @@ struct hierarchies hierarchies_parse(struct arena *arena, const char *content);
 /* Finds one in the text of mountinfo. A mount may show only part of it, so this can shorten `current`. */
 void hierarchy_locate(struct arena *arena, struct hierarchy *hierarchy, const char *mountinfo);
 
-/* On a v2 host, the folder of the group that /proc/PROCESS is in; "/" if that cannot be read. */
+/* On a v2 host, the directory of the group that /proc/PROCESS is in; "/" if that cannot be read. */
 const char *hierarchy_v2_folder_of(struct arena *arena, const char *process);
 
 /* Those that are mounted. `current` is only to be trusted if `needs_current` is set. */

@@ -40,7 +40,10 @@ static int plan_hugepages(const struct oci_resources *resources, bool is_unified
     list_each (entry, resources->hugepage_limits) {
         const char *field =
             arena_format(limits->arena, "hugepageLimits[%zu]", list_index(resources->hugepage_limits, entry));
-        /* It becomes part of a file's name. */
+        /*
+         * The page size becomes part of a file's name, so anything else in it could point the write at
+         * another file.
+         */
         size_t digits = strspn(entry->page_size, "0123456789");
         if (digits == 0 || !text_is_one_of(entry->page_size + digits, "KB MB GB"))
             return error_set(err, "%s.pageSize: expected a size such as \"2MB\", got \"%.80s\"", field,
@@ -138,7 +141,10 @@ static int write_limit(struct arena *arena, const struct cgroup *cgroup, const s
     if (cgroup->folders.count == 0)
         return error_set(err, "no cgroup is delegated to this user; use --systemd-cgroup on a host with "
                               "cgroup v2, or remove the limit");
-    /* Not the text of ENOENT, which engines take for a missing program. */
+    /*
+     * Avoid the text of ENOENT: engines take "no such file or directory" to mean that the container's program
+     * is missing.
+     */
     return error_set(err,
                      "the container's cgroup has no %s; enable or delegate the %s controller, or remove "
                      "the limit",
@@ -198,7 +204,7 @@ struct limits limits_read_back(const struct cgroup *cgroup, const struct limits 
 
 void limits_restore(const struct cgroup *cgroup, const struct limits *before)
 {
-    /* Twice, for the same reason as in limits_apply. */
+    /* Two passes, because the kernel refuses some values until another one has been restored. */
     for (int pass = 0; pass < 2; pass++)
         list_each (limit, before->writes)
             ignore_result(write_limit(before->arena, cgroup, limit, UNREAD_ERROR));

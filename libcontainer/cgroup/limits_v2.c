@@ -18,7 +18,7 @@ static const struct plain_limit plain_limits[] = {
     PLAIN_LIMIT("network.classID", network.class_id, NULL),
 };
 
-/* These two series spare every run the loading of libm. */
+/* We compute logarithms and powers by series, so that no run pays for loading libm. */
 static double binary_logarithm(uint64_t number)
 {
     int whole = 63 - __builtin_clzll(number);
@@ -125,7 +125,10 @@ static int plan_unified(const struct string_entry *entry, struct limits *limits,
     const char *key = entry->key;
     if (key[0] == '.' || !strchr(key, '.') || strpbrk(key, "/\n"))
         return error_set(err, "unified: expected a key such as \"memory.high\", got \"%.80s\"", key);
-    /* The other core files are actions: cgroup.procs would pull in a process of the host. */
+    /*
+     * The other cgroup.* files are actions, not limits. Writing to cgroup.procs, for example, would move a
+     * host process into the container's group.
+     */
     if (text_after(key, "cgroup.") &&
         !text_is_one_of(key, "cgroup.max.depth cgroup.max.descendants cgroup.pressure"))
         return error_set(err, "unified: \"%.80s\" is not a limit; remove it", key);

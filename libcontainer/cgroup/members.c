@@ -13,7 +13,7 @@
 #define PROCS_MAX_BYTES (64 * 1024 * 1024)
 #define REMOVE_SECONDS 10
 #define MARK_BYTES 64
-/* Only the host's root can set this. A `user.` attribute would be a rootless workload's to forge. */
+/* Only the host's root can set a `trusted.` attribute. A rootless workload could forge a `user.` one. */
 #define MARK_NAME "trusted.agentrt"
 
 struct walk {
@@ -28,7 +28,10 @@ static bool is_gone(int code)
     return code == ENOENT || code == ENODEV;
 }
 
-/* Children come first. By descriptor, since a workload can nest groups deeper than a path can name. */
+/*
+ * Visits the children before their parent. It walks by descriptor, because a workload can nest groups deeper
+ * than PATH_MAX allows a path to name.
+ */
 static int walk_tree(struct walk *walk, int parent, const char *name, struct error *err)
 {
     auto_closedir DIR *listing = fd_list(parent, name);
@@ -77,14 +80,20 @@ static int list_visible(struct arena *arena, const char *folder, struct pids *pi
     struct pids all = *pids = (struct pids){0};
     if (folder && members_list(arena, folder, &all, err) < 0)
         return -1;
-    /* To kill(), 0 would mean our own process group. */
+    /*
+     * Leave out pid 0, which stands for a process outside our pid namespace. kill(0, ...) would signal our
+     * own process group.
+     */
     list_each (pid, all)
         if (*pid > 0)
             *list_add(arena, pids) = *pid;
     return 0;
 }
 
-/* Every hierarchy holds the same processes. The freezer's list is the one that can be held still. */
+/*
+ * Every hierarchy lists the same processes. Prefer the freezer's, because freezing keeps that list from
+ * changing while we use it.
+ */
 static const char *main_folder(const struct cgroup *cgroup)
 {
     const char *freezer = cgroup_v1_folder(cgroup, "freezer");
@@ -156,7 +165,7 @@ int cgroup_signal(const struct cgroup *cgroup, int signal, struct error *err)
 
 int members_remove_folder(const struct cgroup *cgroup, const char *folder, struct error *err)
 {
-    /* On v1, a relative path can name the same folder in one hierarchy and not in the next. */
+    /* On v1, a relative path can name the same directory in one hierarchy and not in the next. */
     if (is_anothers(cgroup, folder) || rmdir(folder) == 0 || !cgroup_folder_exists(folder))
         return 0;
     unsigned slept = 0;

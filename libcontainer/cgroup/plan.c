@@ -49,7 +49,7 @@ static bool is_writable(const char *path)
     return faccessat(AT_FDCWD, path, W_OK, AT_EACCESS) == 0;
 }
 
-/* Whether an unprivileged caller can make the folder and move a process of its own there. */
+/* Whether an unprivileged caller can make the directory and move a process of its own there. */
 static bool is_delegated(struct arena *arena, const struct hierarchy *hierarchy, const char *folder)
 {
     const char *existing = folder;

@@ -33,7 +33,10 @@ int rdt_plan_below(struct arena *arena, const char *mount, const struct oci_inte
     if (config->enable_monitoring)
         planned.monitor = arena_format(arena, "%s/mon_groups/%s", planned.group, id);
 
-    /* Teardown removes what is ours by name, so that must not be another's. */
+    /*
+     * `delete` removes this directory by name. If it exists already it is someone else's, and we would remove
+     * theirs.
+     */
     const char *ours = planned.owns_group ? planned.group : planned.monitor;
     if (ours && cgroup_folder_exists(ours))
         return error_set(err, "linux.intelRdt: %s exists; remove it, or choose another container id", ours);

@@ -7,7 +7,7 @@
 
 /* Like a cgroup, it is planned and saved before it is made. A zeroed one makes each call do nothing. */
 struct rdt {
-    const char *group;   /* the folder of the class of service */
+    const char *group;   /* the directory of the class of service */
     const char *monitor; /* the container's monitoring group, or NULL */
     bool owns_group;     /* a class that the config names may be shared, and is never removed */
 };
@@ -17,7 +17,7 @@ extern const struct shape rdt_shape;
 /* `config` may be NULL. */
 must_check int rdt_plan(struct arena *arena, const struct oci_intel_rdt *config, const char *id,
                         struct rdt *rdt, struct error *err);
-/* The same below any folder, which is not checked to be resctrl. */
+/* The same below any directory, which is not checked to be resctrl. */
 must_check int rdt_plan_below(struct arena *arena, const char *mount, const struct oci_intel_rdt *config,
                               const char *id, struct rdt *rdt, struct error *err);
 /* A class that exists is not changed: it must already be as the config says. */

@@ -28,7 +28,7 @@ static const char *slice_path(struct arena *arena, const char *slice)
     return path.bytes;
 }
 
-/* systemd puts a "_" before a name that could be taken for a control file, so its folder is elsewhere. */
+/* systemd puts a "_" before a name that could be taken for a control file, so its directory is elsewhere. */
 static bool would_be_escaped(struct arena *arena, const char *path)
 {
     split_each (name, arena, path, '/') {

@@ -9,7 +9,10 @@
 #define MAX_CPUS 8192
 #define WORD_BITS (sizeof(unsigned long) * CHAR_BIT)
 
-/* Starting from the control files, and not from the config, gives linux.resources.unified the same care. */
+/*
+ * We translate from the planned writes to control files, not from the config, so that systemd also learns the
+ * limits in linux.resources.unified.
+ */
 struct translation {
     const char *file, *property;
     bool (*add)(const struct limits *limits, const char *name, const char *value,

@@ -14,7 +14,10 @@ int loopback_up(struct error *err)
     auto_close int fd = socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0);
     if (fd < 0 || ioctl(fd, SIOCGIFFLAGS, &request) < 0)
         return error_errno(err, "look at lo");
-    /* Even if it seems up: another process may be half way through this. */
+    /*
+     * Set the flag even if it is set already. Another process may be half way through bringing lo up, and our
+     * call waits for it to finish.
+     */
     request.ifr_flags |= IFF_UP;
     return ioctl(fd, SIOCSIFFLAGS, &request) < 0 ? error_errno(err, "bring up lo") : 0;
 }
@@ -32,7 +35,7 @@ int loopback_listen(int type, uint16_t port, int fds[2], struct error *err)
         int fd = fds[i] = socket(address.any.sa_family, type | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
         if (fd < 0 && errno == EAFNOSUPPORT && i > 0)
             break;
-        /* For TCP alone: with UDP, that option would let another socket share the port. */
+        /* Set SO_REUSEADDR for TCP only. On a UDP socket it would let another socket bind the same port. */
         if (fd < 0 || setsockopt(fd, SOL_IP, IP_FREEBIND, &on, sizeof on) < 0 ||
             (type == SOCK_STREAM && setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &on, sizeof on) < 0) ||
             bind(fd, &address.any, length) < 0 || (type == SOCK_STREAM && listen(fd, SOMAXCONN) < 0))

@@ -12,7 +12,10 @@ static int add_default_route(struct mnl_socket *socket, uint8_t family)
     auto_arena struct arena arena = {0};
     struct nlmsghdr *request = rtnetlink_request(&arena, RTM_NEWROUTE, NLM_F_ACK | NLM_F_CREATE);
     struct rtmsg *route = mnl.mnl_nlmsg_put_extra_header(request, sizeof *route);
-    /* IPv6 takes any but a local route to lo for a refusal. */
+    /*
+     * For IPv6 the route must be of the local type. The kernel turns any other route through lo into one that
+     * rejects packets.
+     */
     *route =
         (struct rtmsg){family, .rtm_table = RT_TABLE_MAIN, .rtm_protocol = RTPROT_BOOT,
                        .rtm_scope = RT_SCOPE_LINK, .rtm_type = family == AF_INET ? RTN_UNICAST : RTN_LOCAL};

@@ -56,7 +56,10 @@ int net_visit(int namespace, int (*work)(void *context, struct error *err), void
     if (file_is_same(&ours, &theirs))
         return error_set(err, "the container needs a network namespace of its own");
 
-    /* Ours first: this proves that there is a way back. An ordinary user has none. */
+    /*
+     * Enter our own namespace first, to prove that we can come back. An ordinary user cannot, and sends a
+     * child process instead.
+     */
     if (setns(home, CLONE_NEWNET) < 0)
         return send_child(&(struct visit){namespace, work, context, err});
     if (setns(namespace, CLONE_NEWNET) < 0)

@@ -3,7 +3,10 @@
 
 #include "specs/base/error.h"
 
-/* For good. An ordinary user also enters the user namespace that owns it, and has every capability there. */
+/*
+ * Enters the namespace with no way back. An ordinary user must also enter the user namespace that owns it,
+ * and has every capability there.
+ */
 must_check int net_enter(int namespace, struct error *err);
 
 /*

@@ -91,7 +91,10 @@ bool namespaces_any_joined(const struct namespaces *namespaces)
     return false;
 }
 
-/* Root can join everything before the user namespace. An ordinary user can only after it. */
+/*
+ * Root can join every namespace before the user namespace. An ordinary user gains the right only by entering
+ * that one, so those that fail with EPERM get a second pass.
+ */
 int namespaces_join(const struct namespaces *namespaces, struct error *err)
 {
     int postponed = 0;

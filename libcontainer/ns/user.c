@@ -38,7 +38,10 @@ static int write_map(pid_t pid, const char *kind, const struct oci_id_mappings *
     bool is_own_id = map->count == 1 && map->items[0].size == 1 && map->items[0].host_id == own_id;
     if (geteuid() != 0 && !is_own_id)
         return run_map_helper(&arena, pid, kind, map, err);
-    /* Shedding a group can gain access, so the kernel lets a user map a gid only with that ruled out. */
+    /*
+     * Dropping a group can gain access to a file that denies that group. So the kernel lets an ordinary user
+     * map a gid only once setgroups is disabled.
+     */
     if (geteuid() != 0 && text_is(kind, "gid") &&
         file_write(AT_FDCWD, arena_format(&arena, "/proc/%d/setgroups", pid), "deny", err) < 0)
         return -1;

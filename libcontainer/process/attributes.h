@@ -8,11 +8,17 @@
 
 extern const struct named_value memory_policy_modes[], memory_policy_flags[];
 
-/* By the runtime, with the host's privilege: oomScoreAdj, and room for the limits that are set later. */
+/*
+ * Called by the runtime, which has the host's privilege. It sets oomScoreAdj, and raises hard limits that the
+ * process could not raise itself.
+ */
 must_check int attributes_grant(pid_t pid, const struct oci_process *process, struct error *err);
 /* `cpus` is a set such as "0-3", or NULL to leave the affinity. */
 must_check int attributes_set_affinity(const char *cpus, struct error *err);
-/* By the process, late: a low limit on descriptors would break the steps before. */
+/*
+ * Called by the process itself, late in its set-up, because a low RLIMIT_NOFILE would break the earlier
+ * steps.
+ */
 must_check int attributes_apply(const struct oci_process *process, const struct oci_linux *linux,
                                 struct error *err);
 /* The real-time policies must wait for the process to be in its cgroup, so the runtime does this last. */

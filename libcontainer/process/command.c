@@ -20,7 +20,7 @@ static int spawn(struct arena *arena, const struct command *command, int input, 
     posix_spawnattr_init(&attributes);
     posix_spawnattr_setsigmask(&attributes, &none);
     posix_spawnattr_setsigdefault(&attributes, &all);
-    /* A group of its own, so that a time-out ends its children too. */
+    /* Give it a process group of its own, so that after a timeout we can kill its children too. */
     posix_spawnattr_setflags(&attributes,
                              POSIX_SPAWN_SETSIGMASK | POSIX_SPAWN_SETSIGDEF | POSIX_SPAWN_SETPGROUP);
 
@@ -50,7 +50,10 @@ static const char *last_words(struct arena *arena, int output)
 
 int command_run(const struct command *command, struct error *err)
 {
-    /* Files, not pipes: neither side can block the other, and a daemon that it leaves cannot hold us up. */
+    /*
+     * Use memory files, not pipes. Neither side can then block on the other, and a daemon that the command
+     * leaves behind cannot keep us waiting for the end of the output.
+     */
     auto_arena struct arena arena = {0};
     auto_close int input = memfd_create("input", MFD_CLOEXEC);
     auto_close int output = memfd_create("output", MFD_CLOEXEC);

@@ -44,7 +44,10 @@ bool process_start_time(pid_t pid, uint64_t *ticks)
     };
     auto_arena struct arena arena = {0};
     const char *line = file_read_or_null(&arena, arena_format(&arena, "/proc/%d/stat", pid), 4096);
-    /* The name comes first, and the process chooses it, brackets and spaces included. */
+    /*
+     * The line starts with the process's name, which the process chooses and which may hold brackets and
+     * spaces. Parse from the last ")".
+     */
     const char *name_end = line ? strrchr(line, ')') : NULL;
     struct strings fields = strings_split(&arena, name_end ? name_end + 1 : "", ' ');
     if (fields.count <= START_TIME)
@@ -62,7 +65,10 @@ int process_open(pid_t pid)
 
 int process_open_checked(pid_t pid, uint64_t start_time)
 {
-    /* Opened first: if the time is still right afterwards, the descriptor is that process's. */
+    /*
+     * Open the pidfd before checking the start time. The other way round, the process could exit and its pid
+     * be reused between the two.
+     */
     uint64_t actual;
     auto_close int pidfd = process_open(pid);
     if (pidfd < 0 && errno != EINVAL && errno != ENOENT)

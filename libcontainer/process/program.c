@@ -24,7 +24,7 @@ int program_enter_directory(const char *cwd, struct error *err)
         return error_set(err, "process.cwd: %s leads outside the container's root, or in a circle", cwd);
     if (folder < 0 || fchdir(folder) < 0)
         return error_errno(err, "process.cwd: chdir to %s", cwd);
-    /* The kernel starts the name of a folder outside the root with "(unreachable)". */
+    /* The kernel starts the name of a directory outside the root with "(unreachable)". */
     char name[PATH_MAX];
     if (syscall(SYS_getcwd, name, sizeof name) < 0 || name[0] != '/')
         return error_set(err, "process.cwd: %s is outside the container's root", cwd);

@@ -25,7 +25,10 @@ int terminal_open(int root, const struct oci_console_size *size, uint32_t owner,
     if (devpts < 0 || fstatfs(devpts, &system) < 0 || system.f_type != DEVPTS_SUPER_MAGIC)
         return error_set(err, "process.terminal: needs a devpts mount at /dev/pts");
 
-    /* The peer comes from the master, not from a name that could lead elsewhere (CVE-2025-52565). */
+    /*
+     * Get the peer from the master's descriptor. A name in /dev/pts could have been replaced with something
+     * else (CVE-2025-52565).
+     */
     const int unlocked = 0;
     terminal->master = fd_open(devpts, "ptmx", O_RDWR | O_NOCTTY, RESOLVE_NO_XDEV | RESOLVE_NO_SYMLINKS);
     if (terminal->master < 0 || ioctl(terminal->master, TIOCSPTLCK, &unlocked) < 0 ||

@@ -26,7 +26,10 @@ int binds_clone_remaining(struct rootfs *rootfs, struct error *err)
  */
 int binds_park(struct rootfs *rootfs, int place, struct error *err)
 {
-    /* These are peers of the host's mounts, which would be unmounted along with the tmpfs. */
+    /*
+     * With shared propagation the clones are peers of the host's mounts. Unmounting the tmpfs would then
+     * unmount the host's too, so do not park them.
+     */
     if (rootfs->propagation & MS_SHARED)
         return 0;
     auto_close int tmpfs = -1;

@@ -17,7 +17,10 @@ struct copy {
 
 static int copy_folder(struct copy copy, DIR *from, int to, struct error *err);
 
-/* Read through the descriptor that was checked: the name could be a device by now. */
+/*
+ * Reopen the descriptor that we checked to be a regular file. The name could have been replaced with a device
+ * since.
+ */
 static int copy_content(int checked, int to, const char *name)
 {
     auto_arena struct arena arena = {0};
@@ -56,7 +59,10 @@ static int copy_entry(struct copy copy, int from, int to, const char *name, stru
         return error_errno(err, "%s", name);
     }
 
-    /* `to` is still detached, so these names are ours alone. An owner with no id here stays ours. */
+    /*
+     * Using names is safe here, because `to` is a detached mount that no other process can reach. If the
+     * owner has no id in this user namespace (EINVAL), the file stays ours.
+     */
     const struct stat *owner = copy.owner ? copy.owner : &status;
     const struct timespec times[] = {status.st_atim, status.st_mtim};
     if ((fchownat(to, name, owner->st_uid, owner->st_gid, AT_SYMLINK_NOFOLLOW) < 0 && errno != EINVAL) ||

@@ -1,4 +1,4 @@
-/* The nodes and links of /dev. */
+/* The nodes and symlinks of /dev. */
 #include <errno.h>
 #include <sys/sysmacros.h>
 #include <unistd.h>
@@ -59,7 +59,10 @@ static bool is_node(int fd, const struct oci_device *device)
            status.st_rdev == node_number(device);
 }
 
-/* A user namespace may not make nodes, so it gets the host's, once they are seen to be the same. */
+/*
+ * A user namespace may not create device nodes. Bind the host's node instead, after checking that it has the
+ * right type and numbers.
+ */
 static int bind_host_node(struct rootfs *rootfs, const struct oci_device *device, struct error *err)
 {
     auto_close int node = open(device->path, O_PATH | O_CLOEXEC);
@@ -120,7 +123,7 @@ int rootfs_make_devices(struct rootfs *rootfs, struct error *err)
     if (rootfs->dev < 0)
         return error_errno(err, "open /dev");
     if (dev_mount && oci_mount_is_bind(dev_mount))
-        return 0; /* a folder of the host's, which is not ours to fill */
+        return 0; /* a directory of the host's, which is not ours to fill */
 
     list_each (device, config->linux.devices)
         if (make_node(rootfs, device, err) < 0)

@@ -60,7 +60,7 @@ static int attach(int *mount, int target, struct error *err)
     return mount_attach(*mount, target) < 0 ? error_errno(err, "attach") : fd_take(mount);
 }
 
-/* A bind of a host folder stands in for a mount, with the same attributes on all that is below it. */
+/* A bind of a host directory stands in for a mount, with the same attributes on all that is below it. */
 static int clone_host_folder(const char *path, struct planned_mount *planned, struct error *err)
 {
     auto_close int folder = open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);

@@ -10,7 +10,10 @@
 #include "specs/base/fd.h"
 #include "specs/base/file.h"
 
-/* What lxcfs and its like replace. Nothing that we or the kernel write to is among them. */
+/*
+ * The files in /proc that a config may mount over, as lxcfs does. None is a file that we write settings to,
+ * so covering it cannot disable a restriction.
+ */
 #define REPLACEABLE_IN_PROC                                                                                  \
     "/proc/cpuinfo /proc/diskstats /proc/meminfo /proc/stat /proc/swaps /proc/uptime /proc/loadavg "         \
     "/proc/slabinfo /proc/net/dev /proc/sys/crypto/fips_enabled /proc/sys/kernel/ns_last_pid"
@@ -31,7 +34,10 @@ static int open_target(struct rootfs *rootfs, const struct planned_mount *planne
     bool is_procfs = text_is(config->type, "proc") && !planned->source;
     if (text_is(path, "/proc") && !is_procfs)
         return error_set(err, "only procfs can be mounted there");
-    /* Masks and devices go by these names, so a link here would send them elsewhere (CVE-2023-27561). */
+    /*
+     * We mask paths and create devices below these names. If one were a symlink, that work would land
+     * elsewhere and leave the real mount unprotected (CVE-2023-27561).
+     */
     if ((is_procfs || text_is_one_of(path, "/sys /dev")) && require_real_path(rootfs, path, err) < 0)
         return -1;
 
@@ -73,7 +79,7 @@ static int remount(struct rootfs *rootfs, const struct planned_mount *planned, s
     return set_attributes(mount, &planned->options, err);
 }
 
-/* A tmpfs over a folder of the image keeps that folder's mode. */
+/* A tmpfs over a directory of the image keeps that directory's mode. */
 static void inherit_mode(struct rootfs *rootfs, struct planned_mount *planned)
 {
     struct stat status;
@@ -108,7 +114,10 @@ static int mount_one(struct rootfs *rootfs, struct planned_mount *planned, struc
     if (planned->source && real < 0)
         planned->linked_mount_id = mount_id(mount);
 
-    /* Mount points and devices may yet have to be made in a tmpfs. A bind is never left writable. */
+    /*
+     * A read-only tmpfs stays writable until rootfs_restrict, because we may still have to create mount
+     * points and devices in it. A bind is made read-only at once.
+     */
     bool later = is_tmpfs && mount_options_are_readonly(options);
     if (later) {
         options->own.attr_set &= ~(uint64_t)MOUNT_ATTR_RDONLY;
@@ -124,7 +133,10 @@ static int mount_one(struct rootfs *rootfs, struct planned_mount *planned, struc
     return 0;
 }
 
-/* A later mount whose destination the image links to /dev would get our device nodes. */
+/*
+ * Check that /dev, /proc and /sys are still the mounts that we made. A symlink in the image could have led a
+ * later bind on top of /dev, and we would then create device nodes on the host.
+ */
 static int check_vital_mounts(struct rootfs *rootfs, struct error *err)
 {
     struct strings checked = {0};
@@ -158,7 +170,9 @@ int rootfs_mount_all(struct rootfs *rootfs, struct error *err)
     if (check_vital_mounts(rootfs, err) < 0)
         return -1;
 
-    /* As runc does. If it cannot be made, the change of directory says why. */
+    /*
+     * Create the working directory if it is missing, as runc does. If that fails, the later chdir reports it.
+     */
     auto_close int cwd = root_create(rootfs->root, rootfs->config->process.cwd, S_IFDIR, UNREAD_ERROR);
     return 0;
 }

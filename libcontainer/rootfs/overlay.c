@@ -25,7 +25,7 @@ static int add_layer(struct arena *arena, int folder, int user_namespace, struct
     return 0;
 }
 
-/* The folders that an engine's overlay is made of, topmost first. */
+/* The directories that an engine's overlay is made of, topmost first. */
 static int list_engine_layers(struct arena *arena, int overlay, struct strings *paths, struct error *err)
 {
     struct mount_entry entry;
@@ -99,10 +99,13 @@ int overlay_attach(const struct descriptors *layers, int tmpfs, int target, cons
         !(lower = attach_layers(&arena, layers, tmpfs)) || fchdir(tmpfs) < 0)
         return error_errno(err, "prepare an overlay");
 
-    /* Names of our own choice, relative to the tmpfs: no path is spliced into an option. */
+    /*
+     * The options hold only names that we chose, relative to the tmpfs. A path from outside could hold a
+     * comma or colon, and so add options or layers.
+     */
     struct strings data = strings_split(&arena, "upperdir=upper workdir=work index=off", ' ');
     strings_add(&arena, &data, arena_format(&arena, "lowerdir=%s", lower));
-    /* Without redirect_dir a folder from the image cannot be renamed. A user namespace may not use it. */
+    /* Without redirect_dir a directory from the image cannot be renamed. A user namespace may not use it. */
     strings_add(&arena, &data, user_namespace_is_initial() ? "redirect_dir=on" : "userxattr");
     if (label)
         strings_add(&arena, &data, arena_format(&arena, "context=%s", label));

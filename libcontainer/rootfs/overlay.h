@@ -1,4 +1,4 @@
-/* A folder that can be written to while its real content stays as it was. */
+/* A directory that can be written to while its real content stays as it was. */
 #pragma once
 
 #include "libcontainer/rootfs/rootfs.h"
@@ -6,19 +6,20 @@
 #define OVERLAY_UPPER "upper"
 #define OVERLAY_WORK "work"
 
-/* Detached binds that together show the folder, with its owners mapped through a user namespace. */
+/* Detached binds that together show the directory, with its owners mapped through a user namespace. */
 must_check int overlay_clone_layers(struct arena *arena, int folder, int user_namespace,
                                     struct descriptors *layers, struct error *err);
 
 /*
- * Covers `target` with the layers, under an overlay whose changes go to `tmpfs`. All are detached
- * mounts. The top folder gets the owner and mode of the tmpfs. Returns the overlay.
+ * Covers `target` with the layers, under an overlay whose changes go to `tmpfs`. All are detached mounts. The
+ * top directory gets the owner and mode of the tmpfs. Returns the overlay.
  */
 must_check int overlay_attach(const struct descriptors *layers, int tmpfs, int target, const char *label,
                               struct error *err);
 
 /*
  * Covers the attached mount `lower` with an overlay whose changes stay in `folder`, which holds OVERLAY_UPPER
- * and OVERLAY_WORK. The upper layer gets only whole files, whiteouts and opaque folders. Returns the overlay.
+ * and OVERLAY_WORK. The upper layer gets only whole files, whiteouts and opaque directories. Returns the
+ * overlay.
  */
 must_check int overlay_keep_changes(int lower, int folder, struct error *err);

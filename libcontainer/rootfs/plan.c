@@ -34,12 +34,15 @@ static int plan_bind(struct rootfs *rootfs, struct sources *sources, struct plan
     planned->source = sources_open(rootfs->arena, sources, planned->config->source, err);
     if (!planned->source)
         return -1;
-    /* An ordinary user may not mount yet, and leaves this to init. */
+    /* An ordinary user gets EPERM here. Init then clones the mount later, inside the user namespace. */
     planned->mount = mount_clone(planned->source->fd, planned->options.behaviour & MOUNT_RECURSIVE);
     if (planned->mount < 0 && errno != EPERM)
         return error_errno(err, "bind %s", planned->source->path);
 
-    /* A clone is a peer of its source: left so, what we mount below it would appear on the host. */
+    /*
+     * A clone starts as a peer of its source. Unless we change its propagation, whatever we mount below it
+     * would also appear on the host.
+     */
     struct mount_attr detach = {.propagation = rootfs->propagation & MS_PRIVATE ? MS_PRIVATE : MS_SLAVE};
     if (planned->mount >= 0 && !(rootfs->propagation & MS_SHARED) &&
         mount_change(planned->mount, detach, true) < 0)

@@ -19,7 +19,7 @@ int root_open_real(int root, const char *path)
     return fd_open(root, path, O_PATH, RESOLVE_IN_ROOT | RESOLVE_NO_SYMLINKS);
 }
 
-/* `budget` bounds the work that an image full of dangling links can cause. */
+/* `budget` bounds the work that an image full of dangling symlinks can cause. */
 static int create(struct arena *arena, int root, const char *path, mode_t type, int *budget)
 {
     int fd = root_open(root, path, 0);
@@ -34,12 +34,15 @@ static int create(struct arena *arena, int root, const char *path, mode_t type, 
     auto_close int parent = create(arena, root, above, S_IFDIR, budget);
     if (parent < 0)
         return -1;
-    /* Neither call follows a link in the last component. */
+    /* Neither call follows a symlink in the last component. */
     if (*name &&
         (type == S_IFDIR ? mkdirat(parent, name, 0755) : mknodat(parent, name, S_IFREG | 0644, 0)) < 0) {
         if (errno != EEXIST)
             return -1;
-        /* A link to nowhere, as /etc/resolv.conf often is: make what it points to. */
+        /*
+         * The name is a dangling symlink, as /etc/resolv.conf often is. Create its target, still inside the
+         * root.
+         */
         const char *target = fd_read_link(arena, parent, name);
         if (target)
             return create(arena, root, path_from(arena, above, target), type, budget);

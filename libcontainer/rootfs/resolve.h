@@ -1,6 +1,6 @@
 /*
- * Every path inside a container's root is resolved here, and comes back as a descriptor. The kernel
- * keeps links and ".." inside `root`, whatever the image holds and whoever renames things meanwhile.
+ * Every path inside a container's root is resolved here, and comes back as a descriptor. The kernel keeps
+ * symlinks and ".." inside `root`, whatever the image holds and whoever renames things meanwhile.
  */
 #pragma once
 
@@ -11,9 +11,9 @@
 
 /* An O_PATH descriptor, so that a FIFO or device there is not opened. Fails with -1 and errno. */
 must_check int root_open(int root, const char *path, int extra_flags);
-/* The same, but any link on the way is an error. */
+/* The same, but any symlink on the way is an error. */
 must_check int root_open_real(int root, const char *path);
-/* As root_open, first making what is missing: a folder (S_IFDIR) or an empty file (S_IFREG). */
+/* As root_open, first making what is missing: a directory (S_IFDIR) or an empty file (S_IFREG). */
 must_check int root_create(int root, const char *path, mode_t type, struct error *err);
 
 /* Reads a regular file. Anything else there is an error. Needs the host's /proc. */

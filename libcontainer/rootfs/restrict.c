@@ -1,4 +1,4 @@
-/* Taking away: pinned, read-only and masked paths, and the read-only root. */
+/* The restrictions on a finished tree: pinned, read-only and masked paths, and the read-only root. */
 #include <errno.h>
 #include <sys/sysmacros.h>
 
@@ -8,7 +8,10 @@
 #include "specs/base/file.h"
 #include "specs/base/path.h"
 
-/* What is not there needs no protection, and making it would leave a stub behind. */
+/*
+ * A path that does not exist needs no protection, and creating it would leave a stub file behind in the image
+ * or a bind.
+ */
 static bool is_absent(void)
 {
     return errno == ENOENT || errno == ENOTDIR;
@@ -22,7 +25,10 @@ static int bind_to_itself(struct rootfs *rootfs, const char *path, int open_flag
     if (mount_id(fd) != mount_id(rootfs->root))
         return mount_bind(fd, fd, attributes);
 
-    /* A mount on top of the root would be left behind by the pivot. */
+    /*
+     * If the path is the root itself, change the root's own attributes. A bind on top of it would be left
+     * behind by the pivot, and restrict nothing.
+     */
     struct stat status, root;
     if (fstat(fd, &status) < 0 || fstat(rootfs->root, &root) < 0)
         return -1;
@@ -33,7 +39,7 @@ static int bind_to_itself(struct rootfs *rootfs, const char *path, int open_flag
 
 struct masks {
     int null;   /* covers files */
-    int folder; /* an empty tmpfs that covers folders, once one has needed it */
+    int folder; /* an empty tmpfs that covers directories, once one has needed it */
 };
 
 static int mask(struct rootfs *rootfs, struct masks *masks, const char *path, struct error *err)
@@ -59,7 +65,10 @@ static int mask(struct rootfs *rootfs, struct masks *masks, const char *path, st
 
 static int mask_all(struct rootfs *rootfs, struct error *err)
 {
-    /* The host's node, checked: the container's could be a link to anything (CVE-2025-31133). */
+    /*
+     * Mask with the host's /dev/null, after checking that it is the null device. The container's could be a
+     * symlink to anything (CVE-2025-31133).
+     */
     struct stat status;
     auto_close int null = open("/dev/null", O_PATH | O_CLOEXEC);
     if (null < 0 || fstat(null, &status) < 0 || !S_ISCHR(status.st_mode) || status.st_rdev != makedev(1, 3))
@@ -84,8 +93,10 @@ static bool any_below(const struct strings *paths, const char *folder)
 }
 
 /*
- * Paths are restricted by name. If a later mount hides the link that led to a bind, the names below it lead
- * nowhere, while the bind stays in reach where it landed. Restricting puts the same folder on new mounts.
+ * We find read-only and masked paths by name. Suppose that a bind's destination went through a symlink, and a
+ * later mount hides that symlink. The names below the destination then lead nowhere and would be skipped,
+ * while the bind stays reachable where it landed. So check that the destination still leads to the bind. Once
+ * paths are restricted the mount id may differ, because restricting adds mounts.
  */
 static int check_linked_binds(const struct rootfs *rootfs, bool is_restricted, struct error *err)
 {
@@ -116,7 +127,7 @@ int rootfs_restrict(struct rootfs *rootfs, struct error *err)
 
     if (check_linked_binds(rootfs, false, err) < 0)
         return -1;
-    /* A link is pinned as a link. */
+    /* O_NOFOLLOW pins a symlink itself, not its target. */
     list_each (path, rootfs->extras.pinned_paths)
         if (bind_to_itself(rootfs, *path, O_NOFOLLOW, 0) < 0)
             return error_errno(err, "pin %s", *path);

@@ -31,7 +31,10 @@ int rootfs_open_sources(struct rootfs *rootfs, struct error *err)
 
     if ((rootfs->root_place = source_reopen(rootfs->root_source, err)) < 0)
         return error_context(err, "root.path");
-    /* Later, a bind of a folder above the root would bring a copy of /proc with no masks. */
+    /*
+     * Clone the binds before anything is mounted in the root. Otherwise a bind of a directory above the root
+     * would include a copy of the container's /proc, without its masks.
+     */
     return binds_clone_remaining(rootfs, err);
 }
 
@@ -60,7 +63,7 @@ int rootfs_pivot(struct rootfs *rootfs, struct error *err)
         if (syscall(SYS_mount, ".", "/", NULL, MS_MOVE, NULL) < 0 || chroot(".") < 0)
             return error_errno(err, "move the root");
     } else if (syscall(SYS_pivot_root, ".", ".") < 0 || syscall(SYS_umount2, ".", DETACH) < 0) {
-        /* With both arguments the same, the old root lands on top and needs no folder in the image. */
+        /* With both arguments the same, the old root lands on top and needs no directory in the image. */
         return error_errno(err, "pivot_root");
     }
     if (chdir("/") < 0)

@@ -8,14 +8,14 @@
 
 /* What can be asked for beyond an OCI config. */
 struct rootfs_extras {
-    /* Leave out whatever the host has mounted below the root folder. */
+    /* Leave out whatever the host has mounted below the root directory. */
     bool omit_root_submounts;
     uint64_t root_attributes; /* MOUNT_ATTR_* */
     /* If not 0, the root is writable, and its changes go to a tmpfs of this many bytes. */
     uint64_t disposable_root_size;
     /* Made mount points, so that they cannot be renamed or replaced. Parents come first. */
     struct strings pinned_paths;
-    /* The bind of this source is never written to: its changes go to the folder that it covers. */
+    /* The bind of this source is never written to: its changes go to the directory that it covers. */
     const char *untouched_source;
     bool no_pivot;
 };
@@ -26,7 +26,7 @@ struct planned_mount {
     const struct source *source; /* of a bind */
     int mount;                   /* a bind that the runtime could clone already, or -1 */
     bool is_parked;
-    uint64_t linked_mount_id; /* of a bind whose destination led through a link, else 0 */
+    uint64_t linked_mount_id; /* of a bind whose destination led through a symlink, else 0 */
 };
 
 struct descriptors LIST_OF(int);
@@ -53,7 +53,7 @@ struct rootfs {
     struct descriptors root_layers; /* of a disposable root, topmost first */
 
     /* Held while building. */
-    int root_place; /* the host's folder, which the root covers */
+    int root_place; /* the host's directory, which the root covers */
     int root, dev;
     struct descriptors later_readonly;
     struct LIST_OF(struct vital_mount) vital_mounts;

@@ -22,5 +22,8 @@ const struct source *sources_open(struct arena *arena, struct sources *sources, 
                                   struct error *err);
 void sources_close(struct sources *sources);
 
-/* A mount namespace can bind only its own mounts. This finds the same file again from a new one. */
+/*
+ * A mount namespace can bind only its own mounts, so a descriptor from before it was made will not do. This
+ * opens the path again, and fails unless it is the same file.
+ */
 must_check int source_reopen(const struct source *source, struct error *err);

@@ -24,7 +24,7 @@ bool label_apparmor_is_enabled(void)
     return state && state[0] == 'Y';
 }
 
-/* Each loaded profile has a folder NAME.NUMBER there. */
+/* Each loaded profile has a directory NAME.NUMBER there. */
 bool label_apparmor_is_loaded(const char *profile)
 {
     auto_closedir DIR *listing = fd_list(AT_FDCWD, "/sys/kernel/security/apparmor/policy/profiles");

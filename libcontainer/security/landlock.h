@@ -1,12 +1,14 @@
 /*
- * A second wall, independent of mount flags and namespaces: nothing outside the root can be opened,
- * and nothing can be written outside the mounts that the config makes writable.
+ * Landlock, a layer of protection that does not depend on mount flags or namespaces: nothing outside the root
+ * can be opened, and nothing can be written outside the mounts that the config makes writable.
  */
 #pragma once
 
 #include "specs/oci.h"
 
-/* The kernel's Landlock version, or 0. Version 1 counts as none: it forbids moving files between folders. */
+/*
+ * The kernel's Landlock version, or 0. Version 1 counts as none: it forbids moving files between directories.
+ */
 int landlock_version(void);
 
 struct landlock_plan {

@@ -13,7 +13,10 @@
 #include "specs/base/fd.h"
 #include "specs/base/path.h"
 
-/* Carries the binary's path across the execution. It never stands in for the check below. */
+/*
+ * Passes the binary's real path to the re-executed process. Anyone can set a variable, so its presence alone
+ * never proves that the binary is sealed.
+ */
 #define ORIGINAL_PATH_VARIABLE "_AGENTRT_BINARY"
 #define ALL_SEALS (F_SEAL_SEAL | F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_WRITE)
 #ifndef MFD_EXEC

@@ -85,7 +85,11 @@ static int compile_baseline(struct arena *arena, const struct recipe *recipe, st
         return error_context(err, "the seccomp baseline");
     bpf_chain(arena, program, &allowlist);
 
-    /* A process has one listener at most. Then our errors stay errors, which outrank any listener. */
+    /*
+     * A process can have only one seccomp listener. If the config wants it, stop refusing new listeners. That
+     * is safe because the baseline's denials then stay plain errors, which the kernel ranks above any
+     * listener's answer.
+     */
     if (recipe->config_listens)
         bpf_replace_verdict(program, SECCOMP_RET_ERRNO | EBUSY, SECCOMP_RET_ALLOW);
     else if (recipe->baseline->wants_listener)
@@ -139,8 +143,9 @@ int seccomp_plan(struct arena *arena, int cache, const struct seccomp_baseline *
         struct seccomp_filter *base = list_add(arena, filters);
         base->listener = baseline->wants_listener && !own.listener ? LISTENER_FOR_BASELINE : LISTENER_NONE;
         /*
-         * Of two filters the kernel takes the profile's error over the baseline's listener or ENOSYS.
-         * As one program, the baseline speaks first, and the same calls are denied.
+         * Join both into one program where we can. With two filters, the kernel would prefer the profile's
+         * error to the baseline's listener or ENOSYS, and the denial would go unrecorded. In one program the
+         * baseline decides first, and the same calls are denied.
          */
         if (profile && only_allows_or_fails(profile) && allows_always(profile, "sendmsg")) {
             if (build(arena, cache, (struct recipe){baseline, profile, .native_only = true}, &base->program,

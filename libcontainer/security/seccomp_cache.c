@@ -7,10 +7,13 @@
 #include "specs/base/file.h"
 #include "specs/base/log.h"
 
-/* Entries that share a slot replace each other, which bounds the folder. */
+/* Entries that share a slot replace each other, which bounds the directory. */
 #define SLOTS 256
 
-/* After FNV-1a, but by words. It is to catch damage, not malice. */
+/*
+ * A variant of FNV-1a that takes a word at a time. It detects a damaged entry; it is the directory's
+ * permissions that keep out a forged one.
+ */
 static uint64_t checksum(const char *bytes, size_t length)
 {
     uint64_t hash = 0xcbf29ce484222325;
@@ -23,7 +26,10 @@ static uint64_t checksum(const char *bytes, size_t length)
     return hash;
 }
 
-/* A key has two slots, or two filters of one start that share a slot would never be cached. */
+/*
+ * Each key can go in either of two slots. With one, two filters of the same container could share a slot and
+ * evict each other on every start.
+ */
 static const char *entry_name(const struct text *key, unsigned choice)
 {
     return arena_format(key->arena, "seccomp-%02x",

@@ -1,6 +1,6 @@
 /*
- * Compiled filters, which save most of a start. `cache` is a folder, or -1. An entry is used only if it holds
- * this very key, and only in a folder that no one else can write to.
+ * Compiled filters, which save most of a start. `cache` is a directory, or -1. An entry is used only if it
+ * holds this very key, and only in a directory that no one else can write to.
  */
 #pragma once
 

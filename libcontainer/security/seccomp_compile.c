@@ -150,7 +150,10 @@ int seccomp_compile(struct arena *arena, const struct oci_seccomp *profile, bool
     __attribute__((cleanup(release_filter))) scmp_filter_ctx filter = seccomp_init(default_action);
     if (!filter || seccomp_attr_set(filter, SCMP_FLTATR_ACT_BADARCH, SCMP_ACT_KILL_PROCESS) < 0)
         return error_set(err, "defaultAction: this kernel does not support %s", profile->default_action);
-    /* A tree loads ten times faster than a list. libseccomp 2.5 cannot build an empty one. */
+    /*
+     * Ask for a binary tree, which the kernel loads ten times faster than a list. Only for a long profile:
+     * libseccomp 2.5 fails to build an empty tree.
+     */
     if (profile->syscalls.count && profile->syscalls.items[0].names.count > 16)
         ignore_result(seccomp_attr_set(filter, SCMP_FLTATR_CTL_OPTIMIZE, 2));
 

@@ -2,7 +2,10 @@
 #include "runtime/setup/engine.h"
 #include "specs/base/path.h"
 
-/* One that the operator wrote, with a name like ours and other arguments, is not. */
+/*
+ * Whether `install` wrote this runtime entry. One that the operator wrote, with a similar name but other
+ * arguments, must be left alone.
+ */
 static bool is_ours(const struct json *runtime)
 {
     const char *path = json_member_string(runtime, "path"), *profile = text_after(runtime->key, "agentrt-");
@@ -62,7 +65,10 @@ static const char *arguments_of(const struct registration *registration, const s
     return strings_join(registration->arena, &words, " ");
 }
 
-/* To drop a --policy or a --profile would change, unseen, what containers may do. */
+/*
+ * Refuse to drop a --policy or --profile from an existing entry. That would silently change what its
+ * containers may do.
+ */
 static int check_arguments_stay(const struct registration *registration, const struct json *old,
                                 const struct json *runtimes, struct error *err)
 {

@@ -25,7 +25,10 @@ const char *engine_config_path(struct arena *arena, const struct engine *engine,
     return path_from(arena, folder, engine->user_config_path);
 }
 
-/* Beside the config, because the binary's folder is the package manager's. */
+/*
+ * The per-profile symlinks go beside the engine's config, because the binary's directory belongs to the
+ * package manager.
+ */
 static const char *links_folder(const struct registration *registration)
 {
     struct arena *arena = registration->arena;
@@ -81,7 +84,9 @@ static int make_links(const struct registration *registration, struct error *err
     if (folder < 0)
         return -1;
     list_each (handler, registration->handlers) {
-        /* By renaming, because the engine may be calling the old link right now. */
+        /*
+         * Replace the symlink by renaming a new one over it, because the engine may be running it right now.
+         */
         unlinkat(folder, ".new", 0);
         if (handler->profile && (symlinkat(seal_original_path(), folder, ".new") < 0 ||
                                  renameat(folder, ".new", folder, handler->name) < 0))
@@ -128,7 +133,7 @@ static int commit_draft(const struct registration *registration, const char *dra
 
 static int replace_config(const struct registration *registration, struct error *err)
 {
-    /* A config that is a link stays one. */
+    /* If the config is a symlink, replace its target, so that it stays a symlink. */
     char resolved[PATH_MAX];
     const char *path = realpath(registration->config_path, resolved) ? resolved : registration->config_path;
     if (registration->after.length == 0)

@@ -23,7 +23,7 @@ struct engine {
     const char *name, *program;
     const char *config_path, *user_config_path; /* the second is below $XDG_CONFIG_HOME */
     const char *reload, *user_reload;           /* NULL if it reads its config on every run */
-    bool passes_arguments;                      /* otherwise a link's name must choose the profile */
+    bool passes_arguments;                      /* otherwise a symlink's name must choose the profile */
 
     /* Fills in `after`, with exactly the given handlers as ours. Changes nothing on the host. */
     int (*edit)(struct registration *registration, struct error *err);

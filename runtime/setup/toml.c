@@ -18,7 +18,10 @@ int toml_remove_block(const char *source, struct text *rest, struct error *err)
     if (!begin || !end || end < begin || strstr(begin + 1, BLOCK_BEGIN))
         return error_set(err, "the lines \"# BEGIN agentrt\" and \"" BLOCK_END
                               "\" are not one pair; remove agentrt's settings by hand");
-    /* If the block was commented out, what is before the marker would do the same to the line after it. */
+    /*
+     * Also remove any "#" before the marker. If the block was commented out, a leftover "#" would comment out
+     * the line that follows it.
+     */
     while (begin > source && strchr("# \t", begin[-1]))
         begin--;
     end = strchrnul(end, '\n');

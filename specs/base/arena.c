@@ -9,7 +9,7 @@
 
 #include "specs/base/log.h"
 
-/* Under AddressSanitizer each allocation is a block of its own, so that overruns are seen. */
+/* Under AddressSanitizer each allocation gets a block of its own, so that an overrun is detected. */
 #ifdef AGENTRT_SANITIZE
 #define BLOCK_SIZE 0
 #else
@@ -35,7 +35,8 @@ _Noreturn void out_of_memory(void)
 static void add_block(struct arena *arena, size_t needed)
 {
     size_t size = needed > BLOCK_SIZE ? needed : BLOCK_SIZE;
-    int saved_errno = errno; /* callers format messages between a failure and its report */
+    /* Callers format a message between a failed call and its report, so errno must survive. */
+    int saved_errno = errno;
     struct arena_block *block = malloc(sizeof *block + size);
     if (!block)
         out_of_memory();

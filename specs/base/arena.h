@@ -1,8 +1,9 @@
 /*
  * Memory for configuration and plans: allocated piece by piece, freed all at once.
  *
- * Allocation does not fail. Input sizes are bounded, so running out means that the host has, and
- * the process ends there with one message. The state record lets `delete` undo what it had made.
+ * Allocation never returns failure. The sizes of our inputs are bounded, so running out means that the host
+ * is out of memory, and the process then exits with one message. `delete` can still clean up from the state
+ * record.
  */
 #pragma once
 

@@ -1,6 +1,6 @@
 /*
  * The one way to read bytes that a workload sent. A read past the end gives zeros and sets `is_overrun`
- * for good, so a reader takes its fields in order and checks once.
+ * permanently, so a parser can take all its fields in order and check for truncation once, at the end.
  */
 #pragma once
 

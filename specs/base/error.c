@@ -5,7 +5,9 @@
 #include <stdio.h>
 #include <string.h>
 
-/* When a message is too long its middle goes: the start says where, and the end says why. */
+/*
+ * If the result is too long, cut out its middle: the start says where the failure was, and the end says why.
+ */
 static void join(struct error *err, const char *head, const char *tail)
 {
     char whole[2 * sizeof err->message + 2];

@@ -27,7 +27,10 @@ void error_record(struct error *err, int code, const char *format, ...) printf_l
 #define error_record_errno(err, ...) error_record(err, errno, __VA_ARGS__)
 void error_prepend(struct error *err, const char *format, ...) printf_like(2, 3);
 
-/* Each is -1, for `return error_set(...)`. As macros they show that to the static analyser. */
+/*
+ * Each of these evaluates to -1, for `return error_set(...)`. They are macros so that the static analyser can
+ * see the -1.
+ */
 #define error_set(err, ...) (error_record(err, 0, __VA_ARGS__), error_result())
 /* Appends ": " and the text of errno, in the lower case that engines match on. */
 #define error_errno(err, ...) (error_record_errno(err, __VA_ARGS__), error_result())

@@ -36,7 +36,7 @@ const char *fd_path(struct arena *arena, int fd);
 must_check int fd_write_all(int fd, const void *bytes, size_t length);
 /* openat2, close-on-exec. `resolve` holds RESOLVE_* flags. */
 must_check int fd_open(int folder, const char *path, int flags, uint64_t resolve);
-/* Lists a folder without following a link in the last component. */
+/* Lists a directory without following a symlink in the last component. */
 DIR *fd_list(int folder, const char *path);
 /* The next entry but for "." and "..". */
 struct dirent *fd_list_next(DIR *listing);

@@ -1,6 +1,6 @@
 /*
- * Whole files and folders on the host. `folder` is a descriptor or AT_FDCWD. These follow links,
- * so they are not for paths that a container controls: see rootfs/resolve.h for those.
+ * Whole files and directories on the host. `folder` is a directory's descriptor or AT_FDCWD. These functions
+ * follow symlinks, so never use them on a path that a container controls: rootfs/resolve.h is for those.
  */
 #pragma once
 
@@ -27,9 +27,9 @@ must_check int file_create_public(int folder, const char *path, const void *byte
 must_check int file_replace(int folder, const char *path, const void *bytes, size_t length, mode_t mode,
                             struct error *err);
 
-/* Makes the folder and its parents where they are missing, and opens it for reading. */
+/* Makes the directory and its parents where they are missing, and opens it for reading. */
 must_check int folder_ensure(const char *path, mode_t mode, struct error *err);
-/* Removes a tree without following links or entering mounts. A missing one is no error. */
+/* Removes a tree without following symlinks or entering mounts. A missing one is no error. */
 must_check int folder_remove(int parent, const char *name, struct error *err);
 
 static inline bool file_is_same(const struct stat *a, const struct stat *b)

@@ -17,6 +17,9 @@ struct library_symbol {
 #name, &(api).name                                                                                   \
     }
 
-/* Only before entering a container: inside, the name would be looked up in the image. */
+/*
+ * Call this only before entering a container. Afterwards, the name would be looked up in the image, and we
+ * would run its code.
+ */
 must_check int library_load(const char *soname, const struct library_symbol *symbols, size_t count,
                             struct error *err);

@@ -4,7 +4,10 @@
 
 #include "specs/base/text.h"
 
-/* Every list has this layout. It is copied in and out, because the types may not alias. */
+/*
+ * Every list has this layout. We copy to and from it, because casting a list to it would break C's aliasing
+ * rules.
+ */
 struct any_list LIST_OF(unsigned char);
 
 void *list_open_gap(struct arena *arena, void *list, size_t index, size_t item_size)

@@ -1,4 +1,7 @@
-/* Paths as text. Nothing here touches the file system, so nothing here is safe against links. */
+/*
+ * Paths as text. Nothing here looks at the file system, so a symlink can make a path lead somewhere other
+ * than these functions say.
+ */
 #pragma once
 
 #include "specs/base/arena.h"
@@ -8,7 +11,7 @@ char *path_clean(struct arena *arena, const char *path);
 /* `path` if it is absolute, else `path` below `base`. */
 const char *path_from(struct arena *arena, const char *base, const char *path);
 
-/* For clean paths: the rest of `path` below `folder` ("" for the folder itself), or NULL. */
+/* For clean paths: the rest of `path` below `folder` ("" for the directory itself), or NULL. */
 const char *path_below(const char *path, const char *folder);
 const char *path_last(const char *path);
 /* All but the last component: "/" for "/a", "." for "a". */

@@ -50,7 +50,7 @@ static int mount_kernel_files(struct boot *boot, struct error *err)
     array_each (entry, mounts)
         if (mount_at(entry->value, entry->key, entry->value, MS_NOSUID, err) < 0)
             return -1;
-    /* When memory runs out, it is the workload that must go. */
+    /* Exempt this init from the out-of-memory killer, so that the kernel kills the workload instead. */
     return file_write(AT_FDCWD, "/proc/self/oom_score_adj", "-1000", err);
 }
 
@@ -91,7 +91,10 @@ static int start_network(struct boot *boot, struct error *err)
     return guest_network_up(err) < 0 ? -1 : guest_forward_dns(err);
 }
 
-/* It appears, and is then connected, some time after its driver is loaded. */
+/*
+ * Wait for the serial port. It appears some time after its driver is loaded, and the host connects to it
+ * later still.
+ */
 static int open_port(struct boot *boot, struct error *err)
 {
     for (int attempt = 0; attempt < PORT_ATTEMPTS; attempt++, usleep(PORT_PAUSE_US)) {

@@ -1,4 +1,4 @@
-/* Create and exec without a state folder: the machine holds one container and ends with it. */
+/* Create and exec without a state directory: the machine holds one container and ends with it. */
 #include "runtime/isolation/microvm/guest/container.h"
 
 #include <errno.h>
@@ -33,7 +33,9 @@ struct start {
 
 STEP_TYPE(start_step, start);
 
-/* The image's links count from the shared tree. Opening a folder there also mounts it, if the host has. */
+/*
+ * The image's symlinks count from the shared tree. Opening a directory there also mounts it, if the host has.
+ */
 static int find_sources(struct start *start, struct error *err)
 {
     struct oci_config *config = &start->job->config;
@@ -55,7 +57,10 @@ static int find_sources(struct start *start, struct error *err)
     return 0;
 }
 
-/* The whole machine is the container's, so they need no namespace. */
+/*
+ * The whole virtual machine belongs to the container, so its sysctls are set directly, without the check for
+ * a namespace.
+ */
 static int set_sysctls(struct start *start, struct error *err)
 {
     struct string_map settings = start->job->config.linux.sysctl;

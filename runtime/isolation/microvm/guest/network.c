@@ -51,7 +51,10 @@ int guest_network_up(struct error *err)
     return 0;
 }
 
-/* Each query gets a socket of its own, in place of the oldest, and that says whom an answer is for. */
+/*
+ * Each query is sent from a socket of its own, which replaces the oldest one. The socket that an answer
+ * arrives on tells us which client asked.
+ */
 static _Noreturn void forward(int listener)
 {
     const struct sockaddr host = ipv4(LINK_HOST, DNS_PORT);

@@ -48,7 +48,7 @@ static int take_job(struct session *session, struct error *err)
     return 0;
 }
 
-/* A launch hands on its caller's stdio. */
+/* The launched process inherits our stdio, so put pipes to the relay there. */
 static int make_pipes(struct session *session, struct error *err)
 {
     for (int name = 0; name < RELAY_STREAMS; name++) {

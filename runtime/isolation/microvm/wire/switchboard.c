@@ -128,7 +128,7 @@ static int read_port(struct switchboard *board, struct error *err)
 int switchboard_serve(struct switchboard *board, const struct pollfd watches[SWITCHBOARD_WATCHES],
                       struct error *err)
 {
-    /* From another line each time, so that a busy one does not starve those after it. */
+    /* Start from a different line each time, so that a busy one does not starve those after it. */
     board->turn++;
     for (size_t i = 0; i < MAX_SESSIONS && can_queue(board); i++) {
         size_t index = (board->turn + i) % MAX_SESSIONS;

@@ -1,6 +1,7 @@
 /*
- * Shares the serial port among sessions. Each side has one. A session's own end is a process with a socket
- * that keeps frames apart. Nothing here blocks, so a session that is stuck holds up no other.
+ * Shares the one serial port among sessions. The host and the guest each run a switchboard. Each session is a
+ * process of its own, connected by a socket that keeps message boundaries. Nothing here blocks, so a stuck
+ * session holds up no other.
  */
 #pragma once
 
