@@ -43,26 +43,18 @@ const char *hierarchy_v2_folder_of(struct arena *arena, const char *process)
     return "/";
 }
 
-void hierarchy_locate(struct arena *arena, struct hierarchy *hierarchy, const char *mountinfo)
+void hierarchy_locate(struct arena *arena, struct hierarchy *hierarchy, const struct mount_table *mounts)
 {
-    enum {
-        ROOT = 3,
-        MOUNT_POINT = 4,
-        FEWEST_FIELDS = 10
-    };
     struct strings wanted = strings_split(arena, hierarchy->controllers, ',');
-    split_each (line, arena, mountinfo, '\n') {
-        if (!strstr(line, wanted.count ? " - cgroup " : " - cgroup2 "))
+    list_each (mount, *mounts) {
+        if (!text_is(mount->type, wanted.count ? "cgroup" : "cgroup2") ||
+            !path_below(mount->point, CGROUP_MOUNT))
             continue;
-        struct strings fields = strings_split(arena, line, ' ');
-        if (fields.count < FEWEST_FIELDS || !path_below(fields.items[MOUNT_POINT], CGROUP_MOUNT))
+        if (wanted.count && !strings_contain(&mount->options, wanted.items[0]))
             continue;
-        struct strings options = strings_split(arena, fields.items[fields.count - 1], ',');
-        if (wanted.count && !strings_contain(&options, wanted.items[0]))
-            continue;
-        const char *below = path_below(hierarchy->current, fields.items[ROOT]);
+        const char *below = path_below(hierarchy->current, mount->root);
         hierarchy->current = path_clean(arena, below ? below : "/");
-        hierarchy->mount = fields.items[MOUNT_POINT];
+        hierarchy->mount = mount->point;
         return;
     }
 }
@@ -84,7 +76,7 @@ int hierarchies_find(struct arena *arena, bool needs_current, struct hierarchies
         return error_set(err, "cannot read /proc/self/cgroup; mount /proc");
 
     bool is_unified = cgroup_host_is_unified();
-    const char *mountinfo = NULL;
+    struct mount_table mounts = {0};
     struct hierarchies all = hierarchies_parse(arena, content);
     *found = (struct hierarchies){0};
     list_each (hierarchy, all) {
@@ -99,9 +91,9 @@ int hierarchies_find(struct arena *arena, bool needs_current, struct hierarchies
             is_unusual =
                 !cgroup_folder_exists(arena_format(arena, "%s%s", hierarchy->mount, hierarchy->current));
         if (is_unusual) {
-            if (!mountinfo && !(mountinfo = control_read(arena, "/proc/self", "mountinfo")))
+            if (!mounts.count && mount_table_read(arena, &mounts, UNREAD_ERROR) < 0)
                 return error_set(err, "cannot read /proc/self/mountinfo");
-            hierarchy_locate(arena, hierarchy, mountinfo);
+            hierarchy_locate(arena, hierarchy, &mounts);
         }
         if (hierarchy->mount)
             *list_add(arena, found) = *hierarchy;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "libcontainer/cgroup/cgroup.h"
+#include "libcontainer/rootfs/mount_table.h"
 
 struct hierarchy {
     const char *controllers; /* "" for v2 */
@@ -12,8 +13,8 @@ struct hierarchies LIST_OF(struct hierarchy);
 
 /* From the text of /proc/PID/cgroup. */
 struct hierarchies hierarchies_parse(struct arena *arena, const char *content);
-/* Finds one in the text of mountinfo. A mount may show only part of it, so this can shorten `current`. */
-void hierarchy_locate(struct arena *arena, struct hierarchy *hierarchy, const char *mountinfo);
+/* Finds one among the mounts. A mount may show only part of it, so this can shorten `current`. */
+void hierarchy_locate(struct arena *arena, struct hierarchy *hierarchy, const struct mount_table *mounts);
 
 /* On a v2 host, the directory of the group that /proc/PROCESS is in; "/" if that cannot be read. */
 const char *hierarchy_v2_folder_of(struct arena *arena, const char *process);

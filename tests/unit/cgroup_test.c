@@ -1,11 +1,13 @@
 #include <inttypes.h>
 #include <stdlib.h>
+#include <sys/mman.h>
 #include <unistd.h>
 
 #include "libcontainer/cgroup/folder.h"
 #include "libcontainer/cgroup/hierarchy.h"
 #include "libcontainer/cgroup/rdt.h"
 #include "libcontainer/cgroup/systemd.h"
+#include "specs/base/fd.h"
 #include "specs/base/file.h"
 #include "specs/base/path.h"
 #include "unit.h"
@@ -185,11 +187,16 @@ TEST(cgroup_hierarchies_are_found_in_unusual_places)
 {
     struct hierarchies all = hierarchies_parse(arena, "3:cpu,cpuacct:/outer/a:b\n2:pids:/\n0::/x\n");
     assert_int_equal(all.count, 3);
+    const char *lines = "1 0 0:1 / /sys/fs/cgroup/set rw - cgroup cgroup rw,cpuset\n"
+                        "2 0 0:2 /outer /sys/fs/cgroup/time rw shared:1 - cgroup cgroup rw,cpu,cpuacct\n"
+                        "3 0 0:3 / /var/lib/container/pids rw - cgroup cgroup rw,pids\n";
+    auto_close int file = memfd_create("mountinfo", MFD_CLOEXEC);
+    struct mount_table mounts = {0};
+    assert_int_equal(fd_write_all(file, lines, strlen(lines)), 0);
+    assert_int_equal(mount_table_read_at(arena, arena_format(arena, "/proc/self/fd/%d", file), &mounts, err),
+                     0);
     list_each (hierarchy, all)
-        hierarchy_locate(arena, hierarchy,
-                         "1 0 0:1 / /sys/fs/cgroup/set rw - cgroup cgroup rw,cpuset\n"
-                         "2 0 0:2 /outer /sys/fs/cgroup/time rw shared:1 - cgroup cgroup rw,cpu,cpuacct\n"
-                         "3 0 0:3 / /var/lib/container/pids rw - cgroup cgroup rw,pids\n");
+        hierarchy_locate(arena, hierarchy, &mounts);
     assert_string_equal(all.items[0].mount, "/sys/fs/cgroup/time");
     assert_string_equal(all.items[0].current, "/a:b");
     assert_null(all.items[1].mount);
