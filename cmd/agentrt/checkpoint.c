@@ -5,56 +5,12 @@
 
 #define MAX_OPTIONS 32
 
-/* runc's flags that we know only to refuse. */
-static const struct {
-    const char *name;
-    enum option_kind kind;
-    const char *reason;
-} unsupported[] = {
-    {"pre-dump", OPTION_FLAG, "every checkpoint is whole"},
-    {"parent-path", OPTION_STRING, "every checkpoint is whole"},
-    {"auto-dedup", OPTION_FLAG, "every checkpoint is whole"},
-    {"lazy-pages", OPTION_FLAG, "memory goes only to the image folder"},
-    {"status-fd", OPTION_STRING, "memory goes only to the image folder"},
-    {"page-server", OPTION_STRING, "memory goes only to the image folder"},
-    {"ext-unix-sk", OPTION_FLAG, "it would connect the workload to the host's sockets as root"},
-    {"shell-job", OPTION_FLAG, "a container has a session of its own"},
-    {"link-remap", OPTION_FLAG, "it would leave links in the container's folders"},
-    {"tcp-skip-in-flight", OPTION_FLAG, "it would drop connections unseen"},
-    {"lsm-profile", OPTION_STRING, "the label is the config's"},
-    {"lsm-mount-context", OPTION_STRING, "the label is the config's"},
-};
-
-struct line {
-    const char *cgroups_mode;
-    struct strings empty_namespaces;
-    struct {
-        bool flag;
-        const char *value;
-    } refused[array_length(unsupported)];
-};
-
-static int check_line(const struct line *line, struct error *err)
-{
-    for (size_t i = 0; i < array_length(unsupported); i++)
-        if (line->refused[i].flag || line->refused[i].value)
-            return error_set(err, "--%s is not supported: %s; leave it out", unsupported[i].name,
-                             unsupported[i].reason);
-    if (!text_is_empty(line->cgroups_mode) && !text_is_one_of(line->cgroups_mode, "soft ignore"))
-        return error_set(err,
-                         "--manage-cgroups-mode %.80s is not supported: the cgroup is made from the "
-                         "config; use soft or ignore",
-                         line->cgroups_mode);
-    list_each (type, line->empty_namespaces)
-        if (!text_is(*type, "network"))
-            return error_set(err, "--empty-ns %.80s is not supported; only network is", *type);
-    return 0;
-}
-
+/* `own` are the verb's flags beside those that the two verbs share. */
 static int parse(struct invocation *invocation, const struct option_spec *own, struct checkpoint *checkpoint,
                  const char **id, struct error *err)
 {
-    struct line line = {0};
+    const char *cgroups_mode = NULL;
+    struct strings empty_namespaces = {0}, operands;
     *checkpoint = (struct checkpoint){.path = "checkpoint", .directory = -1, .work = -1};
     struct option_spec options[MAX_OPTIONS] = {
         {"image-path", 0, OPTION_CHOICE, &checkpoint->path, "DIR", "the checkpoint's folder (checkpoint)"},
@@ -62,24 +18,38 @@ static int parse(struct invocation *invocation, const struct option_spec *own, s
          "the folder for logs (the checkpoint's)"},
         {"tcp-established", 0, OPTION_FLAG, &checkpoint->tcp_established, NULL, "carry open TCP connections"},
         {"file-locks", 0, OPTION_FLAG, &checkpoint->file_locks, NULL, "carry file locks"},
-        {"manage-cgroups-mode", 0, OPTION_STRING, &line.cgroups_mode, NULL, NULL},
-        {"empty-ns", 0, OPTION_LIST, &line.empty_namespaces, NULL, NULL},
+        {"manage-cgroups-mode", 0, OPTION_STRING, &cgroups_mode, NULL, NULL},
+        {"empty-ns", 0, OPTION_LIST, &empty_namespaces, NULL, NULL},
+        {"pre-dump", 0, OPTION_FLAG, NULL, "every checkpoint is whole", NULL},
+        {"parent-path", 0, OPTION_STRING, NULL, "every checkpoint is whole", NULL},
+        {"auto-dedup", 0, OPTION_FLAG, NULL, "every checkpoint is whole", NULL},
+        {"lazy-pages", 0, OPTION_FLAG, NULL, "memory goes only to the image folder", NULL},
+        {"status-fd", 0, OPTION_STRING, NULL, "memory goes only to the image folder", NULL},
+        {"page-server", 0, OPTION_STRING, NULL, "memory goes only to the image folder", NULL},
+        {"ext-unix-sk", 0, OPTION_FLAG, NULL, "it would connect the workload to the host's sockets as root",
+         NULL},
+        {"shell-job", 0, OPTION_FLAG, NULL, "a container has a session of its own", NULL},
+        {"link-remap", 0, OPTION_FLAG, NULL, "it would leave links in the container's folders", NULL},
+        {"tcp-skip-in-flight", 0, OPTION_FLAG, NULL, "it would drop connections unseen", NULL},
+        {"lsm-profile", 0, OPTION_STRING, NULL, "the label is the config's", NULL},
+        {"lsm-mount-context", 0, OPTION_STRING, NULL, "the label is the config's", NULL},
     };
-    struct option_spec *next = options;
-    while (next->name)
-        next++;
-    while (own->name)
-        *next++ = *own++;
-    for (size_t i = 0; i < array_length(unsupported); i++)
-        *next++ = (struct option_spec){unsupported[i].name, .kind = unsupported[i].kind,
-                                       .target = unsupported[i].kind == OPTION_FLAG
-                                                     ? (void *)&line.refused[i].flag
-                                                     : (void *)&line.refused[i].value};
-    struct strings operands;
+    for (struct option_spec *next = options; own->name; next++)
+        if (!next->name)
+            *next = *own++;
     if (verb_parse(invocation, options, &operands, err) < 0)
         return -1;
     *id = operands.items[0];
-    return check_line(&line, err);
+
+    if (cgroups_mode && !text_is_one_of(cgroups_mode, "soft ignore"))
+        return error_set(err,
+                         "--manage-cgroups-mode %.80s is not supported: the cgroup is made from the "
+                         "config; use soft or ignore",
+                         cgroups_mode);
+    list_each (type, empty_namespaces)
+        if (!text_is(*type, "network"))
+            return error_set(err, "--empty-ns %.80s is not supported; only network is", *type);
+    return 0;
 }
 
 static int checkpoint_container(struct invocation *invocation, struct error *err)

@@ -5,6 +5,7 @@
 #include "runtime/history/recall.h"
 #include "runtime/plan/explanation.h"
 #include "runtime/plan/survey.h"
+#include "specs/base/file.h"
 
 #define OBSTACLE "Policy aside, create would fail on this host: "
 
@@ -35,9 +36,9 @@ static void note_obstacles(const struct plan *plan, struct sources *sources, str
 static int explain_bundle(const struct runtime *runtime, const char *bundle, struct json **explanation,
                           struct error *err)
 {
-    char resolved[PATH_MAX];
+    const char *resolved = file_real_path(runtime->arena, bundle);
     struct oci_config config;
-    if (!realpath(bundle, resolved))
+    if (!resolved)
         return error_errno(err, "--bundle: %s", bundle);
     if (oci_config_load(runtime->arena, resolved, &config, err) < 0)
         return -1;

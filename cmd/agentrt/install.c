@@ -1,7 +1,5 @@
 /* install and uninstall. */
-#include <limits.h>
 #include <sys/stat.h>
-#include <unistd.h>
 
 #include "cmd/agentrt/verbs.h"
 #include "libcontainer/security/seal.h"

@@ -4,13 +4,12 @@
 int main(int argc, char **argv)
 {
     static const struct verb *const verbs[] = {
-        &checkpoint_verb, &restore_verb, &explain_verb,   &audit_verb,   &policy_verb,
-        &doctor_verb,     &install_verb, &uninstall_verb, &sandbox_verb, NULL};
+        OCI_VERBS,    &checkpoint_verb, &restore_verb,   &explain_verb, &audit_verb, &policy_verb,
+        &doctor_verb, &install_verb,    &uninstall_verb, &sandbox_verb, NULL};
     static const struct program agentrt = {
         .name = "agentrt",
         .summary = "An OCI container runtime for AI agents, which hardens every container",
-        .oci_verbs = oci_verbs,
-        .own_verbs = verbs,
+        .verbs = verbs,
     };
     return cli_main(&agentrt, argc, argv);
 }

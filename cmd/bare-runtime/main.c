@@ -3,10 +3,11 @@
 
 int main(int argc, char **argv)
 {
+    static const struct verb *const verbs[] = {OCI_VERBS, NULL};
     static const struct program bare = {
         .name = "bare-runtime",
         .summary = "agentrt's container mechanism with no hardening, for tests only",
-        .oci_verbs = oci_verbs,
+        .verbs = verbs,
         .is_bare = true,
     };
     return cli_main(&bare, argc, argv);

@@ -20,24 +20,11 @@ struct global_flags {
     bool debug, version;
 };
 
-struct verbs LIST_OF(const struct verb *);
-
-static struct verbs all_verbs(struct arena *arena, const struct program *program)
-{
-    struct verbs verbs = {0};
-    for (const struct verb *const *verb = program->oci_verbs; *verb; verb++)
-        *list_add(arena, &verbs) = *verb;
-    for (const struct verb *const *verb = program->own_verbs; verb && *verb; verb++)
-        *list_add(arena, &verbs) = *verb;
-    return verbs;
-}
-
-static void print_help(struct arena *arena, const struct program *program, const struct option_spec *options)
+static void print_help(const struct program *program, const struct option_spec *options)
 {
     printf("%s\n\nUsage: %s [GLOBAL FLAGS] COMMAND [FLAGS] [ARGUMENTS]\n\nCommands:\n", program->summary,
            program->name);
-    struct verbs verbs = all_verbs(arena, program);
-    list_each (verb, verbs)
+    for (const struct verb *const *verb = program->verbs; *verb; verb++)
         printf("  %-11s %s\n", (*verb)->name, (*verb)->summary);
     printf("\nGlobal flags:\n");
     options_print(stdout, options);
@@ -64,6 +51,9 @@ int verb_parse(const struct invocation *invocation, const struct option_spec *op
         return error_set(err, "%s: too %s arguments; usage: %s %s %s", verb->name,
                          operands->count < verb->fewest_operands ? "few" : "many", program, verb->name,
                          verb->operands);
+    if (line.unsupported)
+        return error_set(err, "--%s is not supported: %s; leave it out", line.unsupported->name,
+                         line.unsupported->value_name);
     return 0;
 }
 
@@ -106,9 +96,8 @@ static int settle_runtime(struct runtime *runtime, const struct global_flags *fl
 static int find_verb(struct invocation *invocation, const char *name, struct error *err)
 {
     struct arena *arena = invocation->runtime.arena;
-    struct verbs verbs = all_verbs(arena, invocation->program);
     struct strings names = {0};
-    list_each (verb, verbs) {
+    for (const struct verb *const *verb = invocation->program->verbs; *verb; verb++) {
         if (text_is((*verb)->name, name)) {
             invocation->verb = *verb;
             return 0;
@@ -161,7 +150,7 @@ static int dispatch(struct invocation *invocation, int argc, char **argv, struct
         line.operands = strings_split(runtime->arena,
                                       arena_format(runtime->arena, "%s --help", line.operands.items[1]), ' ');
     if (line.wants_help || line.operands.count == 0 || text_is(line.operands.items[0], "help")) {
-        print_help(runtime->arena, program, options);
+        print_help(program, options);
         return 0;
     }
     if (find_verb(invocation, line.operands.items[0], err) < 0 ||

@@ -28,8 +28,8 @@ struct verb {
 
 struct program {
     const char *name, *summary;
-    const struct verb *const *oci_verbs, *const *own_verbs; /* each ends with NULL; the second is optional */
-    bool is_bare;                                           /* as in struct runtime */
+    const struct verb *const *verbs; /* ends with NULL */
+    bool is_bare;                    /* as in struct runtime */
 };
 
 int cli_main(const struct program *program, int argc, char **argv);

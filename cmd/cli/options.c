@@ -70,7 +70,10 @@ int options_parse(struct arena *arena, const struct option_spec *table, const st
                 return error_set(err, "--%s: needs a value", option->name);
             value = words->items[i];
         }
-        if (store(arena, option, value, err) < 0)
+        if (!option->target &&
+            (option->kind == OPTION_FLAG ? !text_is_one_of(value, "false 0") : *value != '\0'))
+            line->unsupported = option;
+        if (option->target && store(arena, option, value, err) < 0)
             return -1;
     }
     return 0;

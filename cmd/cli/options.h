@@ -14,7 +14,10 @@ enum option_kind {
     OPTION_COUNT,  /* uint32_t */
 };
 
-/* A table ends with a NULL name. Options without help are accepted for runc's sake and not shown. */
+/*
+ * A table ends with a NULL name. Options without help are accepted for runc's sake and not shown. One without
+ * a target is known only to be refused, and has the reason in place of its value's name.
+ */
 struct option_spec {
     const char *name;
     char letter;
@@ -26,6 +29,7 @@ struct option_spec {
 struct parsed_line {
     struct strings operands;
     bool wants_help;
+    const struct option_spec *unsupported; /* one without a target that the line uses, or NULL */
 };
 
 /* With `stop_at_operand`, all from the first operand on is left as it is, for a command to run. */

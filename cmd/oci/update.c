@@ -88,13 +88,12 @@ static int read_limits(struct arena *arena, const char *file, const char *const 
     return 0;
 }
 
+#define OTHER_OPTIONS 3 /* that come before those of limit_flags */
+
 static int update(struct invocation *invocation, struct error *err)
 {
     const char *file = NULL, *values[array_length(limit_flags)] = {0};
     struct oci_intel_rdt schemata = {0};
-    enum {
-        OTHER_OPTIONS = 3
-    };
     struct option_spec options[OTHER_OPTIONS + array_length(limit_flags) + 1] = {
         {"resources", 'r', OPTION_STRING, &file, "FILE", "a linux.resources object in JSON; - for stdin"},
         {"l3-cache-schema", 0, OPTION_STRING, &schemata.l3_cache_schema, "LINE",

@@ -1,4 +1,4 @@
-/* runc's commands, with runc's flags, output and exit codes. One file for each. */
+/* runc's commands, with runc's flags, output and exit codes. */
 #pragma once
 
 #include "cmd/cli/cli.h"
@@ -6,5 +6,7 @@
 extern const struct verb create_verb, start_verb, run_verb, exec_verb, state_verb, list_verb, ps_verb,
     kill_verb, delete_verb, pause_verb, resume_verb, update_verb, events_verb, spec_verb, features_verb;
 
-/* Ends with NULL. */
-extern const struct verb *const oci_verbs[];
+/* For a program's list of verbs. */
+#define OCI_VERBS                                                                                            \
+    &create_verb, &start_verb, &run_verb, &exec_verb, &state_verb, &list_verb, &ps_verb, &kill_verb,         \
+        &delete_verb, &pause_verb, &resume_verb, &update_verb, &events_verb, &spec_verb, &features_verb

@@ -1,8 +1,6 @@
 #include "libcontainer/rootfs/copy_up.h"
 
-#include <errno.h>
 #include <limits.h>
-#include <sys/sendfile.h>
 #include <unistd.h>
 
 #include "specs/base/fd.h"
@@ -26,10 +24,7 @@ static int copy_content(int checked, int to, const char *name)
     auto_arena struct arena arena = {0};
     auto_close int in = open(arena_format(&arena, "/proc/self/fd/%d", checked), O_RDONLY | O_CLOEXEC);
     auto_close int out = in < 0 ? -1 : openat(to, name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
-    ssize_t copied = out < 0 ? -1 : 1;
-    while (copied > 0)
-        copied = sendfile(out, in, NULL, INT_MAX);
-    return (int)copied;
+    return out < 0 ? -1 : fd_copy(in, out);
 }
 
 static int copy_link(int link, int to, const char *name)

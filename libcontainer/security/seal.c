@@ -5,7 +5,6 @@
 #include <stdlib.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
-#include <sys/sendfile.h>
 #include <sys/statvfs.h>
 #include <unistd.h>
 
@@ -49,10 +48,8 @@ static int sealed_copy(int binary)
     auto_close int copy = memfd_create("agentrt", flags | MFD_EXEC);
     if (copy < 0)
         copy = memfd_create("agentrt", flags); /* before Linux 6.3 */
-    ssize_t copied = copy < 0 ? -1 : 1;
-    while (copied > 0)
-        copied = sendfile(copy, binary, NULL, INT_MAX);
-    return copied < 0 || fcntl(copy, F_ADD_SEALS, ALL_SEALS) < 0 ? -1 : fd_take(&copy);
+    return copy < 0 || fd_copy(binary, copy) < 0 || fcntl(copy, F_ADD_SEALS, ALL_SEALS) < 0 ? -1
+                                                                                            : fd_take(&copy);
 }
 
 int seal_own_binary(char **argv, struct error *err)

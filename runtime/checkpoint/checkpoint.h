@@ -57,12 +57,9 @@ void checkpoint_discard(const struct checkpoint *checkpoint);
  * restore, `saved` holds the checkpoint's names. Otherwise it is empty.
  */
 struct strings criu_name_streams(struct arena *arena, const struct strings *saved);
-/* Before the dump: checks that every process and bind would come back, and lists the mounts. */
-must_check int criu_survey(const struct container *container, const struct oci_config *config,
-                           struct externals *externals, struct error *err);
-/* If it fails, the container runs on. */
+/* Checks that every process and bind would come back, then saves. If that fails, the container runs on. */
 must_check int criu_save(const struct container *container, const struct checkpoint *checkpoint,
-                         const struct externals *externals, struct error *err);
+                         const struct oci_config *config, struct manifest *manifest, struct error *err);
 /* For struct launch_extras: turns the launch of an init into a restore. */
 struct restorer *criu_restorer(struct arena *arena, const struct checkpoint *checkpoint,
                                const struct externals *saved);

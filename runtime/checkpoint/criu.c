@@ -25,31 +25,8 @@ const char *criu_find(struct arena *arena, struct error *err)
 
 static int load(struct criu *criu, struct error *err)
 {
-#define S(name) LIBRARY_SYMBOL(*criu, criu_##name)
-    const struct library_symbol symbols[] = {
-        S(init_opts),
-        S(set_service_binary),
-        S(set_images_dir_fd),
-        S(set_work_dir_fd),
-        S(set_log_file),
-        S(set_log_level),
-        S(set_manage_cgroups_mode),
-        S(set_tcp_established),
-        S(set_file_locks),
-        S(add_ext_mount),
-        S(set_pid),
-        S(set_leave_running),
-        S(set_freeze_cgroup),
-        S(add_external),
-        S(dump),
-        S(set_root),
-        S(set_mntns_compat_mode),
-        S(add_inherit_fd),
-        S(set_notify_cb),
-        S(notify_pid),
-        S(restore_child),
-    };
-#undef S
+#define SYMBOL(result, name, ...) LIBRARY_SYMBOL(*criu, name),
+    const struct library_symbol symbols[] = {CRIU_FUNCTIONS(SYMBOL)};
     return library_load("libcriu.so.2", symbols, array_length(symbols), err);
 }
 
@@ -85,8 +62,7 @@ int criu_begin(struct arena *arena, struct criu *criu, const struct checkpoint *
 static const char *first_error(struct arena *arena, int folder, const char *log)
 {
     struct text content;
-    struct error ignored;
-    if (file_read(arena, folder, log, LONGEST_LOG, &content, &ignored) < 0)
+    if (file_read(arena, folder, log, LONGEST_LOG, &content, UNREAD_ERROR) < 0)
         return "it left no log";
     const char *line = strstr(content.bytes, "Error (");
     /* CRIU starts by probing the kernel, and logs what is missing as an error even if it can do without. */

@@ -6,30 +6,34 @@
 #include "specs/base/list.h"
 
 /* Its interface at soname 2. Declared here, so that building needs neither CRIU nor protobuf-c. */
+/* clang-format off */
+#define CRIU_FUNCTIONS(X) \
+    X(int, criu_init_opts, void) \
+    X(int, criu_set_service_binary, const char *path) \
+    X(void, criu_set_images_dir_fd, int fd) \
+    X(void, criu_set_work_dir_fd, int fd) \
+    X(int, criu_set_log_file, const char *name) \
+    X(void, criu_set_log_level, int level) \
+    X(void, criu_set_manage_cgroups_mode, int mode) \
+    X(void, criu_set_tcp_established, bool value) \
+    X(void, criu_set_file_locks, bool value) \
+    X(int, criu_add_ext_mount, const char *key, const char *value) \
+    X(void, criu_set_pid, int pid) \
+    X(void, criu_set_leave_running, bool value) \
+    X(int, criu_set_freeze_cgroup, const char *folder) \
+    X(int, criu_add_external, const char *key) \
+    X(int, criu_dump, void) \
+    X(int, criu_set_root, const char *path) \
+    X(void, criu_set_mntns_compat_mode, bool value) \
+    X(int, criu_add_inherit_fd, int fd, const char *key) \
+    X(void, criu_set_notify_cb, int (*callback)(char *action, void *notice)) \
+    X(int, criu_notify_pid, void *notice) \
+    X(int, criu_restore_child, void)
+/* clang-format on */
+
+#define CRIU_MEMBER(result, name, ...) result (*name)(__VA_ARGS__);
 struct criu {
-    int (*criu_init_opts)(void);
-    int (*criu_set_service_binary)(const char *path);
-    void (*criu_set_images_dir_fd)(int fd);
-    void (*criu_set_work_dir_fd)(int fd);
-    int (*criu_set_log_file)(const char *name);
-    void (*criu_set_log_level)(int level);
-    void (*criu_set_manage_cgroups_mode)(int mode);
-    void (*criu_set_tcp_established)(bool value);
-    void (*criu_set_file_locks)(bool value);
-    int (*criu_add_ext_mount)(const char *key, const char *value);
-
-    void (*criu_set_pid)(int pid);
-    void (*criu_set_leave_running)(bool value);
-    int (*criu_set_freeze_cgroup)(const char *folder);
-    int (*criu_add_external)(const char *key);
-    int (*criu_dump)(void);
-
-    int (*criu_set_root)(const char *path);
-    void (*criu_set_mntns_compat_mode)(bool value);
-    int (*criu_add_inherit_fd)(int fd, const char *key);
-    void (*criu_set_notify_cb)(int (*callback)(char *action, void *notice));
-    int (*criu_notify_pid)(void *notice);
-    int (*criu_restore_child)(void);
+    CRIU_FUNCTIONS(CRIU_MEMBER)
 };
 
 /* The program's path, or NULL. */

@@ -10,8 +10,6 @@
 #include "specs/base/file.h"
 #include "specs/base/path.h"
 
-#define MAX_LINKS 40
-
 /* clang-format off */
 #define T struct manifest
 const struct shape manifest_shape = OBJECT_SHAPE(T,
@@ -22,10 +20,10 @@ const struct shape manifest_shape = OBJECT_SHAPE(T,
 #undef T
 /* clang-format on */
 
-static bool is_inside(const char *path, const char *folder)
+static bool is_inside(struct arena *arena, const char *path, const char *folder)
 {
-    char resolved[PATH_MAX];
-    return realpath(folder, resolved) && path_below(path, resolved);
+    const char *real = file_real_path(arena, folder);
+    return real && path_below(path, real);
 }
 
 static const char *mount_that_shows(struct arena *arena, const struct oci_config *config, const char *path)
@@ -33,46 +31,28 @@ static const char *mount_that_shows(struct arena *arena, const struct oci_config
     list_each (mount, config->mounts) {
         struct strings sources = mount_host_paths(arena, mount);
         list_each (source, sources)
-            if (is_inside(path, *source))
+            if (is_inside(arena, path, *source))
                 return mount->destination;
     }
-    return is_inside(path, config->root.path) ? "/" : NULL;
+    return is_inside(arena, path, config->root.path) ? "/" : NULL;
 }
 
-static int check_unreachable(struct arena *arena, const struct oci_config *config, const char *path,
-                             struct error *err)
-{
-    const char *shown = mount_that_shows(arena, config, path);
-    return shown ? error_set(err, "the container can reach %s through its %s; choose a folder elsewhere",
-                             path, shown)
-                 : 0;
-}
-
-/* Like realpath, but the path need not exist yet, and a symlink that the workload could replace is an error.
+/* The container must reach neither the directory, which need not exist yet, nor a symlink on the way to it.
  */
 static int resolve(struct arena *arena, const struct oci_config *config, const char **path, struct error *err)
 {
-    char buffer[PATH_MAX] = "";
-    if (**path != '/' && !getcwd(buffer, sizeof buffer))
+    struct strings way = {0};
+    const char *shown, *real = file_resolve(arena, *path, &way);
+    if (**path != '/' && !file_real_path(arena, "."))
         return error_errno(err, "find the working directory");
-    const char *real = "/", *rest = arena_format(arena, "%s/%s", buffer, *path);
-    for (int links = 0; *(rest += strspn(rest, "/"));) {
-        size_t length = strcspn(rest, "/");
-        const char *next = path_clean(arena, path_from(arena, real, arena_copy(arena, rest, length)));
-        ssize_t size = readlink(next, buffer, sizeof buffer);
-        rest += length;
-        if (size <= 0) {
-            real = next;
-            continue;
-        }
-        if (check_unreachable(arena, config, next, err) < 0)
-            return -1;
-        if (++links > MAX_LINKS)
-            return error_code(err, ELOOP, "open %s", *path);
-        real = *buffer == '/' ? "/" : real;
-        rest = arena_format(arena, "%.*s%s", (int)size, buffer, rest);
-    }
-    return check_unreachable(arena, config, *path = real, err);
+    if (way.count == FILE_MAX_LINKS)
+        return error_code(err, ELOOP, "open %s", *path);
+    strings_add(arena, &way, *path = real);
+    list_each (place, way)
+        if ((shown = mount_that_shows(arena, config, *place)))
+            return error_set(err, "the container can reach %s through its %s; choose a folder elsewhere",
+                             *place, shown);
+    return 0;
 }
 
 static int open_folder(struct arena *arena, const char **path, bool make, const struct oci_config *config,
@@ -156,9 +136,8 @@ int checkpoint_write_manifest(struct arena *arena, const struct checkpoint *chec
 
 void checkpoint_discard(const struct checkpoint *checkpoint)
 {
-    struct error ignored; /* without a manifest, what is left cannot be restored */
     auto_closedir DIR *listing = fd_list(checkpoint->directory, ".");
     for (const struct dirent *entry; listing && (entry = fd_list_next(listing));)
         if (!is_log(entry) && (entry->d_type != DT_DIR || text_is(entry->d_name, TIER_STATE)))
-            ignore_result(folder_remove(checkpoint->directory, entry->d_name, &ignored));
+            ignore_result(folder_remove(checkpoint->directory, entry->d_name, UNREAD_ERROR));
 }

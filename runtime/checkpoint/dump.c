@@ -59,8 +59,8 @@ static int list_mounts(const struct container *container, struct strings *mounts
                             err) < 0)
         return -1;
     list_each (mount, inside)
-        if (!text_is(mount->point, "/") && !is_own(mount, &host) && !strings_contain(mounts, mount->point))
-            strings_add(arena, mounts, mount->point);
+        if (!text_is(mount->point, "/") && !is_own(mount, &host))
+            strings_add_once(arena, mounts, mount->point);
     return 0;
 }
 
@@ -68,12 +68,8 @@ static int list_mounts(const struct container *container, struct strings *mounts
 static pid_t parent_of(pid_t pid)
 {
     auto_arena struct arena arena = {0};
-    struct text status;
-    struct error ignored;
-    if (file_read(&arena, AT_FDCWD, arena_format(&arena, "/proc/%d/status", pid), 1 << 20, &status,
-                  &ignored) < 0)
-        return 0;
-    const char *line = strstr(status.bytes, "\nPPid:");
+    const char *status = file_read_or_null(&arena, arena_format(&arena, "/proc/%d/status", pid), 1 << 20);
+    const char *line = status ? strstr(status, "\nPPid:") : NULL;
     return line ? (pid_t)strtol(line + strlen("\nPPid:"), NULL, 10) : 0;
 }
 
@@ -121,14 +117,6 @@ static int check_binds_in_place(const struct container *container, const struct 
     return 0;
 }
 
-int criu_survey(const struct container *container, const struct oci_config *config,
-                struct externals *externals, struct error *err)
-{
-    if (check_one_tree(container, err) < 0 || check_binds_in_place(container, config, err) < 0)
-        return -1;
-    return list_mounts(container, &externals->mounts, err);
-}
-
 struct dump {
     struct arena *arena;
     const struct checkpoint *checkpoint;
@@ -159,9 +147,16 @@ static int describe(const struct dump *dump, const struct container *container,
 }
 
 int criu_save(const struct container *container, const struct checkpoint *checkpoint,
-              const struct externals *externals, struct error *err)
+              const struct oci_config *config, struct manifest *manifest, struct error *err)
 {
     struct dump dump = {container->runtime->arena, .checkpoint = checkpoint};
+    struct externals *externals = &manifest->externals;
+    /* Write the manifest first, so that nothing is left to fail once CRIU has ended the container. */
+    if (check_one_tree(container, err) < 0 || check_binds_in_place(container, config, err) < 0 ||
+        list_mounts(container, &externals->mounts, err) < 0 ||
+        checkpoint_write_manifest(dump.arena, checkpoint, manifest, err) < 0)
+        return -1;
+
     auto_close int init = container_open_init(container);
     auto_close int network = container_open_network(container, init, err);
     if (network < 0 || criu_begin(dump.arena, &dump.criu, checkpoint, DUMP_LOG, err) < 0)

@@ -30,7 +30,7 @@ struct restoration {
     struct criu criu;
     int shelf; /* a tmpfs, for each mount that CRIU is lent */
     const char *shelf_path;
-    struct error *failure;
+    struct error failure; /* ours, which explains more than the one that CRIU then reports */
     bool has_failed;
 };
 
@@ -72,21 +72,19 @@ static int make_shelf(struct restoration *restoration, struct error *err)
 }
 
 /* CRIU takes paths. Those on the shelf lead through nothing that the container's files could redirect. */
-static const char *shelve(struct restoration *restoration, int source, const char *name, struct error *err)
+static int shelve(struct restoration *restoration, int source, const char *name, const char **path,
+                  struct error *err)
 {
     struct stat status;
     auto_close int clone = source < 0 || fstat(source, &status) < 0 ? -1 : mount_clone(source, false);
-    if (clone < 0) {
-        error_record_errno(err, "open");
-        return NULL;
-    }
+    if (clone < 0)
+        return error_errno(err, "open");
     auto_close int place =
         root_create(restoration->shelf, name, S_ISDIR(status.st_mode) ? S_IFDIR : S_IFREG, err);
-    if (place >= 0 && mount_attach(clone, place) == 0)
-        return path_from(restoration->launch->arena, restoration->shelf_path, name);
-    if (place >= 0)
-        error_record_errno(err, "bind");
-    return NULL;
+    if (place < 0)
+        return -1;
+    *path = path_from(restoration->launch->arena, restoration->shelf_path, name);
+    return mount_attach(clone, place) < 0 ? error_errno(err, "bind") : 0;
 }
 
 /* Of the mount that a descriptor is on. */
@@ -100,6 +98,7 @@ static int lend_mounts(struct restoration *restoration, struct error *err)
 {
     const struct criu *criu = &restoration->criu;
     int root = restoration->launch->rootfs.root;
+    const char *path;
     list_each (point, restoration->saved.mounts) {
         const char *key =
             criu_mount_key(restoration->launch->arena, list_index(restoration->saved.mounts, point));
@@ -110,8 +109,7 @@ static int lend_mounts(struct restoration *restoration, struct error *err)
                              "the checkpoint has a mount at %.300s, and the config has none; "
                              "take a checkpoint with the folders above it under their first names",
                              text_printable(restoration->launch->arena, *point));
-        const char *path = shelve(restoration, source, key, err);
-        if (!path)
+        if (shelve(restoration, source, key, &path, err) < 0)
             return error_context(err, "the checkpoint has a mount at %s", *point);
         if (criu->criu_add_ext_mount(key, path) < 0)
             return error_set(err, "libcriu refused its options");
@@ -119,8 +117,7 @@ static int lend_mounts(struct restoration *restoration, struct error *err)
     /* The newer mount code of CRIU 3.17 fails on two binds that receive mounts from one folder of the host's.
      */
     criu->criu_set_mntns_compat_mode(true);
-    const char *path = shelve(restoration, root, "root", err);
-    if (!path)
+    if (shelve(restoration, root, "root", &path, err) < 0)
         return error_context(err, "root.path");
     return criu->criu_set_root(path) < 0 ? error_set(err, "libcriu refused its options") : 0;
 }
@@ -170,22 +167,19 @@ static int hold_back(char *action, void *notice)
     if (!text_is(action, "post-restore"))
         return 0;
     pid_t init = current->criu.criu_notify_pid(notice);
-    current->has_failed = check_tree(current, init, current->failure) < 0 ||
-                          child_stand_in(current->launch, init, current->failure) < 0;
+    current->has_failed = check_tree(current, init, &current->failure) < 0 ||
+                          child_stand_in(current->launch, init, &current->failure) < 0;
     return current->has_failed ? -1 : 0;
 }
 
 static int run_criu(struct restoration *restoration, struct error *err)
 {
-    struct error own;
     current = restoration;
-    restoration->failure = &own;
     restoration->criu.criu_set_notify_cb(hold_back);
     int result = criu_perform(restoration->launch->arena, restoration->criu.criu_restore_child,
                               restoration->checkpoint, RESTORE_LOG, err);
     if (restoration->has_failed)
-        *err = own;
-    restoration->failure = NULL;
+        *err = restoration->failure;
     return result;
 }
 

@@ -3,20 +3,19 @@
 #include <limits.h>
 #include <stdlib.h>
 
+#include "specs/base/file.h"
 #include "specs/base/path.h"
 
 void host_programs_list(struct arena *arena, const char *paths, const char *root, struct oci_mounts *binds,
                         struct planned_files *links)
 {
-    struct strings each = strings_split(arena, paths, ' ');
-    list_each (path, each) {
-        char target[PATH_MAX];
-        if (!realpath(*path, target))
+    split_each (path, arena, paths, ' ') {
+        const char *target = file_real_path(arena, path);
+        if (!target)
             continue;
-        if (links && !text_is(target, *path) && path_below(target, "/usr"))
-            files_add(arena, links, FILE_SYMLINK, arena_format(arena, "%s%s", root, *path),
-                      arena_string(arena, target));
+        if (links && !text_is(target, path) && path_below(target, "/usr"))
+            files_add(arena, links, FILE_SYMLINK, arena_format(arena, "%s%s", root, path), target);
         else
-            *list_add(arena, binds) = oci_mount_new(arena, *path, "bind", *path, "rbind ro");
+            *list_add(arena, binds) = oci_mount_new(arena, path, "bind", path, "rbind ro");
     }
 }

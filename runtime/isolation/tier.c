@@ -10,6 +10,7 @@
 #include "runtime/isolation/microvm/microvm.h"
 #include "runtime/isolation/wasm/wasm.h"
 #include "runtime/state/helper_path.h"
+#include "specs/base/file.h"
 #include "specs/base/path.h"
 #include "specs/oci_example.h"
 
@@ -32,8 +33,8 @@ void tier_mask(struct plan *plan, const char *destination)
 {
     /* Without a mount there, the path could be one of the image's symlinks. */
     if (oci_mount_find(&plan->config, destination))
-        strings_add(plan->arena, &plan->launch.outer->linux.masked_paths,
-                    arena_format(plan->arena, WORKLOAD_ROOT "%s", destination));
+        strings_add_format(plan->arena, &plan->launch.outer->linux.masked_paths, WORKLOAD_ROOT "%s",
+                           destination);
 }
 
 void tier_add_arguments(struct plan *plan, const char *const *arguments)
@@ -49,11 +50,10 @@ static int survey(struct arena *arena, const struct profile *profile, bool is_dr
     const char *name = profile->tier_program ? profile->tier_program : tier->program;
     /* Never by the environment's PATH, which an engine may have inherited from anywhere. */
     const char *found = program_search(arena, USUAL_PATH, name);
-    char resolved[PATH_MAX];
-    if (!found || !realpath(found, resolved))
+    const char *program = facts->detail = facts->program = found ? file_real_path(arena, found) : NULL;
+    if (!program)
         return error_set(err, "%s is missing; %s, or give its path as \"engine\" in the profile", name,
                          tier->remedy);
-    const char *program = facts->detail = facts->program = arena_string(arena, resolved);
 
     host_programs_list(arena, PROGRAM_FOLDERS, OUTER_ROOT, &facts->mounts, &facts->links);
     if (!path_below(program, "/usr")) {
@@ -68,11 +68,10 @@ static int survey(struct arena *arena, const struct profile *profile, bool is_dr
     if (tier->survey && tier->survey(arena, profile, is_dry_run, facts, err) < 0)
         return -1;
 
-    struct strings helpers = strings_split(arena, tier->helpers, ' ');
-    list_each (helper, helpers) {
-        if (!(found = helper_find(arena, *helper, err)))
+    split_each (helper, arena, tier->helpers, ' ') {
+        if (!(found = helper_find(arena, helper, err)))
             return -1;
-        tier_show(arena, &facts->mounts, found, path_from(arena, "/", *helper));
+        tier_show(arena, &facts->mounts, found, path_from(arena, "/", helper));
     }
     return 0;
 }
@@ -133,12 +132,10 @@ void tier_plan_container(struct plan *plan, const struct facts *facts)
 
     plan->saved.tier_program = facts->tier.program;
     begin_outer_config(plan, facts);
-    list_each (mount, facts->tier.mounts)
-        *list_add(arena, &plan->launch.outer->mounts) = *mount;
+    list_append(arena, &plan->launch.outer->mounts, facts->tier.mounts);
     files_add(arena, &plan->files, FILE_DIRECTORY, OUTER_ROOT, NULL);
     files_add(arena, &plan->files, FILE_DIRECTORY, OUTER_ROOT WORKLOAD_ROOT, NULL);
-    list_each (link, facts->tier.links)
-        *list_add(arena, &plan->files) = *link;
+    list_append(arena, &plan->files, facts->tier.links);
     tier->plan_container(plan, facts);
 }
 

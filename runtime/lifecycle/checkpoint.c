@@ -40,16 +40,6 @@ static int save_by_tier(const struct container *container, struct checkpoint *ch
     return checkpoint_write_manifest(arena, checkpoint, manifest, err);
 }
 
-/* The manifest is written first, so that nothing is left to fail once CRIU has ended the container. */
-static int save_by_criu(const struct container *container, const struct checkpoint *checkpoint,
-                        const struct oci_config *config, struct manifest *manifest, struct error *err)
-{
-    if (criu_survey(container, config, &manifest->externals, err) < 0 ||
-        checkpoint_write_manifest(container->runtime->arena, checkpoint, manifest, err) < 0)
-        return -1;
-    return criu_save(container, checkpoint, &manifest->externals, err);
-}
-
 int lifecycle_log_checkpoint(const struct container *container, const struct saved_plan *saved,
                              const char *event, const struct checkpoint *checkpoint, struct error *err)
 {
@@ -79,7 +69,7 @@ int lifecycle_checkpoint(struct container *container, struct checkpoint *checkpo
     int result = lifecycle_log_checkpoint(container, &saved, "checkpoint", checkpoint, err);
     if (result == 0)
         result = checkpoint_uses_criu(&saved.profile)
-                     ? save_by_criu(container, checkpoint, &config, &manifest, err)
+                     ? criu_save(container, checkpoint, &config, &manifest, err)
                      : save_by_tier(container, checkpoint, &config, &manifest, err);
     if (result < 0) {
         checkpoint_discard(checkpoint);

@@ -57,10 +57,9 @@ int lifecycle_start(struct container *container, struct error *err)
         return 0;
 
     /* The spec has a failure here stop the container. Its caller then deletes it. */
-    struct error ignored;
     container_unlock(container);
     auto_close int pidfd = container_open_init(container);
-    if (pidfd >= 0 && lifecycle_kill(container, SIGKILL, false, &ignored) == 0)
+    if (pidfd >= 0 && lifecycle_kill(container, SIGKILL, false, UNREAD_ERROR) == 0)
         ignore_result(process_await_end(pidfd, KILL_WAIT_MILLISECONDS));
     return -1;
 }

@@ -189,7 +189,6 @@ const char *baseline_rule(const char *call)
 static void lift(struct plan *plan, struct oci_seccomp *profile, const char *names)
 {
     struct arena *arena = plan->arena;
-    struct strings lifted = strings_split(arena, names, ' ');
     if (!text_is(profile->default_action, "SCMP_ACT_ERRNO"))
         return; /* a filter of the user's own, which says what they want */
     list_each (rule, profile->syscalls)
@@ -197,13 +196,10 @@ static void lift(struct plan *plan, struct oci_seccomp *profile, const char *nam
             text_is(strings_join(arena, &rule->names, " "), names))
             return;
     list_each (rule, profile->syscalls)
-        for (size_t i = rule->names.count; i-- > 0;)
-            if (strings_contain(&lifted, rule->names.items[i]) &&
-                text_is_one_of(rule->action, "SCMP_ACT_ALLOW SCMP_ACT_ERRNO"))
-                list_remove(&rule->names, i);
-    add_rule(arena, profile, names, 0);
-    plan_change(plan, "seccomp", "linux.seccomp.syscalls", NULL,
-                shape_encode(arena, &strings_shape, &lifted));
+        if (text_is_one_of(rule->action, "SCMP_ACT_ALLOW SCMP_ACT_ERRNO"))
+            list_remove_if(name, &rule->names, text_is_one_of(*name, names));
+    const struct oci_seccomp_rule *lifted = add_rule(arena, profile, names, 0);
+    plan_change_value(plan, "seccomp", "linux.seccomp.syscalls", &strings_shape, NULL, &lifted->names);
 }
 
 void harden_seccomp(struct plan *plan, struct oci_seccomp *profile)

@@ -15,10 +15,9 @@ static void note(struct arena *arena, struct manifest *manifest, const char *nam
 static void note_members(struct arena *arena, struct manifest *manifest, const struct json *config,
                          const char *parent, const char *names)
 {
-    struct strings keys = strings_split(arena, names, ' ');
-    list_each (key, keys)
-        note(arena, manifest, arena_format(arena, "%s.%s", parent, *key),
-             json_member(json_member(config, parent), *key));
+    split_each (key, arena, names, ' ')
+        note(arena, manifest, arena_format(arena, "%s.%s", parent, key),
+             json_member(json_member(config, parent), key));
 }
 
 /* Sources are left out, since an engine makes new ones for each container. So are our own mounts. */
@@ -169,8 +168,7 @@ void judge_checkpoints(struct plan *plan, const struct facts *facts)
 const struct plan *plan_checkpoint(struct arena *arena, const struct saved_plan *saved,
                                    const struct checkpoint *checkpoint)
 {
-    struct plan *plan = arena_new(arena, struct plan);
-    *plan = (struct plan){arena, .saved = *saved};
+    struct plan *plan = plan_new(arena, saved, (struct oci_config){0});
     require_enabled(plan);
     if (saved->profile.isolation == ISOLATION_GVISOR && checkpoint->leave_running)
         plan_refuse(

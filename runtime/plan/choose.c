@@ -23,8 +23,7 @@ static void shorten_time_limit(struct plan *plan, const char *wanted)
                     " and --timeout can only shorten the time limit, which stays %s.",
                     quantity_format_duration(plan->arena, *limit));
     } else {
-        plan_change(plan, "timeout", "limits.timeout", shape_encode(plan->arena, &duration_shape, limit),
-                    shape_encode(plan->arena, &duration_shape, &milliseconds));
+        plan_change_value(plan, "timeout", "limits.timeout", &duration_shape, limit, &milliseconds);
         *limit = milliseconds;
     }
 }

@@ -67,9 +67,8 @@ static struct explanation summarise(const struct plan *plan)
     struct explanation summary = {plan->saved.profile_name, plan->refusals.count ? "refuse" : "run",
                                   plan->changes, .refusals = plan->refusals};
     list_each (warning, plan->warnings)
-        strings_add(plan->arena, &summary.notes, arena_format(plan->arena, "Warning: %s.", *warning));
-    list_each (note, plan->notes)
-        strings_add(plan->arena, &summary.notes, *note);
+        strings_add_format(plan->arena, &summary.notes, "Warning: %s.", *warning);
+    list_append(plan->arena, &summary.notes, plan->notes);
     list_each (planned, plan->files)
         if (planned->path_inside)
             *list_add(plan->arena, &summary.files) = *planned;

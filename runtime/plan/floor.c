@@ -58,8 +58,8 @@ void floor_judge_process(struct plan *plan, const struct oci_process *process)
     struct strings found = {0};
     array_each (set, sets)
         list_each (name, **set)
-            if (floor_forbids_capability(capability_number(*name)) && !strings_contain(&found, *name))
-                strings_add(plan->arena, &found, *name);
+            if (floor_forbids_capability(capability_number(*name)))
+                strings_add_once(plan->arena, &found, *name);
     if (found.count == 0)
         return;
     const char *remedy =

@@ -12,51 +12,44 @@ bool config_covers(const struct oci_config *config, const char *path)
     return false;
 }
 
+/* The later of two options that disagree counts, so an option is needed only if it changes the outcome. */
+static bool has_same_effect(const struct mount_options *a, const struct mount_options *b)
+{
+    return a->own.attr_set == b->own.attr_set && a->tree.attr_set == b->tree.attr_set &&
+           a->tree.attr_clr == b->tree.attr_clr && a->behaviour == b->behaviour &&
+           a->data.count == b->data.count;
+}
+
 void require_options(struct plan *plan, const char *rule, struct oci_mount *mount, const char *options)
 {
     struct arena *arena = plan->arena;
-    struct strings wanted = strings_split(arena, options, ' '), added = {0};
-    list_each (option, wanted) {
-        /* Of two options that disagree the later counts, so ask whether this one changes anything. */
+    struct strings original = mount->options;
+    split_each (option, arena, options, ' ') {
         struct mount_options before = mount_options_parse(arena, &mount->options);
-        if ((before.tree.attr_clr | before.tree.attr_set) &
-            mount_options_parse(arena, &(struct strings){option, 1, 0}).own.attr_set)
-            *option =
-                arena_format(arena, "r%s", *option); /* only the recursive form outranks a recursive one */
-        strings_add(arena, &mount->options, *option);
+        uint64_t flag = mount_options_parse(arena, &(struct strings){&option, 1, 0}).own.attr_set;
+        /* If the mount has a recursive option for this flag, only another recursive one outranks it. */
+        bool is_recursive = (before.tree.attr_clr | before.tree.attr_set) & flag;
+        strings_add_format(arena, &mount->options, "%s%s", is_recursive ? "r" : "", option);
         struct mount_options after = mount_options_parse(arena, &mount->options);
-        if (before.own.attr_set == after.own.attr_set && before.tree.attr_set == after.tree.attr_set &&
-            before.tree.attr_clr == after.tree.attr_clr && before.behaviour == after.behaviour &&
-            before.data.count == after.data.count)
+        if (has_same_effect(&before, &after))
             mount->options.count--;
-        else
-            strings_add(arena, &added, *option);
     }
-    if (added.count == 0)
-        return;
-    struct strings original = {mount->options.items, mount->options.count - added.count, 0};
-    plan_change(plan, rule, arena_format(arena, "%s.options", oci_mount_place(arena, mount)),
-                shape_encode(arena, &strings_shape, &original),
-                shape_encode(arena, &strings_shape, &mount->options));
+    plan_change_value(plan, rule, arena_format(arena, "%s.options", oci_mount_place(arena, mount)),
+                      &strings_shape, &original, &mount->options);
 }
 
 void insert_mount(struct plan *plan, const char *rule, struct oci_config *config, size_t index,
                   struct oci_mount mount)
 {
     *list_insert(plan->arena, &config->mounts, index) = mount;
-    plan_change(plan, rule, oci_mount_place(plan->arena, &mount), NULL,
-                shape_encode(plan->arena, &oci_mount_shape, &mount));
+    plan_change_value(plan, rule, oci_mount_place(plan->arena, &mount), &oci_mount_shape, NULL, &mount);
 }
 
-void require_paths(struct plan *plan, const char *rule, const char *path, struct strings *list,
-                   struct strings paths)
+void require_path(struct plan *plan, const char *rule, const char *place, struct strings *list,
+                  const char *path)
 {
-    list_each (wanted, paths) {
-        if (strings_contain(list, *wanted))
-            continue;
-        strings_add(plan->arena, list, *wanted);
-        plan_change(plan, rule, path, NULL, json_string(plan->arena, *wanted));
-    }
+    if (strings_add_once(plan->arena, list, path))
+        plan_change(plan, rule, place, NULL, json_string(plan->arena, path));
 }
 
 /* Rootless configs bind the host's /sys, which they may not mount. The mechanism has that fallback. */
@@ -66,27 +59,25 @@ static void replace_sys_bind(struct plan *plan, struct oci_config *config)
     if (!sys || !oci_mount_is_bind(sys) || !text_is(sys->source, "/sys") ||
         !oci_namespace_find(config, "user"))
         return;
-    struct json *before = shape_encode(plan->arena, &oci_mount_shape, sys);
-    *sys = (struct oci_mount){"/sys", "sysfs", "sysfs",
-                              .options = strings_split(plan->arena, "nosuid noexec nodev ro", ' ')};
-    plan_change(plan, "masks", "mounts[/sys]", before, shape_encode(plan->arena, &oci_mount_shape, sys));
+    struct oci_mount sysfs = oci_mount_new(plan->arena, "/sys", "sysfs", "sysfs", "nosuid noexec nodev ro");
+    plan_change_value(plan, "masks", "mounts[/sys]", &oci_mount_shape, sys, &sysfs);
+    *sys = sysfs;
 }
 
 static void harden_kernel_views(struct plan *plan, const struct facts *facts, struct oci_config *config)
 {
     struct arena *arena = plan->arena;
     struct oci_linux *linux = &config->linux;
-    require_paths(plan, "masks", "linux.maskedPaths", &linux->masked_paths,
-                  strings_split(arena, USUAL_MASKED_PATHS, ' '));
-    require_paths(plan, "masks", "linux.readonlyPaths", &linux->readonly_paths,
-                  strings_split(arena, USUAL_READONLY_PATHS, ' '));
+    split_each (path, arena, USUAL_MASKED_PATHS, ' ')
+        require_path(plan, "masks", "linux.maskedPaths", &linux->masked_paths, path);
+    split_each (path, arena, USUAL_READONLY_PATHS, ' ')
+        require_path(plan, "masks", "linux.readonlyPaths", &linux->readonly_paths, path);
 
     /* Node and Java size their heaps by what they find there, or else by the host. */
     const struct oci_mount *sys = oci_mount_find(config, "/sys");
     if (sys && text_is(sys->type, "sysfs") && !oci_mount_find(config, "/sys/fs/cgroup"))
         insert_mount(plan, "limits", config, list_index(config->mounts, sys) + 1,
-                     (struct oci_mount){"/sys/fs/cgroup", "cgroup", "cgroup",
-                                        .options = strings_split(arena, "nosuid noexec nodev ro", ' ')});
+                     oci_mount_new(arena, "/sys/fs/cgroup", "cgroup", "cgroup", "nosuid noexec nodev ro"));
     list_each (mount, config->mounts) {
         struct mount_options options = mount_options_parse(arena, &mount->options);
         if ((path_below(mount->destination, "/sys") || text_is_one_of(mount->type, "cgroup cgroup2")) &&
@@ -120,8 +111,7 @@ static void harden_root(struct plan *plan, struct oci_config *config)
     plan->rootfs.root_attributes = MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV;
     if (profile->root == ROOT_READ_ONLY && !config->root.readonly) {
         config->root.readonly = true;
-        plan_change(plan, "root", "root.readonly", json_boolean(plan->arena, false),
-                    json_boolean(plan->arena, true));
+        plan_change_value(plan, "root", "root.readonly", &bool_shape, &(bool){false}, &(bool){true});
     }
     /* Also under a read-only root, because this is what gives the image's files to the namespace. */
     if (profile->root == ROOT_DISPOSABLE || plan->needs_id_range)

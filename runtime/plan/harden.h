@@ -56,6 +56,6 @@ void add_own_file(struct plan *plan, const char *rule, const char *name, const c
 void require_options(struct plan *plan, const char *rule, struct oci_mount *mount, const char *options);
 void insert_mount(struct plan *plan, const char *rule, struct oci_config *config, size_t index,
                   struct oci_mount mount);
-/* Adds those of `paths` that the list lacks. `path` is the list's place in the config. */
-void require_paths(struct plan *plan, const char *rule, const char *path, struct strings *list,
-                   struct strings paths);
+/* Adds the path unless the list has it, and records the change. `place` is the list's in the config. */
+void require_path(struct plan *plan, const char *rule, const char *place, struct strings *list,
+                  const char *path);

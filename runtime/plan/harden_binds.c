@@ -83,12 +83,10 @@ static void protect(struct plan *plan, struct oci_config *config, const char *de
     for (const char *end = below; *end; end += *end == '/') {
         end = strchrnul(end, '/');
         const char *pinned = path_from(arena, destination, arena_copy(arena, below, (size_t)(end - below)));
-        require_paths(plan, "protect", "pinnedPaths", &plan->rootfs.pinned_paths,
-                      (struct strings){&pinned, 1, 0});
+        require_path(plan, "protect", "pinnedPaths", &plan->rootfs.pinned_paths, pinned);
     }
-    const char *path = path_from(arena, destination, below);
-    require_paths(plan, "protect", "linux.readonlyPaths", &config->linux.readonly_paths,
-                  (struct strings){&path, 1, 0});
+    require_path(plan, "protect", "linux.readonlyPaths", &config->linux.readonly_paths,
+                 path_from(arena, destination, below));
 }
 
 static void harden_bind(struct plan *plan, const struct facts *facts, struct oci_config *config,
@@ -107,12 +105,10 @@ static void harden_bind(struct plan *plan, const struct facts *facts, struct oci
 
     /* Sockets in an engine's volume are there for containers to share. */
     bool is_engine_file = host_source_is_engine_file(facts, source);
-    list_each (below, source->sockets) {
-        const char *path = path_from(arena, mount->destination, *below);
+    list_each (below, source->sockets)
         if (!is_engine_file && !floor_allows_socket(&plan->saved.profile, source, *below))
-            require_paths(plan, "control-socket", "linux.maskedPaths", &config->linux.masked_paths,
-                          (struct strings){&path, 1, 0});
-    }
+            require_path(plan, "control-socket", "linux.maskedPaths", &config->linux.masked_paths,
+                         path_from(arena, mount->destination, *below));
     if (is_readonly)
         return;
     if (user_changed && (S_ISDIR(source->status.st_mode) || S_ISREG(source->status.st_mode)) &&

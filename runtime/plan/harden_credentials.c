@@ -23,20 +23,17 @@ static void replace_variable(struct plan *plan, struct oci_process *process, con
     if (!text_is(oci_env_get(process, name), value))
         plan_change(plan, "credentials", arena_format(plan->arena, "process.env[%s]", name), NULL,
                     json_string(plan->arena, value));
-    for (size_t i = process->env.count; i-- > 0;)
-        if (text_after(process->env.items[i], start))
-            list_remove(&process->env, i);
+    list_remove_if(entry, &process->env, text_after(*entry, start));
     oci_env_set(plan->arena, process, name, value);
 }
 
 void harden_credentials(struct plan *plan, struct oci_process *process)
 {
-    struct strings variables = strings_split(plan->arena, TRUST_VARIABLES, ' ');
     note_exposed(plan, process);
     if (!plan->saved.placeholders.count)
         return;
     list_each (entry, plan->saved.placeholders)
         replace_variable(plan, process, entry->key, entry->value);
-    list_each (variable, variables)
-        replace_variable(plan, process, *variable, TRUST_INSIDE);
+    split_each (variable, plan->arena, TRUST_VARIABLES, ' ')
+        replace_variable(plan, process, variable, TRUST_INSIDE);
 }

@@ -45,6 +45,5 @@ void network_without_engine(struct arena *arena, const struct saved_plan *saved,
     /* With no engine nobody adds a network interface, so the proxy is the only way out. */
     if (network->mode == NETWORK_MODE_OPEN)
         network->mode = NETWORK_MODE_PUBLIC;
-    list_each (entry, saved->also_allowed)
-        strings_add(arena, &network->allow, *entry);
+    list_append(arena, &network->allow, saved->also_allowed);
 }

@@ -52,26 +52,20 @@ static struct oci_capabilities *final_capabilities(struct arena *arena, const st
     return granted;
 }
 
-static void record_if_changed(struct plan *plan, const char *rule, const char *path, struct json *from,
-                              struct json *to)
-{
-    if (!text_is(json_format(plan->arena, from, JSON_ONE_LINE).bytes,
-                 json_format(plan->arena, to, JSON_ONE_LINE).bytes))
-        plan_change(plan, rule, path, from, to);
-}
-
 /* It could mark a socket as one of agentrt-egress, or forge a reply, and so pass the network's gate. */
 static void drop_raw_sockets(struct plan *plan, struct oci_capabilities *granted)
 {
-    struct json *before = shape_encode(plan->arena, &oci_capabilities_shape, granted);
+    struct oci_capabilities before = *granted;
     struct strings *sets[] = {&granted->bounding, &granted->effective, &granted->permitted,
                               &granted->inheritable, &granted->ambient};
-    array_each (set, sets)
-        for (size_t i = (*set)->count; i-- > 0;)
-            if (capability_number((*set)->items[i]) == CAP_NET_RAW)
-                list_remove(*set, i);
-    record_if_changed(plan, "network", "process.capabilities", before,
-                      shape_encode(plan->arena, &oci_capabilities_shape, granted));
+    array_each (set, sets) {
+        struct strings asked = **set;
+        **set = (struct strings){0};
+        list_each (name, asked)
+            if (capability_number(*name) != CAP_NET_RAW)
+                strings_add(plan->arena, *set, *name);
+    }
+    plan_change_value(plan, "network", "process.capabilities", &oci_capabilities_shape, &before, granted);
 }
 
 /* A limit that the config leaves out is inherited from the engine, whose own may allow what the floor
@@ -96,22 +90,19 @@ void harden_process(struct plan *plan, const struct facts *facts, struct oci_pro
     struct arena *arena = plan->arena;
     const struct profile *profile = &plan->saved.profile;
     struct oci_user user = final_user(arena, profile, &process->user);
-    record_if_changed(plan, "user", "process.user", shape_encode(arena, &oci_user_shape, &process->user),
-                      shape_encode(arena, &oci_user_shape, &user));
+    plan_change_value(plan, "user", "process.user", &oci_user_shape, &process->user, &user);
     process->user = user;
 
     if (!profile->capabilities.as_asked) {
         struct oci_capabilities *granted = final_capabilities(arena, profile, process), none = {0};
-        record_if_changed(plan, "capabilities", "process.capabilities",
-                          shape_encode(arena, &oci_capabilities_shape,
-                                       process->capabilities ? process->capabilities : &none),
-                          shape_encode(arena, &oci_capabilities_shape, granted));
+        plan_change_value(plan, "capabilities", "process.capabilities", &oci_capabilities_shape,
+                          process->capabilities ? process->capabilities : &none, granted);
         process->capabilities = granted;
     }
     if (process->capabilities && profile->network.mode != NETWORK_MODE_OPEN)
         drop_raw_sockets(plan, process->capabilities);
-    record_if_changed(plan, "no-new-privileges", "process.noNewPrivileges",
-                      json_boolean(arena, process->no_new_privileges), json_boolean(arena, true));
+    plan_change_value(plan, "no-new-privileges", "process.noNewPrivileges", &bool_shape,
+                      &process->no_new_privileges, &(bool){true});
     process->no_new_privileges = true;
     lower_inherited_priorities(plan, facts, process);
 }
@@ -144,8 +135,7 @@ static void set_maps(struct plan *plan, struct oci_linux *linux, struct oci_id_m
     linux->uid_mappings = linux->gid_mappings = (struct oci_id_mappings){0};
     *list_add(plan->arena, &linux->uid_mappings) = uids;
     *list_add(plan->arena, &linux->gid_mappings) = gids;
-    plan_change(plan, "user", "linux.uidMappings", NULL,
-                shape_encode(plan->arena, &oci_id_mapping_shape, &uids));
+    plan_change_value(plan, "user", "linux.uidMappings", &oci_id_mapping_shape, NULL, &uids);
 }
 
 static void give_namespaced_root(struct plan *plan, const struct facts *facts, struct oci_config *config)

@@ -60,20 +60,15 @@ static bool add_scratch(struct plan *plan, const struct facts *facts, struct oci
 
     bool is_shared = text_is_one_of(path, "/tmp /var/tmp");
     uint64_t size = text_is(path, "/run") && scratch->size > RUN_SIZE ? RUN_SIZE : scratch->size;
-    struct text options = text_new(arena);
-    text_add_format(&options, "nosuid nodev %s %s", scratch->exec ? "" : "noexec", size_option(arena, size));
-    if (is_shared)
-        text_add(&options, " mode=1777");
-    else
-        text_add_format(&options, " mode=755 uid=%u gid=%u", user->uid, user->gid);
-    /* The image's files stay visible. A copy can be given to the user; an overlay needs no filling. */
-    if (content == FOLDER_SMALL)
-        text_add(&options, user->uid == 0 ? " tmpcopyup" : " x-agentrt.own-copy");
-    if (content == FOLDER_LARGE)
-        text_add(&options, " x-agentrt.overlay");
-    insert_mount(
-        plan, "scratch", config, (*index)++,
-        (struct oci_mount){path, "tmpfs", "tmpfs", .options = strings_split(arena, options.bytes, ' ')});
+    const char *owner =
+        is_shared ? "mode=1777" : arena_format(arena, "mode=755 uid=%u gid=%u", user->uid, user->gid);
+    /* Keep the image's files visible. A copy can be given to the user, but would take too long if there are
+     * many. */
+    const char *copy = user->uid == 0 ? "tmpcopyup" : "x-agentrt.own-copy";
+    const char *filling = content == FOLDER_SMALL ? copy : content == FOLDER_LARGE ? "x-agentrt.overlay" : "";
+    const char *options = arena_format(arena, "nosuid nodev %s %s %s %s", scratch->exec ? "" : "noexec",
+                                       size_option(arena, size), owner, filling);
+    insert_mount(plan, "scratch", config, (*index)++, oci_mount_new(arena, path, "tmpfs", "tmpfs", options));
     return true;
 }
 
@@ -113,21 +108,18 @@ void harden_scratch(struct plan *plan, const struct facts *facts, struct oci_con
         return;
     const struct oci_mount *dev = oci_mount_find(config, "/dev");
     if (!oci_mount_find(config, "/dev/shm"))
-        insert_mount(plan, "scratch", config,
-                     dev ? list_index(config->mounts, dev) + 1 : config->mounts.count,
-                     (struct oci_mount){
-                         "/dev/shm", "tmpfs", "shm",
-                         .options = strings_split(arena, "nosuid nodev noexec mode=1777 size=65536k", ' ')});
+        insert_mount(
+            plan, "scratch", config, dev ? list_index(config->mounts, dev) + 1 : config->mounts.count,
+            oci_mount_new(arena, "/dev/shm", "tmpfs", "shm", "nosuid nodev noexec mode=1777 size=65536k"));
     list_each (mount, config->mounts)
         if (text_is(mount->type, "tmpfs") && !oci_mount_is_bind(mount))
             bound_tmpfs(plan, config, mount);
 
     /* Before the config's mounts, so that those land on top and no link of the image's leads into them. */
     size_t index = 0;
-    struct strings folders = strings_split(arena, SCRATCH_FOLDERS, ' ');
-    list_each (folder, folders)
-        if (!text_is(*folder, "/var/tmp") || facts_of_folder(facts, *folder) != FOLDER_MISSING)
-            add_scratch(plan, facts, config, *folder, &index);
+    split_each (folder, arena, SCRATCH_FOLDERS, ' ')
+        if (!text_is(folder, "/var/tmp") || facts_of_folder(facts, folder) != FOLDER_MISSING)
+            add_scratch(plan, facts, config, folder, &index);
 
     const char *home = home_folder(arena, &plan->saved.profile, process, facts->passwd),
                *asked = oci_env_get(process, "HOME");

@@ -55,10 +55,6 @@ static const char *const root_places[] = {
     "docker.sock docker.raw.sock dockershim.sock cri-dockerd.sock containerd.sock containerd.sock.ttrpc "    \
     "docker-containerd.sock crio.sock podman.sock buildkitd.sock kubelet.sock libvirt-sock libvirt-sock-ro " \
     "libvirt-admin-sock virtqemud-sock system_bus_socket snapd.socket"
-#define CONTROL_SOCKETS                                                                                      \
-    "/run/docker.sock /run/containerd/containerd.sock /run/docker/containerd/containerd.sock "               \
-    "/run/crio/crio.sock /run/podman/podman.sock /run/buildkit/buildkitd.sock /run/libvirt/libvirt-sock "    \
-    "/run/systemd/private /run/dbus/system_bus_socket /var/lib/kubelet/device-plugins/kubelet.sock"
 
 static const char *const system_folders[] = {"/etc", "/proc", "/sys", "/dev", "/boot"};
 static const char *const engine_roots[] = {
@@ -184,11 +180,6 @@ bool host_path_is_installed(const char *path)
         if (text_is(path, *harmless))
             return true;
     return text_is(path, "/usr");
-}
-
-struct strings host_control_sockets(struct arena *arena)
-{
-    return strings_split(arena, CONTROL_SOCKETS, ' ');
 }
 
 bool host_name_is_control_socket(const char *name)

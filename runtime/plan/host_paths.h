@@ -11,7 +11,10 @@ bool host_source_is_engine_file(const struct facts *facts, const struct source_f
 bool host_path_is_installed(const char *path);
 
 /* Where engines and system managers usually listen. */
-struct strings host_control_sockets(struct arena *arena);
+#define CONTROL_SOCKETS                                                                                      \
+    "/run/docker.sock /run/containerd/containerd.sock /run/docker/containerd/containerd.sock "               \
+    "/run/crio/crio.sock /run/podman/podman.sock /run/buildkit/buildkitd.sock /run/libvirt/libvirt-sock "    \
+    "/run/systemd/private /run/dbus/system_bus_socket /var/lib/kubelet/device-plugins/kubelet.sock"
 bool host_name_is_control_socket(const char *name);
 /* The control socket, or folder of them, that a path is, holds or lies in. NULL if none. */
 const char *host_path_control_socket(struct arena *arena, const struct facts *facts, const char *path,

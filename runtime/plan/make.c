@@ -4,13 +4,6 @@
 #include "runtime/plan/floor.h"
 #include "runtime/plan/harden.h"
 
-static struct plan *plan_new(struct arena *arena, const struct saved_plan *saved, struct oci_config config)
-{
-    struct plan *plan = arena_new(arena, struct plan);
-    *plan = (struct plan){arena, config, .saved = saved ? *saved : (struct saved_plan){0}};
-    return plan;
-}
-
 /* Does for `sandbox` what an engine, or its user, would have done. */
 static void stand_in_for_engine(struct plan *plan, const struct plan_request *request)
 {

@@ -24,8 +24,8 @@ static void bind_own(struct plan *plan, const struct facts *facts, const char *r
 {
     struct arena *arena = plan->arena;
     insert_mount(plan, rule, &plan->config, index,
-                 (struct oci_mount){destination, "bind", path_from(arena, facts->state_directory, source),
-                                    .options = strings_split(arena, "bind ro nosuid nodev " OWN_MOUNT, ' ')});
+                 oci_mount_new(arena, destination, "bind", path_from(arena, facts->state_directory, source),
+                               "bind ro nosuid nodev " OWN_MOUNT));
 }
 
 static void add_limit(struct arena *arena, struct json *limits, const char *key, int64_t value)

@@ -1,10 +1,28 @@
 #include "runtime/plan/plan.h"
 
+struct plan *plan_new(struct arena *arena, const struct saved_plan *saved, struct oci_config config)
+{
+    struct plan *plan = arena_new(arena, struct plan);
+    *plan = (struct plan){arena, config, .saved = saved ? *saved : (struct saved_plan){0}};
+    return plan;
+}
+
 void plan_change(struct plan *plan, const char *rule, const char *path, struct json *from, struct json *to)
 {
     struct arena *arena = plan->arena;
     *list_add(arena, &plan->changes) = (struct change){rule, path, from ? from : json_new(arena, JSON_NULL),
                                                        to ? to : json_new(arena, JSON_NULL)};
+}
+
+void plan_change_value(struct plan *plan, const char *rule, const char *path, const struct shape *shape,
+                       const void *from, const void *to)
+{
+    struct arena *arena = plan->arena;
+    struct json *before = from ? shape_encode(arena, shape, from) : NULL,
+                *after = shape_encode(arena, shape, to);
+    if (!before || !text_is(json_format(arena, before, JSON_ONE_LINE).bytes,
+                            json_format(arena, after, JSON_ONE_LINE).bytes))
+        plan_change(plan, rule, path, before, after);
 }
 
 void plan_refuse(struct plan *plan, const char *rule, const char *path, const char *format, ...)

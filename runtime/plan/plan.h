@@ -67,14 +67,17 @@ const char *refusal_text(struct arena *arena, const struct refusal *refusal);
 /* The first refusal as an error, if there is one. */
 must_check int plan_check(const struct plan *plan, struct error *err);
 
-/* For the rules, while a plan is being made. `from` and `to` may be NULL. */
+/* The rest is for the rules, while a plan is being made. */
+struct plan *plan_new(struct arena *arena, const struct saved_plan *saved, struct oci_config config);
+/* `from` and `to` may be NULL. */
 void plan_change(struct plan *plan, const char *rule, const char *path, struct json *from, struct json *to);
+/* The same for two values of one shape, of which `from` may be NULL. It records nothing if they are equal. */
+void plan_change_value(struct plan *plan, const char *rule, const char *path, const struct shape *shape,
+                       const void *from, const void *to);
 /* The message is "what; what to do instead". */
 void plan_refuse(struct plan *plan, const char *rule, const char *path, const char *format, ...)
     printf_like(4, 5);
-#define plan_note(plan, ...)                                                                                 \
-    strings_add((plan)->arena, &(plan)->notes, arena_format((plan)->arena, __VA_ARGS__))
-#define plan_warn(plan, ...)                                                                                 \
-    strings_add((plan)->arena, &(plan)->warnings, arena_format((plan)->arena, __VA_ARGS__))
+#define plan_note(plan, ...) strings_add_format((plan)->arena, &(plan)->notes, __VA_ARGS__)
+#define plan_warn(plan, ...) strings_add_format((plan)->arena, &(plan)->warnings, __VA_ARGS__)
 /* A note that is also advice. */
 void plan_advise(struct plan *plan, const char *format, ...) printf_like(2, 3);

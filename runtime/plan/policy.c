@@ -107,8 +107,7 @@ static int spell_out_groups(struct arena *arena, const struct policy *policy, st
         if (!members)
             return error_set(err, "network.allow: there is no \"%.80s\" in hostGroups; define it",
                              *entry + 1);
-        list_each (member, *members)
-            strings_add(arena, &spelt, *member);
+        list_append(arena, &spelt, *members);
     }
     *entries = spelt;
     return 0;

@@ -14,6 +14,7 @@
 #include "runtime/isolation/microvm/microvm.h"
 #include "runtime/plan/harden.h"
 #include "runtime/state/helper_path.h"
+#include "specs/base/file.h"
 #include "specs/base/path.h"
 
 struct facts survey_caller(const struct runtime *runtime, struct plan_request request)
@@ -36,11 +37,9 @@ struct facts survey_caller(const struct runtime *runtime, struct plan_request re
 static int survey_policy(const struct survey *survey, struct facts *facts, struct error *err)
 {
     const struct runtime *runtime = survey->runtime;
-    char resolved[PATH_MAX];
     if (policy_load(survey->arena, runtime->policy_path, runtime->is_rootless, &facts->policy, err) < 0)
         return -1;
-    if (facts->policy.has_file && realpath(facts->policy.path, resolved))
-        facts->policy_path = arena_string(survey->arena, resolved);
+    facts->policy_path = facts->policy.has_file ? file_real_path(survey->arena, facts->policy.path) : NULL;
     facts->audit_path = policy_audit_path(survey->arena, &facts->policy, runtime->is_rootless);
     facts->operator_choice = runtime->profile;
     facts_choose_profile(survey->arena, facts, &survey->config->annotations);
@@ -51,12 +50,11 @@ static int survey_policy(const struct survey *survey, struct facts *facts, struc
 static void survey_own_paths(const struct survey *survey, struct facts *facts)
 {
     struct arena *arena = survey->arena;
-    struct error ignored; /* a helper that is missing cannot be tampered with */
     const char *own[] = {survey->runtime->root, SHARED_STATE, facts->policy.path, facts->audit_path};
     array_each (path, own)
         survey_way_to(arena, *path, &facts->own_paths);
     survey_way_to(arena, seal_original_path(), &facts->trusted_paths);
-    survey_way_to(arena, helper_find(arena, "agentrt-supervisor", &ignored), &facts->trusted_paths);
+    survey_way_to(arena, helper_find(arena, "agentrt-supervisor", UNREAD_ERROR), &facts->trusted_paths);
 
     list_each (source, facts->policy.file.profiles) {
         const struct json *profile = source->json, *credentials = json_member(profile, "credentials");
@@ -123,15 +121,6 @@ static int survey_checkpoint(const struct survey *survey, struct facts *facts, s
     return 0;
 }
 
-/* A config that `explain` printed has our own mounts. They are planned anew, so that it is accepted in turn.
- */
-static void forget_own_mounts(struct oci_mounts *mounts)
-{
-    for (size_t i = mounts->count; i-- > 0;)
-        if (strings_contain(&mounts->items[i].options, OWN_MOUNT))
-            list_remove(mounts, i);
-}
-
 int survey_host(const struct survey *survey, struct facts *facts, struct error *err)
 {
     const struct profile *profile = &facts->profile;
@@ -143,7 +132,8 @@ int survey_host(const struct survey *survey, struct facts *facts, struct error *
     if (facts->profile_problem)
         return 0;
 
-    forget_own_mounts(&survey->config->mounts);
+    /* A config that `explain` printed has our own mounts. Plan them anew, so that it is accepted in turn. */
+    list_remove_if(mount, &survey->config->mounts, strings_contain(&mount->options, OWN_MOUNT));
     facts->has_apparmor_profile = label_apparmor_is_loaded(APPARMOR_PROFILE);
     survey_limits(survey->cgroup, facts);
     survey_own_paths(survey, facts);

@@ -91,34 +91,22 @@ static bool exists(int folder, const char *path)
     return fstatat(folder, path, &status, AT_SYMLINK_NOFOLLOW) == 0;
 }
 
-static void add_once(struct arena *arena, struct strings *paths, const char *path)
-{
-    if (!strings_contain(paths, path))
-        strings_add(arena, paths, path);
-}
-
 /* The kernel's list finds a listening socket however deep it lies. */
 static void find_listening_sockets(struct arena *arena, struct source_facts *facts)
 {
-    struct text table;
-    struct error ignored;
-    facts->lacks_listener_list =
-        file_read(arena, AT_FDCWD, "/proc/net/unix", 64 * 1024 * 1024, &table, &ignored) < 0;
-    if (facts->lacks_listener_list)
-        return;
-    struct strings lines = strings_split(arena, table.bytes, '\n');
-    list_each (line, lines) {
-        char resolved[PATH_MAX];
-        const char *path = strstr(*line, " /");
-        /* The flag for "accepts connections", or an unconnected datagram socket. */
-        if (!path || !(strstr(*line, " 00010000 ") || strstr(*line, " 0002 0")) ||
-            !realpath(path + 1, resolved))
+    const char *table = file_read_or_null(arena, "/proc/net/unix", 64 * 1024 * 1024);
+    facts->lacks_listener_list = !table;
+    split_each (line, arena, table ? table : "", '\n') {
+        /* The first is the flag for "accepts connections", and the second an unconnected datagram socket. */
+        bool is_listening = strstr(line, " 00010000 ") || strstr(line, " 0002 0");
+        const char *path = strstr(line, " /"), *resolved;
+        if (!path || !is_listening || !(resolved = file_real_path(arena, path + 1)))
             continue;
         list_each (name, facts->names) {
             const char *rest = path_below(resolved, *name);
             if (rest && *rest) {
-                add_once(arena, &facts->sockets, arena_string(arena, rest));
-                add_once(arena, &facts->listening_sockets, arena_string(arena, rest));
+                strings_add_once(arena, &facts->sockets, rest);
+                strings_add_once(arena, &facts->listening_sockets, rest);
             }
         }
     }
@@ -147,10 +135,9 @@ bool survey_is_sensitive(const char *path, bool is_folder, const struct strings 
         *letter = (char)tolower((unsigned char)*letter);
 
     /* At any depth, since any folder can be opened as a project. */
-    struct strings names = strings_split(&arena, SENSITIVE_AT_TOP, ' ');
     const char *slashed = arena_format(&arena, "%s/", lowered);
-    list_each (name, names)
-        if (strstr(slashed, arena_format(&arena, "/%s/", *name)))
+    split_each (name, &arena, SENSITIVE_AT_TOP, ' ')
+        if (strstr(slashed, arena_format(&arena, "/%s/", name)))
             return true;
     /* A rebase that is under way holds commands for `git rebase --continue`. */
     if ((!is_folder && text_ends_with(lowered, "/" SUBMODULES)) ||
@@ -166,12 +153,12 @@ bool survey_is_sensitive(const char *path, bool is_folder, const struct strings 
 /* If links lead elsewhere in the bind, the host runs what is there. */
 static void add_sensitive(struct arena *arena, int folder, const char *path, struct source_facts *facts)
 {
-    add_once(arena, &facts->sensitive, path);
+    strings_add_once(arena, &facts->sensitive, path);
     auto_close int target = fd_open(folder, path, O_PATH, RESOLVE_BENEATH);
     const char *name = target < 0 ? NULL : fd_path(arena, target);
     const char *below = name ? path_below(name, facts->names.items[0]) : NULL;
     if (!text_is_empty(below))
-        add_once(arena, &facts->sensitive, below);
+        strings_add_once(arena, &facts->sensitive, below);
 }
 
 /* An earlier run may have closed a folder to hide its contents, and this one could open it again. */
@@ -180,7 +167,7 @@ static void add_first_closed(struct arena *arena, int folder, const char *path, 
     for (const char *end = path; end; end = *end ? strchrnul(end + 1, '/') : NULL) {
         const char *part = arena_copy(arena, path, (size_t)(end - path));
         if (is_closed(folder, part)) {
-            add_once(arena, &facts->sensitive, part);
+            strings_add_once(arena, &facts->sensitive, part);
             return;
         }
     }
@@ -220,12 +207,11 @@ static void find_sensitive_files(struct arena *arena, const struct profile_mount
 
 static void find_credentials(struct arena *arena, int folder, struct source_facts *facts)
 {
-    struct strings telltales = strings_split(arena, CREDENTIALS_IN_HOME, ' ');
-    list_each (path, telltales) {
+    split_each (path, arena, CREDENTIALS_IN_HOME, ' ') {
         /* The bind may be a home, or a folder in one, such as .config. */
-        const char *rest = path_below(*path, path_last(facts->names.items[0]));
-        if (exists(folder, *path))
-            facts->credential_folder = *path;
+        const char *rest = path_below(path, path_last(facts->names.items[0]));
+        if (exists(folder, path))
+            facts->credential_folder = path;
         else if (rest && *rest && exists(folder, rest))
             facts->credential_folder = rest;
     }
@@ -282,12 +268,10 @@ static const char *read_accounts(const struct survey *survey, int root, const ch
 }
 
 /* An ordinary user's overlay can add to a folder only if both its owner and its group are theirs. */
-static bool can_add_to_etc(const struct runtime *runtime, int root)
+static bool can_add_to_etc(int root)
 {
     struct stat status;
     auto_close int etc = root_open(root, "/etc", O_DIRECTORY);
-    if (!runtime->is_rootless)
-        return true;
     return fstat(etc < 0 ? root : etc, &status) == 0 && status.st_uid == geteuid() &&
            status.st_gid == getegid();
 }
@@ -303,7 +287,7 @@ static const char *read_hosts(const struct survey *survey, int root)
         return NULL;
     if (root_read(survey->arena, root, "/etc/hosts", MAX_HOSTS_BYTES, &content, &err) == 0)
         return content.bytes;
-    return err.code == ENOENT && can_add_to_etc(survey->runtime, root) ? "" : NULL;
+    return err.code == ENOENT && (!survey->runtime->is_rootless || can_add_to_etc(root)) ? "" : NULL;
 }
 
 void survey_image(const struct survey *survey, int root, struct facts *facts)

@@ -29,46 +29,10 @@ enum folder_content facts_of_folder(const struct facts *facts, const char *path)
     return FOLDER_MISSING;
 }
 
-#define MAX_LINKS 40 /* as many as the kernel follows */
-
-/* With links resolved as far as the path exists. */
-static const char *resolve(struct arena *arena, const char *path)
-{
-    char resolved[PATH_MAX];
-    if (realpath(path, resolved))
-        return arena_string(arena, resolved);
-    if (strlen(path) >= PATH_MAX || text_is_one_of(path, "/ ."))
-        return path_clean(arena, path);
-    return path_clean(arena, path_from(arena, resolve(arena, path_parent(arena, path)), path_last(path)));
-}
-
-static void add_links(struct arena *arena, const char *path, int *budget, struct strings *places)
-{
-    for (; strlen(path) < PATH_MAX && !text_is_one_of(path, "/ .") && *budget > 0;
-         path = path_parent(arena, path)) {
-        char target[PATH_MAX] = {0};
-        if (readlink(path, target, sizeof target - 1) < 0)
-            continue;
-        const char *folder = resolve(arena, path_parent(arena, path));
-        strings_add(arena, places, path_clean(arena, path_from(arena, folder, path_last(path))));
-        --*budget;
-        add_links(arena, path_from(arena, folder, target), budget, places);
-    }
-}
-
 void survey_way_to(struct arena *arena, const char *path, struct strings *places)
 {
-    if (!path)
-        return;
-    strings_add(arena, places, resolve(arena, path));
-    add_links(arena, path, &(int){MAX_LINKS}, places);
-}
-
-static void add_path(struct arena *arena, struct strings *paths, const char *folder, const char *rest)
-{
-    const char *path = path_clean(arena, path_from(arena, folder, rest));
-    if (!strings_contain(paths, path))
-        strings_add(arena, paths, path);
+    if (path)
+        strings_add(arena, places, file_resolve(arena, path, places));
 }
 
 /* Adds every place where the host has mounted `inner`, a path within a file system. */
@@ -78,7 +42,7 @@ static void add_appearances(struct arena *arena, const struct mount_table *table
     list_each (entry, *table) {
         const char *rest = text_is(entry->device, device) ? path_below(inner, entry->root) : NULL;
         if (rest)
-            add_path(arena, places, entry->point, rest);
+            strings_add_once(arena, places, path_clean(arena, path_from(arena, entry->point, rest)));
     }
 }
 
@@ -127,11 +91,12 @@ static int find_mount(int fd, const char *path, struct statx *status, struct err
     return 0;
 }
 
-static bool is_same_as_any(const struct stat *status, struct strings paths)
+/* `paths` are separated by spaces. */
+static bool is_same_as_any(struct arena *arena, const struct stat *status, const char *paths)
 {
     struct stat other;
-    list_each (path, paths)
-        if (stat(*path, &other) == 0 && file_is_same(status, &other))
+    split_each (path, arena, paths, ' ')
+        if (stat(path, &other) == 0 && file_is_same(status, &other))
             return true;
     return false;
 }
@@ -139,11 +104,11 @@ static bool is_same_as_any(const struct stat *status, struct strings paths)
 /* Returns the descriptor that will be mounted, or -1 if there is none. */
 static int name_source(const struct survey *survey, const char *path, struct source_facts *facts)
 {
-    struct error ignored;
-    const struct source *source = sources_open(survey->arena, survey->sources, path, &ignored);
+    const struct source *source = sources_open(survey->arena, survey->sources, path, UNREAD_ERROR);
     const char *name = source ? fd_path(survey->arena, source->fd) : NULL;
     facts->path = path;
-    strings_add(survey->arena, &facts->names, name && *name == '/' ? name : resolve(survey->arena, path));
+    strings_add(survey->arena, &facts->names,
+                name && *name == '/' ? name : file_resolve(survey->arena, path, &(struct strings){0}));
     if (!source)
         return -1;
     facts->status = source->status;
@@ -170,7 +135,7 @@ static int survey_source(const struct survey *survey, struct mount_table *table,
         find_other_names(survey->arena, table, mount.stx_mnt_id, facts, err) < 0)
         return -1;
     if (S_ISSOCK(facts->status.st_mode))
-        facts->is_control_socket = is_same_as_any(&facts->status, host_control_sockets(survey->arena));
+        facts->is_control_socket = is_same_as_any(survey->arena, &facts->status, CONTROL_SOCKETS);
     if (S_ISDIR(facts->status.st_mode) && !facts->is_kernel_interface)
         survey_bound_folder(survey->arena, all, fd, facts);
     return 0;
@@ -192,7 +157,7 @@ int survey_mounts(const struct survey *survey, struct facts *facts, struct error
 
     if (root >= 0 && survey_file_system(root, &facts->root, err) < 0)
         return -1;
-    if (root >= 0 && is_same_as_any(&facts->root.status, strings_split(survey->arena, "/", ' ')))
+    if (root >= 0 && is_same_as_any(survey->arena, &facts->root.status, "/"))
         facts->root.names.items[0] = "/";
     survey_image(survey, root, facts);
     return 0;

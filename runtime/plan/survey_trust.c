@@ -31,7 +31,6 @@ static bool read_inside(const struct survey *survey, const struct facts *facts, 
                         struct text *content)
 {
     struct arena *arena = survey->arena;
-    struct error ignored;
     const struct source_facts *source = &facts->root;
     const char *rest = path = path_clean(arena, path);
     list_each (mount, survey->config->mounts) {
@@ -43,12 +42,12 @@ static bool read_inside(const struct survey *survey, const struct facts *facts, 
     /* The floor has not judged the source yet, and merely reading a file such as /proc/kmsg has effects. */
     if (!source || source->is_kernel_interface)
         return false;
-    const struct source *opened = sources_open(arena, survey->sources, source->path, &ignored);
+    const struct source *opened = sources_open(arena, survey->sources, source->path, UNREAD_ERROR);
     if (opened && !*rest)
         return S_ISREG(opened->status.st_mode) &&
                file_read(arena, AT_FDCWD, arena_format(arena, "/proc/self/fd/%d", opened->fd),
-                         MAX_BUNDLE_BYTES, content, &ignored) == 0;
-    return opened && root_read(arena, opened->fd, rest, MAX_BUNDLE_BYTES, content, &ignored) == 0;
+                         MAX_BUNDLE_BYTES, content, UNREAD_ERROR) == 0;
+    return opened && root_read(arena, opened->fd, rest, MAX_BUNDLE_BYTES, content, UNREAD_ERROR) == 0;
 }
 
 /* Copies nothing but certificates, because the image chooses the file and we read it with privilege. */
@@ -67,7 +66,6 @@ int survey_trust(const struct survey *survey, struct facts *facts, struct error 
     struct arena *arena = survey->arena;
     struct strings bundles = strings_split(arena, ROOT_BUNDLES, ' '), named = {0};
     struct text roots = text_new(arena), content;
-    struct error ignored;
     list_each (bundle, bundles) {
         if (roots.length || !read_inside(survey, facts, *bundle, &content))
             continue;
@@ -76,17 +74,16 @@ int survey_trust(const struct survey *survey, struct facts *facts, struct error 
     }
     /* An image that has no roots gets the host's. */
     list_each (bundle, bundles)
-        if (!roots.length && file_read(arena, AT_FDCWD, *bundle, MAX_BUNDLE_BYTES, &content, &ignored) == 0)
+        if (!roots.length &&
+            file_read(arena, AT_FDCWD, *bundle, MAX_BUNDLE_BYTES, &content, UNREAD_ERROR) == 0)
             add_certificates(&roots, &content);
 
     /* The plan points these variables at our file, so that must hold what they named. */
-    struct strings variables = strings_split(arena, TRUST_VARIABLES, ' ');
-    list_each (variable, variables) {
-        const char *file = oci_env_get(&survey->config->process, *variable);
+    split_each (variable, arena, TRUST_VARIABLES, ' ') {
+        const char *file = oci_env_get(&survey->config->process, variable);
         size_t before = roots.length;
-        if (text_is_empty(file) || text_is(file, TRUST_INSIDE) || strings_contain(&named, file))
+        if (text_is_empty(file) || text_is(file, TRUST_INSIDE) || !strings_add_once(arena, &named, file))
             continue;
-        strings_add(arena, &named, file);
         if (read_inside(survey, facts, file, &content))
             add_certificates(&roots, &content);
         if (roots.length == before)

@@ -54,7 +54,7 @@ int sandbox_config(const struct runtime *runtime, const struct sandbox_request *
     process->terminal = !sandbox_filters_output(request) && isatty(STDIN_FILENO) && isatty(STDOUT_FILENO);
     process->cwd = request->workspace ? WORKSPACE_INSIDE : "/tmp";
     if (request->workspace)
-        *list_add(arena, &config->mounts) = (struct oci_mount){WORKSPACE_INSIDE, "bind", request->workspace,
-                                                               .options = strings_split(arena, "rbind", ' ')};
+        *list_add(arena, &config->mounts) =
+            oci_mount_new(arena, WORKSPACE_INSIDE, "bind", request->workspace, "rbind");
     return set_environment(arena, request, process, err);
 }

@@ -1,7 +1,5 @@
 #include "runtime/setup/engine.h"
 
-#include <errno.h>
-#include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
@@ -134,8 +132,8 @@ static int commit_draft(const struct registration *registration, const char *dra
 static int replace_config(const struct registration *registration, struct error *err)
 {
     /* If the config is a symlink, replace its target, so that it stays a symlink. */
-    char resolved[PATH_MAX];
-    const char *path = realpath(registration->config_path, resolved) ? resolved : registration->config_path;
+    const char *resolved = file_real_path(registration->arena, registration->config_path);
+    const char *path = resolved ? resolved : registration->config_path;
     if (registration->after.length == 0)
         return unlink(path) < 0 ? error_errno(err, "remove %s", path) : 0;
 

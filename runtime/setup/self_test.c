@@ -48,13 +48,13 @@ static int run_bundle(const struct runtime *runtime, const char *bundle, struct 
                               .output = output, .timeout_seconds = 60};
     if (!command.program)
         return error_set(err, "cannot tell where this program is; mount /proc");
-    strings_add(arena, &command.args, arena_format(arena, "--root=%s", runtime->root));
+    strings_add_format(arena, &command.args, "--root=%s", runtime->root);
     if (runtime->policy_path)
-        strings_add(arena, &command.args, arena_format(arena, "--policy=%s", runtime->policy_path));
+        strings_add_format(arena, &command.args, "--policy=%s", runtime->policy_path);
     if (runtime->use_systemd)
         strings_add(arena, &command.args, "--systemd-cgroup");
     strings_add(arena, &command.args, "run");
-    strings_add(arena, &command.args, arena_format(arena, "--bundle=%s", bundle));
+    strings_add_format(arena, &command.args, "--bundle=%s", bundle);
     strings_add(arena, &command.args, path_last(bundle));
     return command_run(&command, err);
 }

@@ -13,13 +13,6 @@
 #define REGISTER SHARED_STATE "/.id-ranges"
 #define BACK_LINK "id-range"
 
-static const char *read_link(struct arena *arena, int folder, const char *name)
-{
-    char target[PATH_MAX];
-    ssize_t length = readlinkat(folder, name, target, sizeof target);
-    return length > 0 ? arena_copy(arena, target, (size_t)length) : NULL;
-}
-
 static int lock_register(struct error *err)
 {
     auto_close int folder = folder_ensure(REGISTER, 0700, err);
@@ -30,7 +23,7 @@ static int lock_register(struct error *err)
 
 static bool is_taken(struct arena *arena, int ranges, const char *name)
 {
-    return text_is(read_link(arena, ranges, arena_format(arena, "%s/" BACK_LINK, name)), name);
+    return text_is(fd_read_link(arena, ranges, arena_format(arena, "%s/" BACK_LINK, name)), name);
 }
 
 int id_range_claim(const struct container *container, uint32_t *first, struct error *err)
@@ -59,7 +52,7 @@ static const char *search_register(struct arena *arena, const struct container *
 {
     auto_closedir DIR *listing = fd_list(AT_FDCWD, REGISTER);
     for (struct dirent *entry; listing && (entry = fd_list_next(listing));)
-        if (text_is(read_link(arena, dirfd(listing), entry->d_name), container->path))
+        if (text_is(fd_read_link(arena, dirfd(listing), entry->d_name), container->path))
             return arena_string(arena, entry->d_name);
     return NULL;
 }
@@ -67,7 +60,7 @@ static const char *search_register(struct arena *arena, const struct container *
 int id_range_release(const struct container *container, struct error *err)
 {
     auto_arena struct arena arena = {0};
-    const char *name = read_link(&arena, container->folder, BACK_LINK);
+    const char *name = fd_read_link(&arena, container->folder, BACK_LINK);
     if (!name && faccessat(container->folder, SAVED_PLAN_FILE, F_OK, 0) < 0)
         name = search_register(&arena, container);
     if (!name)
@@ -75,7 +68,7 @@ int id_range_release(const struct container *container, struct error *err)
     auto_close int ranges = lock_register(err);
     if (ranges < 0)
         return -1;
-    if (text_is(read_link(&arena, ranges, name), container->path) && unlinkat(ranges, name, 0) < 0)
+    if (text_is(fd_read_link(&arena, ranges, name), container->path) && unlinkat(ranges, name, 0) < 0)
         return error_errno(err, "release the id range %s", name);
     return 0;
 }

@@ -9,11 +9,8 @@
 /* Start times count from boot, and a state folder on a disk outlives that. */
 static const char *boot_id(struct arena *arena)
 {
-    struct text id;
-    struct error ignored;
-    if (file_read(arena, AT_FDCWD, "/proc/sys/kernel/random/boot_id", 64, &id, &ignored) < 0)
-        return "";
-    return arena_copy(arena, id.bytes, strcspn(id.bytes, "\n"));
+    const char *id = file_read_or_null(arena, "/proc/sys/kernel/random/boot_id", 64);
+    return id ? arena_copy(arena, id, strcspn(id, "\n")) : "";
 }
 
 int container_set_init(struct container *container, pid_t pid, struct error *err)

@@ -89,12 +89,11 @@ int review_begin(struct arena *arena, const char *path, const char *workspace, c
 void review_discard(const struct review *review)
 {
     static const char *const names[] = {RECORD_FILE, OVERLAY_UPPER, OVERLAY_WORK};
-    struct error ignored; /* the error that led here is the one to tell */
     if (!review->record.version)
         return;
     ignore_result(fchmodat(review->folder, OVERLAY_WORK "/work", 0700, 0));
     array_each (name, names)
-        ignore_result(folder_remove(review->folder, *name, &ignored));
+        ignore_result(folder_remove(review->folder, *name, UNREAD_ERROR));
 }
 
 int review_open_below(int top, const char *path, int flags)
@@ -105,22 +104,19 @@ int review_open_below(int top, const char *path, int flags)
 
 const char *review_read_link(struct arena *arena, int top, const char *path)
 {
-    char target[PATH_MAX];
     auto_close int link = review_open_below(top, path, O_PATH);
-    ssize_t length = link < 0 ? -1 : readlinkat(link, "", target, sizeof target);
-    return length < 0 ? NULL : arena_copy(arena, target, (size_t)length);
+    return link < 0 ? NULL : fd_read_link(arena, link, "");
 }
 
 /* The command may have left files with mode 0. Where this fails, reading those fails, and says so. */
 static void override_own_modes(struct arena *arena)
 {
-    struct error ignored;
     const char *uids = arena_format(arena, "%u %u 1", geteuid(), geteuid());
     const char *gids = arena_format(arena, "%u %u 1", getegid(), getegid());
     if (geteuid() != 0 && unshare(CLONE_NEWUSER) == 0)
-        ignore_result(file_write(AT_FDCWD, "/proc/self/setgroups", "deny", &ignored) < 0 ||
-                      file_write(AT_FDCWD, "/proc/self/uid_map", uids, &ignored) < 0 ||
-                      file_write(AT_FDCWD, "/proc/self/gid_map", gids, &ignored) < 0);
+        ignore_result(file_write(AT_FDCWD, "/proc/self/setgroups", "deny", UNREAD_ERROR) < 0 ||
+                      file_write(AT_FDCWD, "/proc/self/uid_map", uids, UNREAD_ERROR) < 0 ||
+                      file_write(AT_FDCWD, "/proc/self/gid_map", gids, UNREAD_ERROR) < 0);
 }
 
 int review_open(struct arena *arena, const char *path, struct review *review, struct error *err)

@@ -44,7 +44,7 @@ static int add_names(struct arena *arena, int top, const char *path, struct stri
     if (!listing)
         return error_errno(err, "list %.200s", path);
     for (struct dirent *entry; (entry = fd_list_next(listing));)
-        strings_add(arena, names, arena_format(arena, "%s%s%s", path, *path ? "/" : "", entry->d_name));
+        strings_add_format(arena, names, "%s%s%s", path, *path ? "/" : "", entry->d_name);
     return 0;
 }
 

@@ -21,11 +21,10 @@ struct edits LIST_OF(struct edit);
 static bool read_lines(struct arena *arena, int top, const char *path, mode_t mode, struct strings *lines)
 {
     struct text content;
-    struct error ignored;
     if (!S_ISREG(mode))
         return true;
     auto_close int fd = review_open_below(top, path, O_RDONLY);
-    if (fd < 0 || file_read_fd(arena, fd, MAX_TEXT_BYTES, &content, &ignored) < 0 ||
+    if (fd < 0 || file_read_fd(arena, fd, MAX_TEXT_BYTES, &content, UNREAD_ERROR) < 0 ||
         strlen(content.bytes) != content.length)
         return false;
     for (const char *line = content.bytes, *end; *line; line = end) {

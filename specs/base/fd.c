@@ -1,11 +1,11 @@
 #include "specs/base/fd.h"
 
-#include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
 #include <linux/openat2.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/sendfile.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
 #include <sys/un.h>
@@ -74,6 +74,14 @@ int fd_write_all(int fd, const void *bytes, size_t length)
         length -= (size_t)written;
     }
     return 0;
+}
+
+int fd_copy(int from, int to)
+{
+    ssize_t copied = 1;
+    while (copied > 0)
+        copied = sendfile(to, from, NULL, INT_MAX);
+    return (int)copied;
 }
 
 int fd_open(int folder, const char *path, int flags, uint64_t resolve)

@@ -34,6 +34,8 @@ const char *fd_path(struct arena *arena, int fd);
 
 /* These stand in for system calls: they fail with -1 or NULL and errno, and retry after a signal. */
 must_check int fd_write_all(int fd, const void *bytes, size_t length);
+/* Copies all that is left of `from`. */
+must_check int fd_copy(int from, int to);
 /* openat2, close-on-exec. `resolve` holds RESOLVE_* flags. */
 must_check int fd_open(int folder, const char *path, int flags, uint64_t resolve);
 /* Lists a directory without following a symlink in the last component. */

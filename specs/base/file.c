@@ -1,8 +1,9 @@
 #include "specs/base/file.h"
 
-#include <errno.h>
+#include <limits.h>
 #include <linux/openat2.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <sys/random.h>
 #include <unistd.h>
 
@@ -40,6 +41,32 @@ char *file_read_or_null(struct arena *arena, const char *path, size_t limit)
 {
     struct text content;
     return file_read(arena, AT_FDCWD, path, limit, &content, UNREAD_ERROR) < 0 ? NULL : content.bytes;
+}
+
+const char *file_real_path(struct arena *arena, const char *path)
+{
+    char resolved[PATH_MAX];
+    return realpath(path, resolved) ? arena_string(arena, resolved) : NULL;
+}
+
+const char *file_resolve(struct arena *arena, const char *path, struct strings *links)
+{
+    const char *cwd = *path == '/' ? NULL : file_real_path(arena, "."), *real = cwd ? cwd : "/";
+    for (int followed = 0; *(path += strspn(path, "/")) && strlen(real) < PATH_MAX;) {
+        size_t length = strcspn(path, "/");
+        const char *next = path_clean(arena, path_from(arena, real, arena_copy(arena, path, length)));
+        const char *target = followed < FILE_MAX_LINKS ? fd_read_link(arena, AT_FDCWD, next) : NULL;
+        path += length;
+        if (!target) {
+            real = next;
+            continue;
+        }
+        followed++;
+        strings_add(arena, links, next);
+        real = *target == '/' ? "/" : real;
+        path = arena_format(arena, "%s%s", target, path);
+    }
+    return path_clean(arena, path_from(arena, real, path));
 }
 
 int file_write(int folder, const char *path, const char *value, struct error *err)

@@ -8,6 +8,7 @@
 #include <sys/stat.h>
 
 #include "specs/base/error.h"
+#include "specs/base/list.h"
 #include "specs/base/text.h"
 
 /* Reads to the end. More than `limit` bytes is an error. */
@@ -17,6 +18,16 @@ must_check int file_read(struct arena *arena, int folder, const char *path, size
                          struct text *content, struct error *err);
 /* For a file that may well be missing, as in /proc and /sys: its content, or NULL if it cannot be read. */
 char *file_read_or_null(struct arena *arena, const char *path, size_t limit);
+
+/* As realpath, with the result in the arena. Fails with NULL and errno. */
+const char *file_real_path(struct arena *arena, const char *path);
+/*
+ * Where a path leads, as far as it exists. The rest is taken as written, as is all that follows the last
+ * symlink that the kernel would follow. `links` gets the resolved place of each symlink on the way, since
+ * whoever can replace one of those chooses the file.
+ */
+const char *file_resolve(struct arena *arena, const char *path, struct strings *links);
+#define FILE_MAX_LINKS 40
 
 /* One write to a file that exists, as the kernel's control files need. */
 must_check int file_write(int folder, const char *path, const char *value, struct error *err);

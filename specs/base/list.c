@@ -40,6 +40,14 @@ void strings_add(struct arena *arena, struct strings *strings, const char *strin
     *list_add(arena, strings) = string;
 }
 
+bool strings_add_once(struct arena *arena, struct strings *strings, const char *string)
+{
+    bool is_new = !strings_contain(strings, string);
+    if (is_new)
+        strings_add(arena, strings, string);
+    return is_new;
+}
+
 bool strings_contain(const struct strings *strings, const char *string)
 {
     list_each (item, *strings)

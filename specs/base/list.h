@@ -23,6 +23,15 @@
 
 #define list_remove(list, index) list_close_gap(list, index, sizeof *(list)->items)
 
+#define list_remove_if(item, list, condition)                                                                \
+    for (size_t item##_at = (list)->count; item##_at-- > 0;)                                                 \
+        for (__typeof__((list)->items) item = &(list)->items[item##_at]; item && (condition); item = NULL)   \
+    list_remove(list, item##_at)
+
+#define list_append(arena, list, more)                                                                       \
+    list_each (list_appended, more)                                                                          \
+    *list_add(arena, list) = *list_appended
+
 void *list_open_gap(struct arena *arena, void *list, size_t index, size_t item_size)
     __attribute__((returns_nonnull));
 void list_close_gap(void *list, size_t index, size_t item_size);
@@ -30,6 +39,9 @@ void list_close_gap(void *list, size_t index, size_t item_size);
 struct strings LIST_OF(const char *);
 
 void strings_add(struct arena *arena, struct strings *strings, const char *string);
+#define strings_add_format(arena, strings, ...) strings_add(arena, strings, arena_format(arena, __VA_ARGS__))
+/* Adds it unless it is there already, and returns whether it did. */
+bool strings_add_once(struct arena *arena, struct strings *strings, const char *string);
 bool strings_contain(const struct strings *strings, const char *string);
 void strings_sort(struct strings *strings);
 /* A copy that ends in NULL, for execve. */

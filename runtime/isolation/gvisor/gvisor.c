@@ -62,8 +62,7 @@ static struct oci_process guest_process(const struct plan *plan)
     process.args = strings_split(
         arena, init ? arena_format(arena, "%s %s " GVISOR_GUEST_INSIDE " %s", guest, init, guest) : guest,
         ' ');
-    list_each (argument, given->args)
-        strings_add(arena, &process.args, *argument);
+    list_append(arena, &process.args, given->args);
     return process;
 }
 
@@ -102,9 +101,7 @@ static int pass_filters(const struct plan *plan, const struct seccomp_filters *f
 static void overrule(struct arena *arena, struct oci_seccomp *profile, const char *names, const char *action)
 {
     list_each (rule, profile->syscalls)
-        for (size_t i = rule->names.count; i-- > 0;)
-            if (text_is_one_of(rule->names.items[i], names))
-                list_remove(&rule->names, i);
+        list_remove_if(name, &rule->names, text_is_one_of(*name, names));
     if (action)
         *list_add(arena, &profile->syscalls) =
             (struct oci_seccomp_rule){strings_split(arena, names, ' '), action, .errno_ret = {true, 0}};
@@ -184,9 +181,8 @@ static void plan_client(struct plan *plan, const struct facts *facts)
     struct oci_process process = guest_process(plan);
     struct text text = shape_format(arena, &oci_process_shape, &process, JSON_ONE_LINE);
     for (size_t at = 0; at < text.length; at += PART_BYTES)
-        strings_add(arena, &plan->launch.outer->process.env,
-                    arena_format(arena, GVISOR_PROCESS_PART "%zu=%.*s", at / PART_BYTES, PART_BYTES,
-                                 text.bytes + at));
+        strings_add_format(arena, &plan->launch.outer->process.env, GVISOR_PROCESS_PART "%zu=%.*s",
+                           at / PART_BYTES, PART_BYTES, text.bytes + at);
 }
 
 static int check_reload(const struct container *container, const struct profile *profile, struct error *err)

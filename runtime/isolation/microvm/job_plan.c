@@ -40,8 +40,7 @@ static struct oci_mount plan_mount(struct arena *arena, const struct oci_mount *
         return *mount;
     /* Where a user namespace kept the host from mounting its own. */
     if (text_is(mount->destination, "/sys"))
-        return (struct oci_mount){"/sys", "sysfs", "sysfs",
-                                  .options = strings_split(arena, "ro nosuid nodev noexec", ' ')};
+        return oci_mount_new(arena, "/sys", "sysfs", "sysfs", "ro nosuid nodev noexec");
     struct oci_mount bind = {mount->destination, "bind", mount->destination,
                              .options = strings_split(arena, "rbind nosuid nodev", ' ')};
     uint64_t wanted = flags_on_host(mount, &options);

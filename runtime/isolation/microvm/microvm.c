@@ -152,11 +152,10 @@ static void grant_capabilities(struct plan *plan)
     struct arena *arena = plan->arena;
     const struct oci_process *workload = &plan->config.process;
     struct strings names = strings_split(arena, "CAP_SYS_CHROOT CAP_SETPCAP", ' ');
-    struct strings usable = strings_split(arena, SHARE_CAPABILITIES, ' ');
     const struct oci_capabilities *held = workload->capabilities;
-    list_each (name, usable)
+    split_each (name, arena, SHARE_CAPABILITIES, ' ')
         for (size_t i = 0; held && workload->user.uid == 0 && i < held->permitted.count; i++)
-            if (capability_number(held->permitted.items[i]) == capability_number(*name))
+            if (capability_number(held->permitted.items[i]) == capability_number(name))
                 strings_add(arena, &names, held->permitted.items[i]);
     *plan->launch.outer->process.capabilities = (struct oci_capabilities){names, names, names, names, names};
 }

@@ -50,11 +50,10 @@ static void plan_module(struct plan *plan, const struct facts *facts)
             module->cwd);
 
     tier_add_arguments(plan, (const char *[]){"/agentrt-wasm", plan->saved.tier_program, NULL});
-    list_each (argument, module->args)
-        strings_add(arena, &outer->process.args, *argument);
+    list_append(arena, &outer->process.args, module->args);
     /* The module's variables are not passed as arguments, which every user of the host can read. */
     list_each (entry, module->env)
-        strings_add(arena, &outer->process.env, arena_format(arena, MODULE_VARIABLE "%s", *entry));
+        strings_add_format(arena, &outer->process.env, MODULE_VARIABLE "%s", *entry);
     outer->linux.seccomp = plan->config.linux.seccomp;
     forbid_sockets(plan);
 }

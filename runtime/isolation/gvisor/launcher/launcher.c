@@ -54,13 +54,9 @@ static bool run_runsc(const struct launcher *launcher, const char *words, bool i
 
 static pid_t read_pid(struct arena *arena, const char *path)
 {
-    struct text content;
-    struct error ignored;
+    const char *content = file_read_or_null(arena, path, 32);
     uint64_t pid;
-    return file_read(arena, AT_FDCWD, path, 32, &content, &ignored) == 0 &&
-                   number_parse(content.bytes, INT32_MAX, &pid)
-               ? (pid_t)pid
-               : 0;
+    return content && number_parse(content, INT32_MAX, &pid) ? (pid_t)pid : 0;
 }
 
 static bool signal_inside(struct launcher launcher, pid_t inner, int number)
@@ -140,15 +136,15 @@ static int run_init(struct launcher *launcher, struct error *err)
 
 static int run_checkpoint(struct launcher *launcher, struct error *err)
 {
-    struct text unsaved;
     /* Held to the very end of this process. */
     if (lock_when_ready() < 0)
         return error_errno(err, "lock " READY);
-    if (file_read(launcher->arena, AT_FDCWD, LAUNCHER_UNSAVED, PATH_MAX, &unsaved, err) == 0)
+    const char *unsaved = file_read_or_null(launcher->arena, LAUNCHER_UNSAVED, PATH_MAX);
+    if (unsaved)
         return error_set(err,
                          "%s began with files in it, so it is outside gVisor and cannot be saved; "
                          "use an image in which it is empty, or bind a folder there",
-                         text_printable(launcher->arena, unsaved.bytes));
+                         text_printable(launcher->arena, unsaved));
     const char *words =
         arena_format(launcher->arena, "checkpoint --image-path=/proc/self/fd/1 %s", launcher->sandbox);
     return run_runsc(launcher, words, false) ? 0 : error_set(err, "runsc did not save the sandbox");

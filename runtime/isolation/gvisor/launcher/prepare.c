@@ -107,12 +107,12 @@ static int pass_mount(struct launcher *launcher, int source, const char *destina
         return stage_bind(launcher, mount, source, status.st_mode, err);
     }
     /* One of gVisor's own is faster, and part of a checkpoint. */
-    strings_add(arena, &mount->options, arena_format(arena, "mode=%o", status.st_mode & ALLPERMS));
-    strings_add(arena, &mount->options, arena_format(arena, "uid=%u", status.st_uid));
-    strings_add(arena, &mount->options, arena_format(arena, "gid=%u", status.st_gid));
+    strings_add_format(arena, &mount->options, "mode=%o", status.st_mode & ALLPERMS);
+    strings_add_format(arena, &mount->options, "uid=%u", status.st_uid);
+    strings_add_format(arena, &mount->options, "gid=%u", status.st_gid);
     if (system.f_blocks)
-        strings_add(arena, &mount->options,
-                    arena_format(arena, "size=%llu", system.f_blocks * (unsigned long long)system.f_bsize));
+        strings_add_format(arena, &mount->options, "size=%llu",
+                           system.f_blocks * (unsigned long long)system.f_bsize);
     return 0;
 }
 
@@ -148,8 +148,7 @@ static void plan_tmp(struct launcher *launcher, int root)
         *list_insert(arena, &launcher->plan.mounts, 0) =
             (struct oci_mount){"/tmp", .type = tmp_is_link() ? "tmpfs" : "bind"};
     if (tmp < 0 && launcher->plan.root.readonly)
-        *list_add(arena, &launcher->config.mounts) =
-            (struct oci_mount){"/tmp", "tmpfs", "tmpfs", .options = strings_split(arena, "ro", ' ')};
+        *list_add(arena, &launcher->config.mounts) = oci_mount_new(arena, "/tmp", "tmpfs", "tmpfs", "ro");
 }
 
 /* runsc follows the links in a bind's destination first, and then no longer knows it for /tmp. */

@@ -61,7 +61,7 @@ static struct strings find(struct arena *arena, const char *folder, const char *
     auto_closedir DIR *listing = fd_list(AT_FDCWD, folder);
     for (struct dirent *entry; listing && (entry = fd_list_next(listing));)
         if (fnmatch(pattern, entry->d_name, 0) == 0)
-            strings_add(arena, &paths, arena_format(arena, "%s/%s", folder, entry->d_name));
+            strings_add_format(arena, &paths, "%s/%s", folder, entry->d_name);
     strings_sort(&paths);
     return paths;
 }

@@ -1,6 +1,5 @@
 #include "runtime/isolation/microvm/launcher/launcher.h"
 
-#include <errno.h>
 #include <signal.h>
 #include <stdio.h>
 #include <sys/prctl.h>

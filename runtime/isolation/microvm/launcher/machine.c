@@ -94,7 +94,7 @@ static const char *unheld_capabilities(struct arena *arena)
     struct strings usual = strings_split(arena, SHARE_CAPABILITIES " mknod setfcap", ' '), unheld = {0};
     list_each (name, usual)
         if (prctl(PR_CAP_AMBIENT, PR_CAP_AMBIENT_IS_SET, capability_number(*name), 0, 0) != 1)
-            strings_add(arena, &unheld, arena_format(arena, "-%s", *name));
+            strings_add_format(arena, &unheld, "-%s", *name);
     return strings_join(arena, &unheld, ":");
 }
 
@@ -127,7 +127,7 @@ static int confine_vmm(struct keeper *keeper, struct error *err)
         return error_errno(err, "list /");
     for (struct dirent *entry; (entry = fd_list_next(root));)
         if (!text_is(entry->d_name, &WORKLOAD_ROOT[1]))
-            strings_add(keeper->arena, &readable, arena_format(keeper->arena, "/%s", entry->d_name));
+            strings_add_format(keeper->arena, &readable, "/%s", entry->d_name);
     return landlock_restrict_to_paths(&readable, &writable, err);
 }
 

@@ -22,13 +22,6 @@ static uint64_t cycles_per_millisecond(void)
 #endif
 }
 
-static void add(struct arena *arena, struct strings *command, const char *words)
-{
-    struct strings each = strings_split(arena, words, ' ');
-    list_each (word, each)
-        strings_add(arena, command, *word);
-}
-
 static const char *kernel_arguments(struct arena *arena, const struct machine *machine)
 {
     const char *line =
@@ -64,7 +57,8 @@ struct strings vmm_command(struct arena *arena, const struct machine *machine)
     struct strings command = {0};
     strings_add(arena, &command, machine->program);
     array_each (part, parts)
-        add(arena, &command, *part);
+        split_each (word, arena, *part, ' ')
+            strings_add(arena, &command, word);
     strings_add(arena, &command, kernel_arguments(arena, machine));
     return command;
 }

@@ -1,7 +1,5 @@
 #include "runtime/isolation/microvm/wire/relay.h"
 
-#include <errno.h>
-#include <limits.h>
 #include <poll.h>
 #include <string.h>
 #include <sys/socket.h>

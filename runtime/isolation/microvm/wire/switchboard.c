@@ -1,6 +1,5 @@
 #include "runtime/isolation/microvm/wire/switchboard.h"
 
-#include <errno.h>
 #include <string.h>
 #include <sys/socket.h>
 #include <unistd.h>

@@ -25,8 +25,7 @@ struct command {
 
 static void add_volume(struct command *command, const char *source, const char *name)
 {
-    strings_add(command->arena, &command->args,
-                arena_format(command->arena, "--volume=%s:/%s", source, name));
+    strings_add_format(command->arena, &command->args, "--volume=%s:/%s", source, name);
 }
 
 /* Such as /lib. Only within the root's own mount, which is read-only, so that it stays what it is now. */

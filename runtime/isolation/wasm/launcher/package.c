@@ -1,9 +1,7 @@
 #include "runtime/isolation/wasm/launcher/package.h"
 
-#include <errno.h>
 #include <signal.h>
 #include <stdlib.h>
-#include <sys/sendfile.h>
 #include <sys/statvfs.h>
 #include <unistd.h>
 
@@ -38,12 +36,10 @@ static int find_module(struct arena *arena, int root, const struct oci_process *
     int module;
     if (strchr(name, '/'))
         return (module = open_module(arena, root, name)) < 0 ? error_errno(err, "open") : module;
-    struct strings folders = strings_split(arena, search ? search : USUAL_PATH, ':');
-    list_each (folder, folders)
-        if ((module = open_module(arena, root, path_from(arena, *folder, name))) >= 0)
+    split_each (folder, arena, search ? search : USUAL_PATH, ':')
+        if ((module = open_module(arena, root, path_from(arena, folder, name))) >= 0)
             return module;
-    errno = ENOENT;
-    return error_errno(err, "search $PATH");
+    return error_code(err, ENOENT, "search $PATH");
 }
 
 /* The header that is written is the one that was checked, whatever happens to the file meanwhile. */
@@ -55,10 +51,9 @@ static int copy_module(int module, int folder, struct error *err)
         return error_set(err,
                          "not a WebAssembly module; the tier wasm runs only those, built for WASI preview 1");
     auto_close int copy = openat(folder, MODULE_FILE, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0400);
-    ssize_t sent = copy < 0 || fd_write_all(copy, header, sizeof header) < 0 ? -1 : 1;
-    while (sent > 0)
-        sent = sendfile(copy, module, NULL, 1 << 30);
-    return sent < 0 ? error_errno(err, "copy the module") : 0;
+    if (copy < 0 || fd_write_all(copy, header, sizeof header) < 0 || fd_copy(module, copy) < 0)
+        return error_errno(err, "copy the module");
+    return 0;
 }
 
 static void add_quoted(struct text *manifest, const char *text)
@@ -91,13 +86,12 @@ static int write_manifest(struct arena *arena, int folder, const struct oci_proc
 /* Each is named after the pid of its wasmer, and takes up the container's memory. */
 static void remove_ended_packages(void)
 {
-    struct error ignored; /* another user's */
     auto_closedir DIR *listing = fd_list(AT_FDCWD, PACKAGES);
     for (struct dirent *entry; listing && (entry = fd_list_next(listing));) {
         pid_t owner = (pid_t)strtol(entry->d_name, NULL, 10);
-        if (owner > 0 && kill(owner, 0) < 0 && errno == ESRCH &&
-            folder_remove(dirfd(listing), entry->d_name, &ignored) < 0)
-            continue;
+        if (owner > 0 && kill(owner, 0) < 0 && errno == ESRCH)
+            ignore_result(
+                folder_remove(dirfd(listing), entry->d_name, UNREAD_ERROR)); /* it may be another user's */
     }
 }
 
