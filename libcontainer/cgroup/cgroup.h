@@ -46,7 +46,7 @@ uint64_t cgroup_cpus_above(const struct cgroup *cgroup);
 
 /* Descriptors through which a new process enters, opened with the runtime's privilege. */
 struct cgroup_entrance {
-    int unified;               /* the v2 folder, for CLONE_INTO_CGROUP, or -1 */
+    int unified;               /* the v2 directory, for CLONE_INTO_CGROUP, or -1 */
     struct LIST_OF(int) tasks; /* the `tasks` file of each v1 hierarchy */
 };
 

@@ -21,7 +21,10 @@ static bool piece_is(const struct http_piece *piece, const char *word)
     return piece->length == strlen(word) && strcasecmp(piece->bytes, word) == 0;
 }
 
-/* "example.com:8080". The port is not checked: the connection has its own. */
+/*
+ * Checks an authority such as "example.com:8080". Its port is ignored, because the connection's real port was
+ * already allowed.
+ */
 static int check_authority(struct http_reader *reader, const char *text, size_t length)
 {
     size_t host = length;
@@ -70,8 +73,8 @@ static int end_header(struct http_reader *reader)
 }
 
 /*
- * Outside a body every line ends in CR LF, and none is folded. The parser lets other forms pass, and where a
- * server reads them differently, it finds a request that we have not seen.
+ * Outside a body, require every line to end in CR LF, and refuse folded lines. http_parser accepts other
+ * forms. A server that split those differently could find a request in them that we never checked.
  */
 static int check_lines(struct http_reader *reader, const char *end)
 {
@@ -96,7 +99,10 @@ static int on_target(http_parser *parser, const char *bytes, size_t length)
 static int on_field(http_parser *parser, const char *bytes, size_t length)
 {
     struct http_reader *reader = parser->data;
-    /* The parser would take "Host :" for another header, and trailers come too late to be held back. */
+    /*
+     * Refuse a space in a name: the parser would not see "Host :" as Host, but a server might. Refuse
+     * trailers too, because the request has already been passed on when they arrive.
+     */
     if (memchr(bytes, ' ', length) || reader->request.is_checked ||
         (reader->request.is_in_value && end_header(reader) == STOP))
         return STOP;
@@ -118,7 +124,10 @@ static int on_head(http_parser *parser)
         return STOP;
     reader->wants_websocket = ++reader->requests == 1 && reader->request.names_websocket;
     reader->request.is_checked = true;
-    /* The server may decline, and then what follows is another request. */
+    /*
+     * Keep parsing after an Upgrade request. If the server declines it, the bytes that follow are another
+     * request, which must be checked.
+     */
     parser->upgrade = 0;
     return 0;
 }

@@ -24,7 +24,9 @@ static ssize_t clear_tls(struct inspection *inspection, const void *held, size_t
     const char *name = inspection->other_name.text;
     if (status == HELLO_INCOMPLETE)
         return 0;
-    /* Database clients often give no name. */
+    /*
+     * A hello without a server name is refused only on web ports, because database clients often send none.
+     */
     if (status == HELLO_MALFORMED || (!*name && inspection->is_web_port))
         return fail(inspection, RULE_PROTOCOL);
     if (*name && !text_is(name, inspection->name))

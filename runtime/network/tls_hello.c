@@ -8,7 +8,7 @@
 #define EXTENSION_SERVER_NAME 0
 #define NAME_TYPE_HOST 0
 
-/* One name and no more: of two, the server might take the other. */
+/* Accept exactly one server name. Given two, the server might use the one that we did not check. */
 static bool read_server_name(struct cursor extension, struct host_name *name)
 {
     struct cursor list = cursor_take_counted(&extension, 2);

@@ -9,7 +9,11 @@
 #define STOP (-1)
 #define NO_BODY 1
 
-/* We write our own framing. The rest would start a session with the real value, or lead round us. */
+/*
+ * Response headers that are dropped. We write the framing headers ourselves. Set-Cookie could give the
+ * workload a session opened with the real secret, and Alt-Svc could point it to a route that bypasses the
+ * broker.
+ */
 #define UNWANTED "connection keep-alive transfer-encoding trailer upgrade set-cookie alt-svc"
 #define WEBSOCKET "Connection: Upgrade\r\nUpgrade: websocket\r\n"
 
@@ -25,7 +29,10 @@ static int refuse(struct exchange *exchange, enum http_status status, const char
     exchange->is_over = true;
     exchange->to_server.length = 0;
     exchange->record(exchange, rule, reason);
-    /* The path of a secret is for the operator alone. */
+    /*
+     * Do not tell the workload why a secret could not be read: the reason names the secret's path on the
+     * host.
+     */
     const char *body = arena_format(&exchange->arena, "agentrt: denied [%s]: %s\n", rule,
                                     text_is(rule, RULE_SECRET_FILE) ? "the secret cannot be read" : reason);
     if (!exchange->turn.is_answering)
@@ -129,7 +136,10 @@ void exchange_hear_client(struct exchange *exchange, const char *bytes, size_t l
         text_add_bytes(&exchange->to_server, bytes, length);
         return;
     }
-    /* What plain HTTP must pass: one Host, which is ours, and framing that every server reads alike. */
+    /*
+     * Apply the same checks as to plain HTTP: exactly one Host header, which names this connection's host,
+     * and framing that every server reads the same way.
+     */
     enum http_status_so_far status = http_reader_feed(&exchange->checker, bytes, length);
     if (status == REQUEST_FOR_OTHER_HOST)
         refuse(exchange, HTTP_STATUS_FORBIDDEN, RULE_HOST_MISMATCH, "the Host header is not the server name");

@@ -66,13 +66,12 @@ bool head_finish(struct head *head)
 bool name_matches(const char *name, const char *names)
 {
     auto_arena struct arena arena = {0};
-    struct strings patterns = strings_split(&arena, names, ' ');
     char *spelt = arena_string(&arena, name);
-    /* Many servers cannot tell these apart. */
+    /* Treat "_" as "-", because many servers cannot tell them apart in a header's name. */
     for (char *underscore; (underscore = strchr(spelt, '_'));)
         *underscore = '-';
-    list_each (pattern, patterns)
-        if (fnmatch(*pattern, spelt, FNM_CASEFOLD) == 0)
+    split_each (pattern, &arena, names, ' ')
+        if (fnmatch(pattern, spelt, FNM_CASEFOLD) == 0)
             return true;
     return false;
 }

@@ -6,10 +6,13 @@
 #include "runtime/network/rules.h"
 #include "runtime/supervisor/broker/target.h"
 
-/* We write our own. */
+/* Request headers that are dropped because we write our own. */
 #define FRAMING                                                                                              \
     "host connection keep-alive content-length transfer-encoding te trailer upgrade http2-settings"
-/* They would hide an echo, or have a server look past the host and path that were judged. */
+/*
+ * Request headers that are dropped because they would let the server compress an echoed secret past the
+ * scrubber, or act on another host or path than the one that we checked.
+ */
 #define UNWANTED                                                                                             \
     "accept-encoding sec-websocket-extensions forwarded x-forwarded-* x-host x-original-ur[il] x-rewrite-url"
 #define CREDENTIALS                                                                                             \
@@ -115,7 +118,10 @@ static const char *rewrite_cookie(struct request *request, const char *text)
     return value ? arena_format(arena_of(request), "%.*s=%s", (int)name, text, value) : NULL;
 }
 
-/* In any other, the workload could choose one that the service stores, or sends back changed. */
+/*
+ * Placeholders are replaced only in headers that are meant for credentials. Otherwise the workload could put
+ * one in a header that the service stores or sends back transformed, and so learn the real value.
+ */
 static bool is_for_credentials(const struct request *request, const char *name)
 {
     list_each (loan, *request->loans)
@@ -130,7 +136,10 @@ static bool rewrite_header(struct request *request, const struct header *header)
     const char *name = header->name.bytes, *value = header->value.bytes;
     if (name_matches(name, FRAMING " " UNWANTED))
         return true;
-    /* Clients send back what servers once set, so a cookie is no sign of ill will. */
+    /*
+     * A cookie without a placeholder is dropped, not refused, because ordinary clients send back whatever
+     * cookies a server once set.
+     */
     if (name_matches(name, "cookie")) {
         if (!(value = rewrite_cookie(request, value)))
             return true;

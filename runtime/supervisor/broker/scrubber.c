@@ -48,7 +48,11 @@ void scrubber_pass(struct scrubber *scrubber, const char *bytes, size_t length, 
             text_add(out, "*");
         start = place + real;
     }
-    /* Any last word, and not only the start of a real value: that would confirm a guess, letter by letter. */
+    /*
+     * Hold back the last word, which could be the start of a secret that the next bytes complete. Do so for
+     * any word: holding back only true prefixes of a secret would let the workload confirm a guess, letter by
+     * letter.
+     */
     size_t kept = 0;
     while (!is_end && end > start && ++kept < scrubber->longest && scrubber->is_in_words[(uint8_t)end[-1]])
         end--;

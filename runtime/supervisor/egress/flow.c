@@ -67,7 +67,10 @@ static ssize_t move_by_pipe(struct flow *flow, int from, int to)
     return length;
 }
 
-/* For the rest of a hello or head, unless the sender has ended with no more than was `seen`. */
+/*
+ * Sets errno to EAGAIN to wait for the rest of a TLS hello or request head. If the sender has closed and sent
+ * no more than the `seen` bytes, the rest will never come: ECONNRESET.
+ */
 static ssize_t await_more(int from, ssize_t seen)
 {
     bool has_ended = poll(&(struct pollfd){from, POLLRDHUP, 0}, 1, 0) == 1;
@@ -75,7 +78,10 @@ static ssize_t await_more(int from, ssize_t seen)
     return -1;
 }
 
-/* What is inspected, and whatever finds the pipes taken by slow readers. */
+/*
+ * Copies through our own buffer. This is for bytes that must be inspected, and for any flow when all the
+ * pipes are taken by slow readers.
+ */
 static ssize_t move_by_copy(struct flow *flow, int from, int to, struct inspection *inspection)
 {
     ssize_t length = recv(from, peeked, flow->cleared ? flow->cleared : sizeof peeked, MSG_PEEK);
