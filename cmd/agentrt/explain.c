@@ -1,5 +1,3 @@
-#include <limits.h>
-#include <stdlib.h>
 
 #include "cmd/agentrt/verbs.h"
 #include "runtime/history/recall.h"

@@ -2,7 +2,6 @@
 #include "runtime/lifecycle/create.h"
 #include "cmd/oci/verbs.h"
 #include "runtime/lifecycle/run.h"
-#include "specs/base/fd.h"
 
 static int parse(struct invocation *invocation, struct creation *creation, bool *keep, struct error *err)
 {

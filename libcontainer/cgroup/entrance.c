@@ -2,7 +2,6 @@
  * How a new process gets into a group. Moving one by its pid takes a global lock that can wait for an
  * RCU grace period. Neither CLONE_INTO_CGROUP nor a thread that writes 0 to `tasks` does.
  */
-#include <unistd.h>
 
 #include "libcontainer/cgroup/folder.h"
 #include "libcontainer/cgroup/hierarchy.h"

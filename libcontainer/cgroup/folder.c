@@ -1,6 +1,5 @@
 #include "libcontainer/cgroup/folder.h"
 
-#include <stdlib.h>
 #include <sys/param.h>
 #include <unistd.h>
 

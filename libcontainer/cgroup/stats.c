@@ -1,6 +1,5 @@
 /* What a group has used, under the names of runc's `events`. What the host does not count is left out. */
 #include <sys/param.h>
-#include <unistd.h>
 
 #include "libcontainer/cgroup/folder.h"
 #include "specs/base/fd.h"

@@ -12,7 +12,6 @@
 #include "libcontainer/rootfs/resolve.h"
 #include "libcontainer/security/label.h"
 #include "specs/base/fd.h"
-#include "specs/base/file.h"
 
 static int join_namespaces(struct launch *launch, struct error *err)
 {

@@ -1,6 +1,5 @@
 /* How a child becomes a further process in a running container. */
 #include <sched.h>
-#include <unistd.h>
 
 #include "libcontainer/launch/child.h"
 #include "libcontainer/process/attributes.h"

@@ -1,14 +1,10 @@
 #include "libcontainer/net/devices.h"
 
-#include <errno.h>
 #include <net/if.h>
-#include <sched.h>
 #include <sys/param.h>
 
 #include "libcontainer/net/rtnetlink.h"
 #include "libcontainer/net/visit.h"
-#include "specs/base/fd.h"
-#include "specs/base/file.h"
 
 struct move {
     struct arena arena;

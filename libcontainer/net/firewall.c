@@ -5,8 +5,6 @@
 #include <linux/netfilter/nf_tables.h>
 #include <linux/netfilter/nfnetlink.h>
 #include <linux/netfilter/nfnetlink_log.h>
-#include <stdlib.h>
-#include <unistd.h>
 
 #include "specs/base/cursor.h"
 #include "specs/base/text.h"

@@ -1,6 +1,5 @@
 #include "libcontainer/net/rtnetlink.h"
 
-#include <errno.h>
 #include <unistd.h>
 
 #define REQUEST_BYTES 256

@@ -1,6 +1,5 @@
 #include "libcontainer/ns/user.h"
 
-#include <errno.h>
 #include <sched.h>
 #include <signal.h>
 #include <sys/wait.h>
@@ -8,7 +7,6 @@
 
 #include "libcontainer/process/command.h"
 #include "libcontainer/process/pidfd.h"
-#include "specs/base/fd.h"
 #include "specs/base/file.h"
 #include "specs/base/number.h"
 

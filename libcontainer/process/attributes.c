@@ -1,9 +1,7 @@
 #include "libcontainer/process/attributes.h"
 
-#include <errno.h>
 #include <inttypes.h>
 #include <limits.h>
-#include <sched.h>
 #include <sys/personality.h>
 #include <sys/resource.h>
 #include <sys/syscall.h>

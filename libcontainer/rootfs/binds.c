@@ -3,7 +3,6 @@
 #include "libcontainer/rootfs/filesystem.h"
 #include "libcontainer/rootfs/resolve.h"
 #include "specs/base/fd.h"
-#include "specs/base/file.h"
 
 int binds_clone_remaining(struct rootfs *rootfs, struct error *err)
 {

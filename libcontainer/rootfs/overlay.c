@@ -1,7 +1,6 @@
 #include "libcontainer/rootfs/overlay.h"
 
 #include <errno.h>
-#include <inttypes.h>
 #include <linux/magic.h>
 #include <sys/vfs.h>
 #include <unistd.h>
@@ -9,7 +8,6 @@
 #include "libcontainer/rootfs/mount_table.h"
 #include "specs/base/fd.h"
 #include "specs/base/file.h"
-#include "specs/base/path.h"
 
 static int add_layer(struct arena *arena, int folder, int user_namespace, struct descriptors *layers)
 {

@@ -1,9 +1,7 @@
 #include "libcontainer/rootfs/resolve.h"
 
 #include <errno.h>
-#include <limits.h>
 #include <linux/openat2.h>
-#include <unistd.h>
 
 #include "specs/base/fd.h"
 #include "specs/base/file.h"

@@ -6,7 +6,6 @@
 #include "libcontainer/rootfs/filesystem.h"
 #include "libcontainer/rootfs/overlay.h"
 #include "specs/base/fd.h"
-#include "specs/base/file.h"
 
 #define DETACH 2 /* MNT_DETACH, whose header clashes with <linux/mount.h> */
 

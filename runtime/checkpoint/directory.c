@@ -1,7 +1,5 @@
 /* A checkpoint's directory: opening it safely, and its manifest. */
 #include <errno.h>
-#include <limits.h>
-#include <stdlib.h>
 #include <sys/file.h>
 #include <unistd.h>
 

@@ -6,7 +6,6 @@
 #include <sys/vfs.h>
 
 #include "libcontainer/net/visit.h"
-#include "libcontainer/process/pidfd.h"
 #include "libcontainer/rootfs/mount_api.h"
 #include "libcontainer/rootfs/mount_table.h"
 #include "libcontainer/rootfs/resolve.h"

@@ -1,8 +1,5 @@
 #include "runtime/isolation/host_programs.h"
 
-#include <limits.h>
-#include <stdlib.h>
-
 #include "specs/base/file.h"
 #include "specs/base/path.h"
 

@@ -1,7 +1,5 @@
 #include "runtime/isolation/tier.h"
 
-#include <limits.h>
-#include <stdlib.h>
 #include <unistd.h>
 
 #include "libcontainer/process/program.h"

@@ -7,7 +7,6 @@
 #include "runtime/lifecycle/supervision.h"
 #include "runtime/state/id_range.h"
 #include "specs/base/fd.h"
-#include "specs/base/file.h"
 #include "specs/base/log.h"
 #include "specs/base/step.h"
 

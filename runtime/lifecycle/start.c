@@ -1,5 +1,4 @@
 #include <signal.h>
-#include <unistd.h>
 
 #include "libcontainer/process/command.h"
 #include "libcontainer/process/pidfd.h"

@@ -3,7 +3,6 @@
 #include <sys/sysmacros.h>
 
 #include "runtime/plan/floor.h"
-#include "runtime/plan/harden.h"
 #include "runtime/plan/host_paths.h"
 #include "specs/base/path.h"
 

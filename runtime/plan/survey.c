@@ -1,9 +1,7 @@
 #include "runtime/plan/survey.h"
 
 #include <glob.h>
-#include <limits.h>
 #include <sched.h>
-#include <stdlib.h>
 #include <sys/resource.h>
 #include <sys/sysmacros.h>
 #include <unistd.h>

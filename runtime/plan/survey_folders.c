@@ -1,9 +1,7 @@
 /* The part of the survey that looks into directories: those that are bound, and the image. */
 #include <ctype.h>
 #include <errno.h>
-#include <limits.h>
 #include <linux/openat2.h>
-#include <stdlib.h>
 #include <unistd.h>
 
 #include "libcontainer/rootfs/accounts.h"

@@ -1,10 +1,8 @@
 /* The survey of the root and of the mounts' sources: what each really is, and by which other names it goes.
  */
-#include <limits.h>
 #include <linux/magic.h>
 #include <stdlib.h>
 #include <sys/vfs.h>
-#include <unistd.h>
 
 #include "libcontainer/rootfs/mount_table.h"
 #include "runtime/plan/host_paths.h"

@@ -1,7 +1,6 @@
 #include "runtime/sandbox/host_root.h"
 
 #include <stdlib.h>
-#include <unistd.h>
 
 #include "runtime/isolation/host_programs.h"
 #include "runtime/plan/facts.h"

@@ -1,7 +1,6 @@
 #include "runtime/state/id_range.h"
 
 #include <errno.h>
-#include <limits.h>
 #include <sys/file.h>
 #include <unistd.h>
 

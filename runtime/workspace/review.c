@@ -1,10 +1,7 @@
 #include "runtime/workspace/review.h"
 
-#include <errno.h>
-#include <limits.h>
 #include <linux/openat2.h>
 #include <sched.h>
-#include <stdlib.h>
 #include <sys/file.h>
 #include <time.h>
 #include <unistd.h>

@@ -1,6 +1,5 @@
 /* From an overlay's upper layer and the workspace to a list of changes. */
 #include <errno.h>
-#include <stdlib.h>
 #include <sys/xattr.h>
 #include <unistd.h>
 
@@ -8,7 +7,6 @@
 #include "runtime/workspace/review.h"
 #include "specs/base/fd.h"
 #include "specs/base/file.h"
-#include "specs/base/path.h"
 
 #define OPAQUE_ATTRIBUTE "user.overlay.opaque"
 

@@ -4,7 +4,6 @@
 
 #ifdef __x86_64__
 #include <cpuid.h>
-#include <errno.h>
 #include <fcntl.h>
 #include <linux/kvm.h>
 #include <sys/ioctl.h>

@@ -8,7 +8,6 @@
 #include "runtime/isolation/microvm/protocol.h"
 #include "runtime/plan/baseline.h"
 #include "runtime/plan/survey.h"
-#include "specs/base/file.h"
 #include "specs/base/path.h"
 
 #define USUAL_BOOT_FILES "/var/lib/agentrt-microvm"

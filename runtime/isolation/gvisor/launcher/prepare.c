@@ -4,7 +4,6 @@
 #include <sched.h>
 #include <sys/statvfs.h>
 #include <sys/vfs.h>
-#include <unistd.h>
 
 #include "libcontainer/launch/launch.h"
 #include "libcontainer/rootfs/mount_api.h"

@@ -2,7 +2,6 @@
 #include <errno.h>
 #include <fnmatch.h>
 #include <poll.h>
-#include <stdlib.h>
 #include <sys/mount.h>
 #include <sys/syscall.h>
 #include <unistd.h>

@@ -2,7 +2,6 @@
 #include "runtime/isolation/microvm/guest/container.h"
 
 #include <errno.h>
-#include <unistd.h>
 
 #include "libcontainer/ns/sysctl.h"
 #include "libcontainer/process/pidfd.h"

@@ -1,5 +1,4 @@
 /* The host's end of a session: it stands in for the process in the guest. */
-#include <errno.h>
 #include <poll.h>
 #include <signal.h>
 #include <stdlib.h>

@@ -1,6 +1,5 @@
 /* The keeper of a machine: it starts virtiofsd and the VMM, and then is the host's switchboard. */
 #include <errno.h>
-#include <linux/capability.h>
 #include <signal.h>
 #include <stdio.h>
 #include <sys/prctl.h>
