@@ -19,11 +19,22 @@ install(FILES contrib/completion/agentrt.bash DESTINATION ${CMAKE_INSTALL_DATADI
 install(DIRECTORY docs DESTINATION ${CMAKE_INSTALL_DOCDIR})
 install(FILES specs/policy.schema.json DESTINATION ${CMAKE_INSTALL_DOCDIR}/specs)
 install(FILES contrib/code_tool.py DESTINATION ${CMAKE_INSTALL_DOCDIR}/contrib)
-install(DIRECTORY contrib/apparmor contrib/docker contrib/kubernetes DESTINATION ${CMAKE_INSTALL_DOCDIR}/contrib)
+install(DIRECTORY contrib/apparmor contrib/docker contrib/kubernetes contrib/logrotate
+        DESTINATION ${CMAKE_INSTALL_DOCDIR}/contrib)
+# logrotate reads only /etc, whatever the prefix. An installation elsewhere, such as a user's own, leaves that alone.
+install(CODE "if(CMAKE_INSTALL_PREFIX MATCHES \"^/usr(/local)?$\")
+  file(INSTALL \"${CMAKE_CURRENT_LIST_DIR}/logrotate/agentrt\" DESTINATION /etc/logrotate.d
+       FILE_PERMISSIONS OWNER_READ OWNER_WRITE GROUP_READ WORLD_READ)
+endif()")
 install(FILES LICENSE DESTINATION ${CMAKE_INSTALL_DOCDIR} RENAME copyright)
 
 set(CPACK_GENERATOR DEB)
 set(CPACK_STRIP_FILES ON)
+# With a staging directory and the real prefix, so that the file for /etc lands in the package.
+set(CPACK_SET_DESTDIR ON)
+set(CPACK_INSTALL_PREFIX /usr)
+file(WRITE ${PROJECT_BINARY_DIR}/conffiles "/etc/logrotate.d/agentrt\n")
+set(CPACK_DEBIAN_PACKAGE_CONTROL_EXTRA ${PROJECT_BINARY_DIR}/conffiles)
 set(CPACK_PACKAGE_CONTACT "agentrt maintainers" CACHE STRING "The .deb's Maintainer")
 set(CPACK_PACKAGE_DESCRIPTION "It takes runc's place under Docker, containerd, Kubernetes and Podman.")
 set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)

@@ -1,8 +1,12 @@
+#include <unistd.h>
+
 #include <errno.h>
 
 #include "cmd/agentrt/verbs.h"
 #include "runtime/audit/events.h"
+#include "runtime/audit/writer.h"
 #include "runtime/history/recall.h"
+#include "specs/base/log.h"
 
 #define SHORT_ID 12 /* as engines show it */
 #define ENGINE_ID 64
@@ -41,15 +45,20 @@ static int audit(struct invocation *invocation, struct error *err)
     struct strings operands;
     if (verb_parse(invocation, options, &operands, err) < 0)
         return -1;
-    const char *prefix = operands.count ? operands.items[0] : "",
-               *path = recall_log_path(runtime, prefix, err);
-    if (!path)
-        return -1;
+    const char *prefix = operands.count ? operands.items[0] : "", *mistake = NULL;
+    const char *path = recall_log_path(runtime, prefix, &mistake);
+    if (mistake)
+        log_warning("%s; reading %s all the same", mistake, path);
+
+    auto_audit struct audit log = NO_AUDIT;
+    if (access(path, W_OK) == 0 &&
+        audit_open(runtime->arena, "", &(struct policy_audit){.path = path}, -1, &log, err) == 0)
+        audit_catch_up(&log, runtime->root);
     /* One can follow a container that is yet to come. */
     if (operands.count && audit_find_id(runtime->arena, path, prefix, &listing.id, err) < 0 &&
         !(listing.follow && err->code == ENOENT))
         return -1;
-    return audit_read(&(struct audit_reading){path, prefix, listing.follow, print_line, &listing, NULL}, err);
+    return audit_read(&(struct audit_reading){path, prefix, listing.follow, print_line, &listing}, err);
 }
 
 const struct verb audit_verb = {"audit", "[ID]", "Show what containers did and were denied",

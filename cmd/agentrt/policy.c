@@ -5,7 +5,7 @@
 #include "cmd/agentrt/verbs.h"
 #include "runtime/history/recall.h"
 #include "runtime/history/suggestion.h"
-#include "runtime/lifecycle/network.h"
+#include "runtime/lifecycle/reload.h"
 #include "specs/base/log.h"
 
 static int check(const struct runtime *runtime, const char *file, struct error *err)
@@ -40,10 +40,11 @@ static int suggest(const struct runtime *runtime, const char *id, struct error *
     struct policy policy;
     struct history history;
     struct suggestion suggestion;
+    auto_container struct container container = NO_CONTAINER;
     if (!id)
         return error_set(err, "policy suggest: give a container's id");
     if (policy_load(runtime->arena, runtime->policy_path, runtime->is_rootless, &policy, err) < 0 ||
-        recall_history(runtime, id, &history, err) < 0 ||
+        recall_container(runtime, id, &container, &history, err) < 0 ||
         suggestion_make(runtime->arena, &policy, &history, &suggestion, err) < 0)
         return -1;
     list_each (denial, suggestion.left_out)
@@ -61,25 +62,15 @@ static int suggest(const struct runtime *runtime, const char *id, struct error *
 
 static int reload(const struct runtime *runtime, const char *id, struct error *err)
 {
-    struct runtime owner = *runtime;
     struct history history;
     auto_container struct container container = NO_CONTAINER;
     if (!id)
         return error_set(err, "policy reload: give the id of a running container");
-    if (container_open(runtime, id, CONTAINER_LOCK, &container, err) < 0) {
-        /* An engine's container, or the start of an id. */
-        if (err->code != ENOENT || recall_history(runtime, id, &history, err) < 0)
-            return -1;
-        if (!history.root)
-            return error_set(err,
-                             "container %.200s was refused, or the audit log no longer has its start; "
-                             "give the engine's --root and the whole id",
-                             history.id);
-        owner.root = history.root;
-        if (container_open(&owner, history.id, CONTAINER_LOCK, &container, err) < 0)
-            return -1;
-    }
-    if (network_reload(&container, err) < 0)
+    if (recall_container(runtime, id, &container, &history, err) < 0)
+        return -1;
+    if (container.folder < 0)
+        return error_set(err, "container %.200s does not exist any more, or was refused", history.id);
+    if (container_lock(&container, err) < 0 || lifecycle_reload(&container, err) < 0)
         return -1;
     puts("Reloaded \"network\" and \"credentials\". Changes to limits and other keys take a new container.");
     return 0;

@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <limits.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 #include "cmd/agentrt/sandbox_review.h"
 #include "cmd/agentrt/verbs.h"
@@ -12,6 +13,7 @@
 #include "specs/quantity.h"
 
 #define USUAL_MAX_OUTPUT (1 << 20)
+#define DENIALS_SHOWN 10
 
 static int parse_quantity(const char *flag, const char *text,
                           int (*parse)(const char *, uint64_t *, struct error *), uint64_t *value,
@@ -88,8 +90,9 @@ static struct json *number_or_null(struct arena *arena, bool is_set, uint64_t va
     return is_set ? json_unsigned(arena, value) : json_new(arena, JSON_NULL);
 }
 
-static int print_outcome(struct arena *arena, const struct sandbox_outcome *outcome, struct json *changes,
-                         struct error *err)
+/* All but the output. */
+static struct json *describe_outcome(struct arena *arena, const struct sandbox_outcome *outcome,
+                                     struct json *changes)
 {
     const struct optional_uint *cpu = &outcome->cpu_milliseconds, *memory = &outcome->peak_memory;
     struct json *json = json_new(arena, JSON_OBJECT);
@@ -97,33 +100,91 @@ static int print_outcome(struct arena *arena, const struct sandbox_outcome *outc
     json_add(json, "signal", number_or_null(arena, outcome->signal, (uint64_t)outcome->signal));
     json_add(json, "timedOut", json_boolean(arena, outcome->timed_out));
     json_add(json, "oomKilled", json_boolean(arena, outcome->oom_killed));
-    json_add(json, "stdout", json_string(arena, text_as_utf8(arena, &outcome->output.streams[0].kept)));
-    json_add(json, "stderr", json_string(arena, text_as_utf8(arena, &outcome->output.streams[1].kept)));
-    json_add(json, "truncated", json_boolean(arena, outcome->output.is_truncated));
     json_add(json, "wallMs", json_unsigned(arena, outcome->wall_milliseconds));
     json_add(json, "cpuMs", number_or_null(arena, cpu->is_set, cpu->value));
     json_add(json, "peakMemoryBytes", number_or_null(arena, memory->is_set, memory->value));
     json_add(json, "denials", outcome->denials);
     json_add(json, "changes", changes);
-    return print_valid_json(arena, json, err) < 0 ? -1 : outcome->exit_code;
+    return json;
 }
 
-static void tell_outcome(struct arena *arena, const struct sandbox_request *request,
-                         const struct sandbox_outcome *outcome, const struct review *review)
+static void tell_outcome(struct arena *arena, int fd, const struct sandbox_outcome *outcome,
+                         const struct review *review)
 {
+    size_t kinds = 0;
     for (const struct json *denial = outcome->denials->first; denial; denial = denial->next)
-        fprintf(stderr, "agentrt: %s\n", text_printable(arena, json_member_string(denial, "explanation")));
-    if (outcome->output.is_truncated)
-        log_warning("the output was cut at %s; raise --max-output for more",
-                    quantity_format_size(arena, request->max_output));
+        if (kinds++ < DENIALS_SHOWN)
+            dprintf(fd, "agentrt: %s\n", text_printable(arena, json_member_string(denial, "explanation")));
+    if (kinds > DENIALS_SHOWN)
+        dprintf(fd, "agentrt: and %zu more kinds of denial; see them with: agentrt explain %s\n",
+                kinds - DENIALS_SHOWN, json_member_string(outcome->denials->first, "id"));
     if (review->changes.count)
-        fprintf(stderr, "agentrt: changes kept: %zu; see them with: agentrt sandbox diff %s\n",
+        dprintf(fd, "agentrt: changes kept: %zu; see them with: agentrt sandbox diff %s\n",
                 review->changes.count, text_printable(arena, review->path));
+}
+
+static int be_worker(const struct runtime *runtime, const struct sandbox_request *request,
+                     struct front *front, struct error *err)
+{
+    struct arena *arena = runtime->arena;
+    struct sandbox_outcome outcome;
+    struct review review = {.arena = arena};
+    if (sandbox_run(runtime, request, front, &outcome, err) < 0)
+        return -1;
+    /* At once, because this also notes the state of the files that the changes were made to. */
+    bool is_listed = !request->review || review_open(arena, request->review, &review, err) == 0;
+    if (!is_listed) {
+        log_warning("the changes cannot be listed: %s", err->message);
+        review.changes.count = 0;
+    }
+
+    if (request->keeps_output) {
+        struct json *changes = is_listed ? changes_as_json(&review) : json_new(arena, JSON_NULL);
+        dprintf(front->epilogue, "%s\n",
+                json_format(arena, describe_outcome(arena, &outcome, changes), JSON_ONE_LINE).bytes);
+    } else {
+        tell_outcome(arena, front->epilogue, &outcome, &review);
+    }
+    return outcome.exit_code;
+}
+
+/* We put the output's members into the object that the worker has written, in place of its opening brace. */
+static int print_with_output(struct arena *arena, const struct capture *output, const struct text *outcome,
+                             struct error *err)
+{
+    struct json *json = json_new(arena, JSON_OBJECT);
+    json_add(json, "stdout", json_string(arena, text_as_utf8(arena, &output->streams[0].kept)));
+    json_add(json, "stderr", json_string(arena, text_as_utf8(arena, &output->streams[1].kept)));
+    json_add(json, "truncated", json_boolean(arena, output->is_truncated));
+    struct text line = json_format(arena, json, JSON_ONE_LINE);
+    line.bytes[line.length - 1] = ',';
+    text_add(&line, text_as_utf8(arena, outcome) + 1);
+    return capture_write(STDOUT_FILENO, line.bytes, line.length) < 0 ? error_errno(err, "write the output")
+                                                                     : 0;
+}
+
+static int be_front(const struct runtime *runtime, struct front *front, struct error *err)
+{
+    struct text epilogue;
+    int code = front_attend(runtime, front, &epilogue, err);
+    if (code < 0)
+        return -1;
+    if (front->output.keeps)
+        return epilogue.length && print_with_output(runtime->arena, &front->output, &epilogue, err) < 0
+                   ? -1
+                   : code;
+
+    fputs(epilogue.bytes, stderr);
+    if (front->output.is_truncated)
+        log_warning("the output was cut at %s; raise --max-output for more",
+                    quantity_format_size(runtime->arena, front->output.limit));
+    errno = front->output.write_error;
+    return errno ? error_errno(err, "write the output") : code;
 }
 
 static int sandbox(struct invocation *invocation, struct error *err)
 {
-    struct arena *arena = invocation->runtime.arena;
+    const struct runtime *runtime = &invocation->runtime;
     struct strings *words = &invocation->words;
     if (words->count && text_is_one_of(words->items[0], "diff apply")) {
         invocation->verb = text_is(words->items[0], "diff") ? &sandbox_diff_verb : &sandbox_apply_verb;
@@ -132,23 +193,12 @@ static int sandbox(struct invocation *invocation, struct error *err)
     }
 
     struct sandbox_request request = {0};
-    struct sandbox_outcome outcome;
-    struct review review = {.arena = arena};
-    if (read_request(invocation, &request, err) < 0 ||
-        sandbox_run(&invocation->runtime, &request, &outcome, err) < 0)
+    if (read_request(invocation, &request, err) < 0)
         return -1;
-    /* At once, because this also notes the state of the files that the changes were made to. */
-    bool is_listed = !request.review || review_open(arena, request.review, &review, err) == 0;
-    if (!is_listed) {
-        log_warning("the changes cannot be listed: %s", err->message);
-        review.changes.count = 0;
-    }
-    if (request.keeps_output)
-        return print_outcome(arena, &outcome,
-                             is_listed ? changes_as_json(&review) : json_new(arena, JSON_NULL), err);
-    tell_outcome(arena, &request, &outcome, &review);
-    errno = outcome.output.write_error;
-    return errno ? error_errno(err, "write the output") : outcome.exit_code;
+    struct front front = {request.redact, .output = {request.max_output, request.keeps_output}};
+    if (front_split(runtime->arena, &front, err) < 0)
+        return -1;
+    return front.worker ? be_front(runtime, &front, err) : be_worker(runtime, &request, &front, err);
 }
 
 const struct verb sandbox_verb = {"sandbox",

@@ -1,6 +1,7 @@
-#include "runtime/supervisor/broker/broker.h"
+/* The proxy with the broker, and so with OpenSSL: for containers that have credentials. */
+#include "runtime/proxy/proxy.h"
 
 int main(int argc, char **argv)
 {
-    return broker_main(argc, argv);
+    return proxy_main(argc, argv);
 }

@@ -89,7 +89,7 @@ static int settle_runtime(struct runtime *runtime, const struct global_flags *fl
     if (!runtime->root && geteuid() != 0)
         runtime->root = arena_format(runtime->arena, "/tmp/agentrt-%u", geteuid());
     if (!runtime->root)
-        runtime->root = "/run/agentrt";
+        runtime->root = USUAL_ROOT;
     return make_absolute(runtime->arena, &runtime->root, err) < 0 ? error_context(err, "--root") : 0;
 }
 

@@ -127,7 +127,7 @@ static int exec(struct invocation *invocation, struct error *err)
         (!handover->is_detached && foreground_begin(&signals, err) < 0) ||
         lifecycle_exec(&execution, err) < 0)
         return -1;
-    return handover->is_detached ? 0 : foreground_wait(&execution.launch, signals);
+    return handover->is_detached ? 0 : foreground_wait(&execution.launch, signals, 0);
 }
 
 const struct verb exec_verb = {"exec",

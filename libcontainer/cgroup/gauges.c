@@ -79,6 +79,17 @@ bool gauges_read(const struct gauges *gauges, enum gauge gauge, uint64_t *value)
     return true;
 }
 
+struct json *gauges_describe(struct arena *arena, const struct gauges *gauges)
+{
+    struct json *fields = json_new(arena, JSON_OBJECT);
+    uint64_t value;
+    if (gauges_read(gauges, GAUGE_CPU_MILLISECONDS, &value))
+        json_add(fields, "cpuMs", json_unsigned(arena, value));
+    if (gauges_read(gauges, GAUGE_MEMORY_PEAK, &value))
+        json_add(fields, "peakMemoryBytes", json_unsigned(arena, value));
+    return fields;
+}
+
 struct pollfd gauges_alarm(const struct gauges *gauges, const struct cgroup *cgroup, enum gauge gauge)
 {
     if (gauge != GAUGE_OOM_KILLS || gauges->is_unified || gauges->fds[gauge] < 0)

@@ -28,6 +28,8 @@ struct gauges gauges_open(const struct cgroup *cgroup);
 void gauges_close(struct gauges *gauges);
 /* False if it is missing, unlimited, or gone with its group. */
 must_check bool gauges_read(const struct gauges *gauges, enum gauge gauge, uint64_t *value);
+/* "cpuMs" and "peakMemoryBytes", as far as the host has them. */
+struct json *gauges_describe(struct arena *arena, const struct gauges *gauges);
 /*
  * What to poll for a change of GAUGE_OOM_KILLS or GAUGE_REFUSED_FORKS. Reading the gauge resets it, unless
  * it waits for POLLIN: that is v1's eventfd, which must be read itself, and rings just before the kill.

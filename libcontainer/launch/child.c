@@ -36,12 +36,15 @@ static int pass_through_stage(struct launch *launch, struct error *err)
     if (child_await_runtime(launch, err) < 0 ||
         (launch->init_pidfd >= 0 ? child_stage_exec : child_stage_init)(launch, err) < 0)
         return -1;
-    pid_t pid = process_clone(CLONE_PARENT | child_clone_flags(launch), -1, NULL);
+    /* In an outer pid namespace we do not learn the pid by which the runtime knows it, so we send a pidfd. */
+    int pidfd = -1;
+    pid_t pid = process_clone(CLONE_PARENT | child_clone_flags(launch), -1,
+                              launch->outer_pid_namespace < 0 ? NULL : &pidfd);
     if (pid < 0)
         return error_errno(err, errno == ENOMEM ? "clone, into a pid namespace whose init may have ended"
                                                 : "clone");
     if (pid > 0)
-        _exit(child_tell_runtime(launch, MESSAGE_PID, pid, -1, err) < 0);
+        _exit(child_tell_runtime(launch, MESSAGE_PID, pid, pidfd, err) < 0);
     return 0;
 }
 

@@ -109,6 +109,11 @@ static int load_seccomp(struct launch *launch, struct error *err)
 }
 
 /* The order is the security argument. */
+static int tie_to_runtime(struct launch *launch, struct error *err)
+{
+    return launch->ends_with_runtime && prctl(PR_SET_PDEATHSIG, SIGKILL) < 0 ? error_errno(err, "prctl") : 0;
+}
+
 static const struct child_step confine_steps[] = {
     {"redirect output", redirect_output},
     /* Really closed: one that is only close-on-exec could serve as the working directory (CVE-2024-21626). */
@@ -119,6 +124,9 @@ static const struct child_step confine_steps[] = {
     /* Needs CAP_SETPCAP, which the next step gives up. */
     {"drop bounding set", drop_bounding_set},
     {"switch user and directory", switch_user},
+    /* After the switch, which would undo it. If the runtime has ended already, we never hear from it again.
+     */
+    {"tie to the runtime", tie_to_runtime},
     /* As the final user, so that nothing in the image is read with privilege. */
     {"find program", find_program},
     {"forbid new privileges", forbid_new_privileges},

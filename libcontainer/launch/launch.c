@@ -21,7 +21,7 @@ struct launch launch_new(struct arena *arena, const struct oci_config *config, s
     launch.namespaces = namespaces_none();
     launch.rootfs = (struct rootfs){.arena = arena, .config = config};
     launch.inherited_fds = STDERR_FILENO + 1;
-    launch.network_namespace = -1;
+    launch.network_namespace = launch.outer_pid_namespace = -1;
     launch.entrance.unified = launch.start_fifo = launch.report_fifo = launch.init_pidfd = -1;
     launch.late_user_namespace = launch.channel = launch.pidfd = launch.terminal = launch.baseline_listener =
         -1;
@@ -31,7 +31,8 @@ struct launch launch_new(struct arena *arena, const struct oci_config *config, s
 /* Joining a pid or user namespace works only for children, so that takes one more fork. */
 static bool needs_stage(const struct launch *launch)
 {
-    return launch->init_pidfd >= 0 || namespaces_any_joined(&launch->namespaces);
+    return launch->init_pidfd >= 0 || launch->outer_pid_namespace >= 0 ||
+           namespaces_any_joined(&launch->namespaces);
 }
 
 int launch_spawn(struct launch *launch, struct error *err)
@@ -41,6 +42,12 @@ int launch_spawn(struct launch *launch, struct error *err)
         return error_errno(err, "socketpair");
     launch->channel = ends[0];
     auto_close int child_end = ends[1];
+
+    /* A pid namespace can be made only by a process of the one above it, so the stage is born there. */
+    bool is_nested = launch->outer_pid_namespace >= 0;
+    auto_close int home = is_nested ? open("/proc/thread-self/ns/pid", O_RDONLY | O_CLOEXEC) : -1;
+    if (is_nested && (home < 0 || setns(launch->outer_pid_namespace, CLONE_NEWPID) < 0))
+        return error_errno(err, "enter the outer pid namespace");
 
     int flags = needs_stage(launch) ? 0 : child_clone_flags(launch);
     pid_t pid = process_clone(flags, launch->entrance.unified, &launch->pidfd);
@@ -53,7 +60,7 @@ int launch_spawn(struct launch *launch, struct error *err)
         child_main(launch, needs_stage(launch));
     }
     launch->pid = pid;
-    return 0;
+    return is_nested && setns(home, CLONE_NEWPID) < 0 ? error_errno(err, "leave the outer pid namespace") : 0;
 }
 
 /* Engines make stdio pipes for root alone, and /dev/stdout opens them again. Nothing but pipes is touched. */
@@ -113,6 +120,8 @@ static int await_message(struct launch *launch, enum message_type expected, stru
         auto_close int fd = -1;
         if (channel_receive(launch->channel, message, &fd) < 0)
             return error_errno(err, "read from the process");
+        if (message->type == MESSAGE_PID && fd >= 0 && (message->value = process_pid_of(fd)) <= 0)
+            return error_set(err, "the process ended during set-up");
         if (message->type == expected)
             return 0;
         switch (message->type) {
@@ -243,9 +252,10 @@ void launch_abort(struct launch *launch)
 
 void launch_close(struct launch *launch)
 {
-    int *held[] = {&launch->start_fifo,          &launch->report_fifo, &launch->init_pidfd,
-                   &launch->late_user_namespace, &launch->channel,     &launch->baseline_listener,
-                   &launch->network_namespace};
+    int *held[] = {&launch->start_fifo,        &launch->report_fifo,
+                   &launch->init_pidfd,        &launch->late_user_namespace,
+                   &launch->channel,           &launch->baseline_listener,
+                   &launch->network_namespace, &launch->outer_pid_namespace};
     array_each (fd, held)
         fd_close(*fd);
     cgroup_close_entrance(&launch->entrance);

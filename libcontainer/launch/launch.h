@@ -57,13 +57,15 @@ struct launch {
     struct launch_extras extras;
     int inherited_fds; /* how many the workload gets: stdio, and those asked for */
     bool keep_keyring;
+    bool ends_with_runtime; /* the kernel kills it when the runtime's process ends */
     struct cgroup_entrance entrance;
 
     /* Given for an init. */
     struct namespaces namespaces;
     struct rootfs rootfs;
-    int start_fifo;  /* it waits for a byte on this before execve */
-    int report_fifo; /* and from then on reports failure here */
+    int outer_pid_namespace; /* if not -1, the new pid namespace is made within this one */
+    int start_fifo;          /* it waits for a byte on this before execve */
+    int report_fifo;         /* and from then on reports failure here */
 
     /* Given for an exec. */
     pid_t init_pid;

@@ -7,7 +7,7 @@ enum message_type {
     MESSAGE_NONE, /* the other side has gone */
     /* From the runtime. */
     MESSAGE_PROCEED, /* value: the process's pid on the host */
-    MESSAGE_NETWORK, /* to the supervisor; value: what the descriptor is for */
+    MESSAGE_UNUSED,  /* keeps the numbers below as they are in an init that an earlier release created */
     /* From the process. */
     MESSAGE_PID,      /* value: the pid of the process that a stage made */
     MESSAGE_MOUNTED,  /* hooks can run */

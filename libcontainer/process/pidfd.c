@@ -4,6 +4,7 @@
 #include <linux/sched.h>
 #include <poll.h>
 #include <signal.h>
+#include <stdlib.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -56,6 +57,18 @@ bool process_start_time(pid_t pid, uint64_t *ticks)
     if (text_is_one_of(fields.items[STATE], "Z X") && text_is_one_of(fields.items[THREADS], "0 1"))
         return false;
     return number_parse(fields.items[START_TIME], UINT64_MAX, ticks);
+}
+
+pid_t process_pid_of(int pidfd)
+{
+    auto_arena struct arena arena = {0};
+    struct text info;
+    struct error ignored;
+    if (file_read(&arena, AT_FDCWD, arena_format(&arena, "/proc/self/fdinfo/%d", pidfd), 4096, &info,
+                  &ignored) < 0)
+        return -1;
+    const char *line = strstr(info.bytes, "\nPid:");
+    return line ? (pid_t)strtol(line + strlen("\nPid:"), NULL, 10) : -1;
 }
 
 int process_open(pid_t pid)

@@ -10,6 +10,9 @@ must_check pid_t process_clone(int flags, int cgroup, int *pidfd);
 /* When it started, in clock ticks since boot. False if it is gone, or has ended and is not yet reaped. */
 must_check bool process_start_time(pid_t pid, uint64_t *ticks);
 
+/* -1 if it has been reaped. */
+pid_t process_pid_of(int pidfd);
+
 /* These fail with -1 and errno. */
 must_check int process_open(pid_t pid);
 /* The same, but ESRCH unless it is the live process that started at that time. */

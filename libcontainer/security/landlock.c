@@ -107,16 +107,6 @@ int landlock_restrict(const struct landlock_plan *plan, int inherited, struct er
     return enforce(&(struct strings){&root, 1, 0}, &plan->writable, scopes, inherited, err);
 }
 
-int landlock_restrict_to_reading(int folder, struct error *err)
-{
-    struct ruleset_attributes attributes = {.handled_access_fs = ACCESS_UP_TO_REFER};
-    auto_close int ruleset = (int)syscall(SYS_landlock_create_ruleset, &attributes, sizeof attributes, 0);
-    if (ruleset < 0 || allow(ruleset, folder, LANDLOCK_ACCESS_FS_READ_FILE) < 0 ||
-        syscall(SYS_landlock_restrict_self, ruleset, 0) < 0)
-        return error_errno(err, "apply Landlock");
-    return 0;
-}
-
 int landlock_restrict_to_paths(const struct strings *readable, const struct strings *writable,
                                struct error *err)
 {

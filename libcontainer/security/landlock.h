@@ -19,8 +19,6 @@ struct landlock_plan {
 struct landlock_plan landlock_plan(struct arena *arena, const struct oci_config *config, bool is_init);
 /* Inside the root, with no_new_privs set. The first `inherited` descriptors can be opened again. */
 must_check int landlock_restrict(const struct landlock_plan *plan, int inherited, struct error *err);
-/* For a helper on the host: it can open nothing but files below `folder`, and only to read them. */
-must_check int landlock_restrict_to_reading(int folder, struct error *err);
 /* Nothing can be opened but what is at or below those paths. */
 must_check int landlock_restrict_to_paths(const struct strings *readable, const struct strings *writable,
                                           struct error *err);

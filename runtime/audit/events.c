@@ -19,6 +19,8 @@ static const struct meaning meanings[] = {
     {"create", NULL, "created with the profile {profile}<: {args}>", NULL},
     {"start", NULL, "started", NULL},
     {"exec", NULL, "ran {args}< as user {uid}>", NULL},
+    {"update", NULL, "limits updated: {resources}", NULL},
+    {"reload", NULL, "reload of the policy< {policy}>< failed: {failure}><, network {mode}><, allowing {allow}><, with {credentials}>", NULL},
     {"checkpoint", NULL, "checkpoint to {image} begun", NULL},
     {"restore", NULL, "restore from {image} begun", NULL},
     {"exit", NULL, "ended< after {wallMs:time}><, {cpuMs:time} of CPU>"
@@ -39,7 +41,7 @@ static const struct meaning meanings[] = {
     {"net.denied", "credential-limit", "request to {host} denied<: {reason}>",
      "if it is needed, add it to the credential's methods or paths in the profile"},
     {"net.denied", "credential-file", "request to {host} denied<: {reason}>",
-     "repair the credential's file, or if agentrt-broker was killed, start the container again"},
+     "repair the credential's file"},
     {"net.denied", "upstream-certificate", "connection to {host}<:{port}> denied<: {reason}>",
      "if the server's CA is to be trusted, name it in network.caFile"},
     {"net.denied", "host-mismatch", "connection to {host}<:{port}> denied",
@@ -65,6 +67,7 @@ static const struct meaning meanings[] = {
     {"supervisor.lost", "timeout", "killed, because a process that kept its time limit was",
      "find what ended agentrt-supervisor or agentrt-timer on the host"},
     {"supervisor.lost", NULL, "the supervisor was killed, and denials after that were not recorded", NULL},
+    {"helper.lost", NULL, "{helper} ended unexpectedly< with status {status}>; no connection passes while it is gone", NULL},
     {"audit.lost", NULL, "the {sink} sink did not take an event", NULL},
 };
 /* clang-format on */
@@ -111,6 +114,8 @@ static const char *field_text(struct arena *arena, const struct json *line, cons
         return rounded_size(arena, number);
     if (text_after(unit, ":time"))
         return number ? quantity_format_duration(arena, number) : "0ms";
+    if (member->type == JSON_OBJECT)
+        return json_format(arena, member, JSON_ONE_LINE).bytes;
     struct strings items = {0};
     for (const struct json *item = member->first; item; item = item->next)
         strings_add(arena, &items, item->text ? item->text : "?");

@@ -11,7 +11,6 @@
 #include "specs/base/file.h"
 
 #define FOLLOW_MICROSECONDS 100000
-#define MAX_KINDS 2000
 
 static int visit_text(struct audit_reading *reading, char *text, struct error *err)
 {
@@ -77,20 +76,10 @@ static void close_source(struct source *source)
         fclose(source->file);
 }
 
-/* False if the log was rotated meanwhile. */
-static bool skip_known_part(struct source *source, const struct stat *known)
-{
-    struct stat now;
-    return known && fstat(fileno(source->file), &now) == 0 && file_is_same(&now, known) &&
-           now.st_size >= known->st_size &&
-           pread(fileno(source->file), source->start, sizeof source->start, 0) >= 0 &&
-           fseeko(source->file, known->st_size, SEEK_SET) == 0;
-}
-
 int audit_read(struct audit_reading *reading, struct error *err)
 {
     auto_arena struct arena arena = {0};
-    /* Containers that ran when a file was renamed go on writing to it. */
+    /* A line may have gone to the renamed file just before its writer noticed. */
     __attribute__((cleanup(close_source))) struct source older = {0}, newer = {0};
     older.file = fopen(arena_format(&arena, "%s.1", reading->path), "re");
     for (;; usleep(FOLLOW_MICROSECONDS)) {
@@ -102,10 +91,6 @@ int audit_read(struct audit_reading *reading, struct error *err)
             newer = (struct source){.file = fopen(reading->path, "re")};
             if (!newer.file)
                 return error_errno(err, "open the audit log %s", reading->path);
-            if (skip_known_part(&newer, reading->since)) {
-                close_source(&older);
-                older.file = NULL;
-            }
         }
         if (read_new_lines(reading, &older, err) < 0 || read_new_lines(reading, &newer, err) < 0)
             return -1;
@@ -138,7 +123,7 @@ int audit_find_id(struct arena *arena, const char *path, const char *prefix, con
                   struct error *err)
 {
     struct search search = {.arena = arena};
-    if (*prefix && audit_read(&(struct audit_reading){path, prefix, false, note_id, &search, NULL}, err) < 0)
+    if (*prefix && audit_read(&(struct audit_reading){path, prefix, false, note_id, &search}, err) < 0)
         return -1;
     if (!search.found) {
         error_set(err,
@@ -158,40 +143,8 @@ int audit_find_id(struct arena *arena, const char *path, const char *prefix, con
 struct recollection {
     struct arena *arena;
     struct history *history;
-    struct LIST_OF(struct denial_kind) kinds;
-    uint64_t omitted; /* denials of the kinds that found no room */
+    struct denials denials;
 };
-
-struct denial_kind {
-    struct text fields; /* all but those that differ between repeats */
-    const char *last_time;
-    uint64_t count;
-};
-
-static void count_denial(struct recollection *recollection, struct arena *arena, const struct json *line)
-{
-    struct json *fields = json_new(arena, JSON_OBJECT);
-    for (const struct json *member = line->first; member; member = member->next)
-        if (!text_is_one_of(member->key, "time seq count"))
-            json_add(fields, member->key, memcpy(json_new(arena, JSON_NULL), member, sizeof *member));
-    const char *text = json_format(arena, fields, JSON_ONE_LINE).bytes,
-               *time = json_member_string(line, "time");
-
-    struct denial_kind *same = NULL;
-    list_each (kind, recollection->kinds)
-        same = text_is(kind->fields.bytes, text) ? kind : same;
-    if (!same && recollection->kinds.count == MAX_KINDS) {
-        recollection->omitted += event_number(line, "count", 1);
-        return;
-    }
-    if (!same) {
-        same = list_add(recollection->arena, &recollection->kinds);
-        same->fields = text_new(recollection->arena);
-        text_add(&same->fields, text);
-    }
-    same->last_time = arena_string(recollection->arena, time ? time : "");
-    same->count += event_number(line, "count", 1);
-}
 
 static void recollect_allowed(struct arena *arena, const struct json *line, struct history *history)
 {
@@ -207,7 +160,7 @@ static void recollect_allowed(struct arena *arena, const struct json *line, stru
 static int recollect(struct audit_reading *reading, struct arena *arena, const struct json *line,
                      struct error *err)
 {
-    (void)err;
+    (void)arena, (void)err;
     struct recollection *recollection = reading->context;
     struct history *history = recollection->history;
     const char *profile = json_member_string(line, "profile"), *root = json_member_string(line, "root");
@@ -215,38 +168,35 @@ static int recollect(struct audit_reading *reading, struct arena *arena, const s
         return 0;
     /* An id can be used again, and then its sequence starts again. */
     if (event_number(line, "seq", 0) == 1) {
-        recollection->kinds.count = 0;
-        recollection->omitted = 0;
+        recollection->denials.kinds.count = recollection->denials.omitted = 0;
+        history->lacks_start = !profile;
         history->profile = profile ? arena_string(recollection->arena, profile) : NULL;
         history->root = root ? arena_string(recollection->arena, root) : NULL;
         recollect_allowed(recollection->arena, line, history);
     }
-    if (event_is_denial(line))
-        count_denial(recollection, arena, line);
+    denials_add(&recollection->denials, line);
     return 0;
 }
 
-int audit_history(struct arena *arena, const char *path, const struct stat *since, const char *id,
-                  struct history *history, struct error *err)
+void history_set_denials(struct arena *arena, struct history *history, const struct json *described)
 {
-    struct recollection recollection = {.arena = arena, .history = history};
-    *history = (struct history){.id = id, .denials = json_new(arena, JSON_ARRAY)};
-    if (audit_read(&(struct audit_reading){path, id, false, recollect, &recollection, since}, err) < 0)
-        return -1;
-    list_each (kind, recollection.kinds) {
-        struct json *denial;
-        if (json_parse(arena, &kind->fields, JSON_STANDARD, &denial, err) < 0)
-            return -1;
-        json_add(denial, "time", json_string(arena, kind->last_time));
-        json_add(denial, "count", json_unsigned(arena, kind->count));
-        json_add(denial, "explanation", json_string(arena, event_describe(arena, denial)));
-        json_add(history->denials, NULL, denial);
-    }
-    if (recollection.omitted)
+    uint64_t omitted = event_number(described, "omitted", 0);
+    history->denials = json_member(described, "denials");
+    if (omitted)
         history->omission =
             arena_format(arena,
                          "Only the first %d kinds of denial are taken, which leaves out %" PRIu64
                          " more; \"agentrt audit %s\" lists them all.",
-                         MAX_KINDS, recollection.omitted, id);
-    return 0;
+                         MAX_DENIAL_KINDS, omitted, history->id);
+}
+
+int audit_history(struct arena *arena, const char *path, const char *id, struct history *history,
+                  struct error *err)
+{
+    struct recollection recollection = {.arena = arena, .history = history};
+    *history = (struct history){.id = id, .lacks_start = true};
+    int result = audit_read(&(struct audit_reading){path, id, false, recollect, &recollection}, err);
+    history_set_denials(arena, history, denials_describe(arena, &recollection.denials));
+    arena_free(&recollection.denials.arena);
+    return result;
 }

@@ -1,8 +1,6 @@
 /* Reading the audit log: the file that logrotate last put aside, PATH.1, and then the file itself. */
 #pragma once
 
-#include <sys/stat.h>
-
 #include "specs/base/list.h"
 #include "specs/json.h"
 
@@ -14,7 +12,6 @@ struct audit_reading {
     int (*visit)(struct audit_reading *reading, struct arena *arena, const struct json *line,
                  struct error *err);
     void *context;
-    const struct stat *since; /* if not NULL, the log as it was before the lines of interest */
 };
 
 must_check int audit_read(struct audit_reading *reading, struct error *err);
@@ -29,8 +26,12 @@ struct history {
     struct json *denials;        /* an array with one event for each kind, whose "count" is the sum */
     const char *omission;        /* if there were too many kinds, a sentence that says so; else NULL */
     struct strings also_allowed; /* by `sandbox --allow` */
+    bool lacks_start;            /* so that denials may be missing too */
     bool lacks_allowed;          /* the line had no room for all of those */
 };
 
-must_check int audit_history(struct arena *arena, const char *path, const struct stat *since, const char *id,
-                             struct history *history, struct error *err);
+/* After a failure too, `denials` is an array. */
+must_check int audit_history(struct arena *arena, const char *path, const char *id, struct history *history,
+                             struct error *err);
+/* From what denials_describe gives. */
+void history_set_denials(struct arena *arena, struct history *history, const struct json *described);

@@ -1,41 +1,60 @@
 #include "runtime/audit/tally.h"
 
+#include <sys/param.h>
+
 #include "specs/base/clock.h"
 
-#define MILLISECOND UINT64_C(1000000)
-#define FIRST_INTERVAL (1000 * MILLISECOND)
-#define LONGEST_INTERVAL (60000 * MILLISECOND)
-#define LIFETIME (600000 * MILLISECOND) /* after which new kinds are told apart again */
+#define SECOND UINT64_C(1000)
+#define LONGEST_INTERVAL (60 * SECOND)
+#define LIFETIME (600 * SECOND) /* after which new kinds are told apart again */
 #define DETAILED_KINDS 128
 #define NAMED_KINDS 256
+#define SPARE_LINES 500
+
+struct amount {
+    uint64_t count, sent, received;
+};
 
 struct tally_kind {
     const char *event;
     struct text fields;
-    uint64_t held_back;
+    struct amount held_back;
 };
+
+static bool take_spare_line(struct tally *tally)
+{
+    uint64_t now = clock_milliseconds();
+    if (tally->spent_until > now + (SPARE_LINES - 1) * SECOND)
+        return false;
+    tally->spent_until = MAX(tally->spent_until, now) + SECOND;
+    return true;
+}
 
 static void log_kind(const struct tally *tally, struct tally_kind *kind)
 {
     auto_arena struct arena arena = {0};
     struct json *fields;
     struct error ignored;
-    if (!kind->held_back || json_parse(&arena, &kind->fields, JSON_STANDARD, &fields, &ignored) < 0)
+    if (!kind->held_back.count || json_parse(&arena, &kind->fields, JSON_STANDARD, &fields, &ignored) < 0)
         return;
-    json_add(fields, "count", json_unsigned(&arena, kind->held_back));
+    if (text_is(kind->event, "net.allowed")) {
+        json_add(fields, "sent", json_unsigned(&arena, kind->held_back.sent));
+        json_add(fields, "received", json_unsigned(&arena, kind->held_back.received));
+    }
+    json_add(fields, "count", json_unsigned(&arena, kind->held_back.count));
     audit_write(tally->audit, kind->event, fields);
-    kind->held_back = 0;
+    kind->held_back = (struct amount){0};
 }
 
-static void log_counts(struct tally *tally)
+static void schedule(struct tally *tally)
 {
-    list_each (kind, tally->kinds)
-        log_kind(tally, kind);
-    tally->due = 0;
+    uint64_t now = clock_milliseconds();
+    if (!tally->due)
+        tally->due = now + MIN(SECOND + now - tally->began, LONGEST_INTERVAL);
 }
 
 /* False if the kind is new and its event has `room` kinds already. */
-static bool count(struct tally *tally, const char *event, const struct json *fields, uint64_t times,
+static bool count(struct tally *tally, const char *event, const struct json *fields, struct amount amount,
                   size_t room)
 {
     auto_arena struct arena arena = {0};
@@ -46,37 +65,33 @@ static bool count(struct tally *tally, const char *event, const struct json *fie
             continue;
         taken++;
         if (text_is(kind->fields.bytes, text.bytes)) {
-            kind->held_back += times;
-            if (!tally->due) {
-                uint64_t now = clock_now(), interval = FIRST_INTERVAL + now - tally->began;
-                tally->due = now + (interval < LONGEST_INTERVAL ? interval : LONGEST_INTERVAL);
-            }
+            kind->held_back.count += amount.count;
+            kind->held_back.sent += amount.sent;
+            kind->held_back.received += amount.received;
+            schedule(tally);
             return true;
         }
     }
     if (taken >= room)
         return false;
     struct tally_kind *kind = list_add(&tally->arena, &tally->kinds);
-    *kind = (struct tally_kind){event, text_new(&tally->arena), times};
+    *kind = (struct tally_kind){event, text_new(&tally->arena), amount};
     text_add(&kind->fields, text.bytes);
     log_kind(tally, kind);
     return true;
 }
 
-void tally_add(struct tally *tally, const char *event, const struct json *fields)
+static void add(struct tally *tally, const char *event, const struct json *fields, struct amount amount)
 {
-    tally_add_many(tally, event, fields, 1);
-}
-
-void tally_add_many(struct tally *tally, const char *event, const struct json *fields, uint64_t times)
-{
-    uint64_t now = clock_now();
+    uint64_t now = clock_milliseconds();
     if (!tally->kinds.count || now - tally->began > LIFETIME) {
         tally_flush(tally);
-        tally->began = now;
+        arena_free(&tally->arena);
+        *tally = (struct tally){tally->audit, .began = now, .spent_until = tally->spent_until};
     }
-    if (count(tally, event, fields, times, DETAILED_KINDS))
+    if (count(tally, event, fields, amount, DETAILED_KINDS))
         return;
+
     struct json fewer = {.type = JSON_OBJECT}, first, rule;
     if (fields->first) {
         first = *fields->first;
@@ -87,21 +102,43 @@ void tally_add_many(struct tally *tally, const char *event, const struct json *f
         rule = *json_member(fields, "rule");
         json_add(&fewer, "rule", &rule);
     }
-    if (!count(tally, event, &fewer, times, NAMED_KINDS))
-        count(tally, event, &(struct json){.type = JSON_OBJECT}, times, SIZE_MAX);
+    if (!count(tally, event, &fewer, amount, NAMED_KINDS))
+        count(tally, event, &(struct json){.type = JSON_OBJECT}, amount, SIZE_MAX);
 }
 
-int tally_tick(struct tally *tally)
+void tally_add(struct tally *tally, const char *event, const struct json *fields, uint64_t count)
 {
-    uint64_t now = clock_now();
-    if (tally->due && now >= tally->due)
-        log_counts(tally);
-    return tally->due ? (int)((tally->due - now) / MILLISECOND) + 1 : -1;
+    add(tally, event, fields, (struct amount){.count = count});
+}
+
+void tally_add_connection(struct tally *tally, const struct json *fields, uint64_t sent, uint64_t received)
+{
+    auto_arena struct arena arena = {0};
+    struct amount amount = {1, sent, received};
+    if (take_spare_line(tally))
+        log_kind(tally,
+                 &(struct tally_kind){"net.allowed", json_format(&arena, fields, JSON_ONE_LINE), amount});
+    else
+        add(tally, "net.allowed", fields, amount);
+}
+
+uint64_t tally_tick(struct tally *tally)
+{
+    if (!tally->due || clock_milliseconds() < tally->due)
+        return tally->due;
+    tally->due = 0;
+    list_each (kind, tally->kinds) {
+        if (kind->held_back.count && take_spare_line(tally))
+            log_kind(tally, kind);
+        else if (kind->held_back.count)
+            schedule(tally);
+    }
+    return tally->due;
 }
 
 void tally_flush(struct tally *tally)
 {
-    log_counts(tally);
-    arena_free(&tally->arena);
-    *tally = (struct tally){.audit = tally->audit};
+    list_each (kind, tally->kinds)
+        log_kind(tally, kind);
+    tally->due = 0;
 }

@@ -2,7 +2,10 @@
 
 #include <errno.h>
 #include <stdatomic.h>
+#include <stdio.h>
+#include <sys/file.h>
 #include <sys/mman.h>
+#include <sys/param.h>
 #include <sys/socket.h>
 #include <syslog.h>
 #include <unistd.h>
@@ -15,6 +18,8 @@
 
 #define COUNTERS_FILE "audit-counters.1" /* the suffix is the layout's version */
 #define MAX_FIELD_BYTES 4000             /* so that a line fits one datagram */
+#define NOTES_NAME_BYTES 200
+#define MAX_NOTES_BYTES (4 * 1024 * 1024)
 #define RECENT_BYTES (32 * 1024)
 
 struct audit_counters {
@@ -24,20 +29,23 @@ struct audit_counters {
 
 static const char *const sink_names[AUDIT_SINKS] = {"file", "syslog", "socket"};
 
-static int open_file(struct arena *arena, const char *path, struct error *err)
+static int open_file(struct audit *audit, struct error *err)
 {
     struct stat status;
-    auto_close int folder = folder_ensure(path_parent(arena, path), 0700, err);
-    if (folder < 0)
-        return -1;
     auto_close int fd =
-        openat(folder, path_last(path),
+        openat(audit->fds[AUDIT_DIRECTORY], path_last(audit->path),
                O_WRONLY | O_APPEND | O_CREAT | O_NOFOLLOW | O_NONBLOCK | O_NOCTTY | O_CLOEXEC, 0600);
     if (fd < 0 || fstat(fd, &status) < 0)
-        return error_errno(err, "open %s", path);
+        return error_errno(err, "open %s", audit->path);
     if (!S_ISREG(status.st_mode))
-        return error_set(err, "%s is not a regular file", path);
+        return error_set(err, "%s is not a regular file", audit->path);
     return fd_take(&fd);
+}
+
+static int open_directory_and_file(struct arena *arena, struct audit *audit, struct error *err)
+{
+    audit->fds[AUDIT_DIRECTORY] = folder_ensure(path_parent(arena, audit->path), 0700, err);
+    return audit->fds[AUDIT_DIRECTORY] < 0 ? -1 : open_file(audit, err);
 }
 
 static int open_socket(const char *path, struct error *err)
@@ -73,6 +81,7 @@ int audit_open(struct arena *arena, const char *id, const struct policy_audit *s
 {
     *audit = NO_AUDIT;
     audit->id = id;
+    audit->path = settings->path;
     if ((folder >= 0 && open_state(audit, folder, err) < 0) || map_counters(audit, err) < 0)
         return -1;
 
@@ -82,7 +91,7 @@ int audit_open(struct arena *arena, const char *id, const struct policy_audit *s
             continue;
         audit->counters->is_wanted[sink] = true;
         audit->fds[sink] =
-            sink == AUDIT_FILE ? open_file(arena, paths[sink], err) : open_socket(paths[sink], err);
+            sink == AUDIT_FILE ? open_directory_and_file(arena, audit, err) : open_socket(paths[sink], err);
         if (audit->fds[sink] < 0)
             audit->problem = arena_string(arena, err->message);
     }
@@ -90,14 +99,6 @@ int audit_open(struct arena *arena, const char *id, const struct policy_audit *s
         return error_set(err, "policy requires the audit log: %s; repair that, or unset audit.required",
                          audit->problem);
     return 0;
-}
-
-int audit_adopt(const char *id, const int fds[AUDIT_DESCRIPTORS], struct audit *audit, struct error *err)
-{
-    *audit = (struct audit){.id = id};
-    for (int i = 0; i < AUDIT_DESCRIPTORS; i++)
-        audit->fds[i] = fcntl(fds[i], F_SETFD, FD_CLOEXEC) < 0 ? -1 : fds[i];
-    return map_counters(audit, err);
 }
 
 void audit_close(struct audit *audit)
@@ -161,12 +162,28 @@ static struct json *build_line(struct arena *arena, const struct audit *audit, c
     return line;
 }
 
-/* One write to a file opened for appending is not mixed with another. */
-static bool append_to_file(struct arena *arena, const struct audit *audit, const char *line)
+/* Goes over to the file that now has the name. False if we have none that anyone could still read. */
+static bool follow_rotation(struct audit *audit)
 {
-    struct stat status;
-    if (fstat(audit->fds[AUDIT_FILE], &status) < 0 || status.st_nlink == 0)
-        return false; /* rotated away and removed */
+    struct stat held = {0}, named;
+    struct error ignored;
+    fstat(audit->fds[AUDIT_FILE], &held);
+    if (fstatat(audit->fds[AUDIT_DIRECTORY], path_last(audit->path), &named, AT_SYMLINK_NOFOLLOW) == 0 &&
+        file_is_same(&held, &named))
+        return true;
+    int fresh = open_file(audit, &ignored);
+    if (fresh < 0)
+        return held.st_nlink > 0;
+    fd_close(&audit->fds[AUDIT_FILE]);
+    audit->fds[AUDIT_FILE] = fresh;
+    return true;
+}
+
+/* One write to a file opened for appending is not mixed with another. */
+static bool append_to_file(struct arena *arena, struct audit *audit, const char *line)
+{
+    if (!audit->path || !follow_rotation(audit))
+        return false;
     const char *bytes = arena_format(arena, "%s%s\n", audit->counters->is_torn ? "\n" : "", line);
     ssize_t written = write(audit->fds[AUDIT_FILE], bytes, strlen(bytes));
     if (written > 0)
@@ -174,8 +191,7 @@ static bool append_to_file(struct arena *arena, const struct audit *audit, const
     return written == (ssize_t)strlen(bytes);
 }
 
-static bool deliver(struct arena *arena, const struct audit *audit, int sink, const char *line,
-                    bool is_denial)
+static bool deliver(struct arena *arena, struct audit *audit, int sink, const char *line, bool is_denial)
 {
     if (sink == AUDIT_FILE)
         return append_to_file(arena, audit, line);
@@ -183,12 +199,12 @@ static bool deliver(struct arena *arena, const struct audit *audit, int sink, co
                             ? arena_format(arena, "%s\n", line)
                             : arena_format(arena, "<%d>agentrt: %s\n",
                                            LOG_AUTHPRIV | (is_denial ? LOG_NOTICE : LOG_INFO), line);
-    return send(audit->fds[sink], bytes, strlen(bytes), MSG_DONTWAIT | MSG_NOSIGNAL) ==
-           (ssize_t)strlen(bytes);
+    return audit->fds[sink] >= 0 && send(audit->fds[sink], bytes, strlen(bytes),
+                                         MSG_DONTWAIT | MSG_NOSIGNAL) == (ssize_t)strlen(bytes);
 }
 
 /* Whoever's line crosses a multiple of RECENT_BYTES cuts the file down, so that no lock is needed. */
-static void show_to_agent(struct arena *arena, const struct audit *audit, struct json *line)
+static void show_to_agent(struct arena *arena, struct audit *audit, struct json *line)
 {
     int fd = audit->fds[AUDIT_RECENT];
     json_add(line, "explanation", json_string(arena, event_describe(arena, line)));
@@ -209,7 +225,7 @@ static void show_to_agent(struct arena *arena, const struct audit *audit, struct
 }
 
 /* Returns a bit for each sink that took the line. */
-static unsigned write_line(const struct audit *audit, const char *event, const struct json *fields)
+static unsigned write_line(struct audit *audit, const char *event, const struct json *fields)
 {
     auto_arena struct arena arena = {0};
     struct json *line = build_line(&arena, audit, event, fields);
@@ -217,27 +233,34 @@ static unsigned write_line(const struct audit *audit, const char *event, const s
     bool is_denial = event_is_denial(line);
     unsigned taken = 0;
     for (int sink = 0; sink < AUDIT_SINKS; sink++) {
-        if (audit->fds[sink] >= 0 && deliver(&arena, audit, sink, text, is_denial))
+        if (deliver(&arena, audit, sink, text, is_denial))
             taken |= 1U << sink;
         else if (audit->counters->is_wanted[sink])
             audit->counters->lost[sink]++;
     }
+    if (audit->remembered)
+        denials_add(audit->remembered, line);
     if (is_denial && audit->fds[AUDIT_RECENT] >= 0)
         show_to_agent(&arena, audit, line);
     return taken;
 }
 
-static void report_losses(const struct audit *audit, unsigned sinks)
+static struct json *describe_loss(struct arena *arena, int sink, uint64_t count)
+{
+    struct json *fields = json_new(arena, JSON_OBJECT);
+    json_add(fields, "sink", json_string(arena, sink_names[sink]));
+    json_add(fields, "count", json_unsigned(arena, count));
+    return fields;
+}
+
+static void report_losses(struct audit *audit, unsigned sinks)
 {
     for (int sink = 0; sink < AUDIT_SINKS; sink++) {
         uint64_t count = sinks & 1U << sink ? atomic_exchange(&audit->counters->lost[sink], 0) : 0;
         if (!count)
             continue;
         auto_arena struct arena arena = {0};
-        struct json *fields = json_new(&arena, JSON_OBJECT);
-        json_add(fields, "sink", json_string(&arena, sink_names[sink]));
-        json_add(fields, "count", json_unsigned(&arena, count));
-        unsigned taken = write_line(audit, "audit.lost", fields);
+        unsigned taken = write_line(audit, "audit.lost", describe_loss(&arena, sink, count));
         if (!(taken & 1U << sink))
             audit->counters->lost[sink]--; /* or the report would itself need one */
         if (!taken)
@@ -245,7 +268,7 @@ static void report_losses(const struct audit *audit, unsigned sinks)
     }
 }
 
-bool audit_write_everywhere(const struct audit *audit, const char *event, const struct json *fields)
+bool audit_write_everywhere(struct audit *audit, const char *event, const struct json *fields)
 {
     unsigned taken = write_line(audit, event, fields);
     report_losses(audit, taken);
@@ -255,14 +278,61 @@ bool audit_write_everywhere(const struct audit *audit, const char *event, const 
     return true;
 }
 
-void audit_write(const struct audit *audit, const char *event, const struct json *fields)
+void audit_write(struct audit *audit, const char *event, const struct json *fields)
 {
     ignore_result(audit_write_everywhere(audit, event, fields));
 }
 
-void audit_report_losses(const struct audit *audit)
+void audit_report_losses(struct audit *audit)
 {
     report_losses(audit, ~0U);
+}
+
+/* Each log has its own notes, named for its path. */
+static const char *notes_path(struct arena *arena, const struct audit *audit, const char *root)
+{
+    char *name = arena_format(arena, ".lost-%s",
+                              audit->path + MAX(strlen(audit->path), NOTES_NAME_BYTES) - NOTES_NAME_BYTES);
+    for (char *slash; (slash = strchr(name, '/'));)
+        *slash = '_';
+    return path_from(arena, root, name);
+}
+
+/* Returns them locked, or -1. */
+static int open_notes(const char *path, int flags)
+{
+    for (;;) {
+        struct stat status;
+        auto_close int notes = open(path, flags | O_RDWR | O_APPEND | O_NOFOLLOW | O_CLOEXEC, 0600);
+        if (notes < 0 || flock(notes, LOCK_EX) < 0 || fstat(notes, &status) < 0 || status.st_uid != geteuid())
+            return -1;
+        if (status.st_nlink) /* or else they were moved to the log while we waited */
+            return fd_take(&notes);
+    }
+}
+
+uint64_t audit_defer_losses(struct audit *audit, const char *root)
+{
+    auto_arena struct arena arena = {0};
+    uint64_t count = atomic_exchange(&audit->counters->lost[AUDIT_FILE], 0);
+    auto_close int notes = count ? open_notes(notes_path(&arena, audit, root), O_CREAT) : -1;
+    if (notes < 0 || lseek(notes, 0, SEEK_END) > MAX_NOTES_BYTES - MAX_FIELD_BYTES)
+        return count;
+    struct json *line = build_line(&arena, audit, "audit.lost", describe_loss(&arena, AUDIT_FILE, count));
+    dprintf(notes, "%s\n", json_format(&arena, line, JSON_ONE_LINE).bytes);
+    return count;
+}
+
+void audit_catch_up(struct audit *audit, const char *root)
+{
+    auto_arena struct arena arena = {0};
+    struct text lines;
+    struct error ignored;
+    auto_close int notes = audit->path ? open_notes(notes_path(&arena, audit, root), 0) : -1;
+    if (notes < 0 || file_read_fd(&arena, notes, MAX_NOTES_BYTES, &lines, &ignored) < 0 || !lines.length)
+        return;
+    if (append_to_file(&arena, audit, arena_copy(&arena, lines.bytes, lines.length - 1)))
+        unlink(notes_path(&arena, audit, root));
 }
 
 bool audit_claim_exit(const struct audit *audit)

@@ -1,13 +1,11 @@
 /*
- * Writing the audit log (docs/audit.md). Several processes write for one container: the runtime, which
- * opens the descriptors, and confined helpers, which are handed them. A write neither waits nor fails.
- * What a sink does not take is counted, and the count is logged as `audit.lost`.
- *
- * After audit_adopt a writer needs only these calls, beside memory and the clock: write, sendto, fstat
- * (newfstatat), pread64, and ftruncate on fds[AUDIT_RECENT] alone.
+ * Writing the audit log (docs/audit.md). The supervisor writes for a running container, and each command of
+ * the runtime adds its own line. A write neither waits nor fails. What a sink does not take is counted, and
+ * the count is logged as `audit.lost`.
  */
 #pragma once
 
+#include "runtime/audit/denials.h"
 #include "specs/policy.h"
 
 #define AUDIT_VERSION 1
@@ -23,18 +21,20 @@ enum audit_descriptor {
     AUDIT_SINKS,
     AUDIT_COUNTERS = AUDIT_SINKS, /* mapped by every writer */
     AUDIT_RECENT,                 /* RECENT_DENIALS */
+    AUDIT_DIRECTORY,              /* of AUDIT_FILE, to open that anew when it has been rotated */
     AUDIT_DESCRIPTORS,
 };
 
 struct audit {
-    const char *id;
+    const char *id, *path;
     int fds[AUDIT_DESCRIPTORS]; /* any may be -1 */
     struct audit_counters *counters;
-    const char *problem; /* why a sink could not be opened, if one could not */
+    struct denials *remembered; /* if not NULL, it is given each line, whether or not a sink takes that */
+    const char *problem;        /* why a sink could not be opened, if one could not */
 };
 
 #define auto_audit __attribute__((cleanup(audit_close)))
-#define NO_AUDIT ((struct audit){.fds = {-1, -1, -1, -1, -1}})
+#define NO_AUDIT ((struct audit){.fds = {-1, -1, -1, -1, -1, -1}})
 
 /*
  * With the runtime's privilege. `folder` is the container's state folder, or -1 if it never got one. A
@@ -42,21 +42,24 @@ struct audit {
  */
 must_check int audit_open(struct arena *arena, const char *id, const struct policy_audit *settings,
                           int folder, struct audit *audit, struct error *err);
-/* In a helper: takes over the `fds` of an audit_open. A number that is not open counts as -1. */
-must_check int audit_adopt(const char *id, const int fds[AUDIT_DESCRIPTORS], struct audit *audit,
-                           struct error *err);
 void audit_close(struct audit *audit);
 
 /*
  * `fields` is an object, or NULL. Its strings may hold any bytes: they are made printable, and cut if
  * they are long. For events that a workload can repeat at will, see tally.h.
  */
-void audit_write(const struct audit *audit, const char *event, const struct json *fields);
+void audit_write(struct audit *audit, const char *event, const struct json *fields);
 /* The same, and whether every sink took it. */
-must_check bool audit_write_everywhere(const struct audit *audit, const char *event,
-                                       const struct json *fields);
+must_check bool audit_write_everywhere(struct audit *audit, const char *event, const struct json *fields);
 /* Logs the losses of sinks that have not recovered, to those that work. For a container's end. */
-void audit_report_losses(const struct audit *audit);
+void audit_report_losses(struct audit *audit);
+/*
+ * For the runtime, when a container goes with its counters. Losses that the file has not taken yet are noted
+ * in the state root, and their number is returned. audit_catch_up moves such notes to the file once that has
+ * room.
+ */
+uint64_t audit_defer_losses(struct audit *audit, const char *root);
+void audit_catch_up(struct audit *audit, const char *root);
 /* True for one caller only: the one that is to write the container's `exit`. */
 bool audit_claim_exit(const struct audit *audit);
 /* Whether a state folder's container is in the log, and its `exit` or some losses are not yet. */

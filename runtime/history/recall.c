@@ -1,28 +1,83 @@
 #include "runtime/history/recall.h"
 
+#include "runtime/lifecycle/supervisor_client.h"
 #include "runtime/plan/explanation.h"
 #include "runtime/plan/policy.h"
+#include "specs/base/fd.h"
 
-const char *recall_log_path(const struct runtime *runtime, const char *id, struct error *err)
+static bool open_in(const struct runtime *runtime, const char *root, const char *id,
+                    struct container *container)
+{
+    struct error ignored;
+    struct runtime *owner = memcpy(arena_new(runtime->arena, struct runtime), runtime, sizeof *runtime);
+    owner->root = root;
+    if (root && container_open(owner, id, CONTAINER_READ, container, &ignored) == 0)
+        return true;
+    container_close(container);
+    return false;
+}
+
+const char *recall_log_path(const struct runtime *runtime, const char *id, const char **mistake)
 {
     auto_container struct container container = NO_CONTAINER;
     struct saved_plan saved;
     struct policy policy;
-    if (container_open(runtime, id, CONTAINER_READ, &container, err) == 0 &&
-        saved_plan_load(&container, &saved, err) == 0 && saved.audit.path)
+    struct error err;
+    if (open_in(runtime, runtime->root, id, &container) && saved_plan_load(&container, &saved, &err) == 0 &&
+        saved.audit.path)
         return saved.audit.path;
-    if (policy_load(runtime->arena, runtime->policy_path, runtime->is_rootless, &policy, err) < 0)
-        return NULL;
+    if (policy_load(runtime->arena, runtime->policy_path, runtime->is_rootless, &policy, &err) == 0)
+        return policy_audit_path(runtime->arena, &policy, runtime->is_rootless);
+
+    /* The log is needed most when something is wrong, so we take its path from as much as can be read. */
+    struct json *tree = NULL;
+    struct error ignored;
+    if (policy.source.bytes &&
+        json_parse(runtime->arena, &policy.source, JSON_WITH_COMMENTS, &tree, &ignored) < 0)
+        tree = NULL;
+    policy.file.audit.path = json_member_string(json_member(tree, "audit"), "path");
+    *mistake = arena_string(runtime->arena, err.message);
     return policy_audit_path(runtime->arena, &policy, runtime->is_rootless);
 }
 
-int recall_history(const struct runtime *runtime, const char *prefix, struct history *history,
-                   struct error *err)
+/* What the log may have lost, to a full disk or to rotation, a container that still exists knows itself. */
+static void recall_existing(const struct container *container, struct history *history)
 {
-    const char *path = recall_log_path(runtime, prefix, err), *id;
-    if (!path || audit_find_id(runtime->arena, path, prefix, &id, err) < 0)
-        return -1;
-    return audit_history(runtime->arena, path, NULL, id, history, err);
+    struct arena *arena = container->runtime->arena;
+    struct saved_plan saved;
+    struct error ignored;
+    *history =
+        (struct history){.id = container->id, .denials = json_new(arena, JSON_ARRAY), .lacks_start = true};
+    if (saved_plan_load(container, &saved, &ignored) < 0)
+        return;
+
+    auto_close int denials = supervisor_ask_denials(container, CONTROL_DENIALS, &ignored);
+    if (denials >= 0 && supervisor_read_denials(arena, denials, history, &ignored) == 0)
+        history->lacks_start = false;
+    else if (saved.audit.path)
+        ignore_result(
+            audit_history(arena, saved.audit.path, container->id, history, &ignored)); /* as far as it goes */
+    history->profile = saved.profile_name;
+    history->also_allowed = saved.also_allowed;
+    history->lacks_allowed = false;
+}
+
+int recall_container(const struct runtime *runtime, const char *prefix, struct container *container,
+                     struct history *history, struct error *err)
+{
+    if (!open_in(runtime, runtime->root, prefix, container)) {
+        const char *mistake, *path = recall_log_path(runtime, prefix, &mistake), *id = prefix;
+        bool is_logged = audit_find_id(runtime->arena, path, prefix, &id, err) == 0 &&
+                         audit_history(runtime->arena, path, id, history, err) == 0;
+        if (!is_logged && !err->code)
+            return -1; /* the prefix is ambiguous */
+        const char *root =
+            is_logged && !history->lacks_start ? history->root : container_search(runtime, &id);
+        if (!open_in(runtime, root, id, container))
+            return is_logged ? 0 : -1;
+    }
+    recall_existing(container, history);
+    return 0;
 }
 
 static bool was_refused(const struct json *denial)
@@ -53,26 +108,16 @@ int recall_explanation(const struct runtime *runtime, const char *prefix, struct
                        struct error *err)
 {
     struct arena *arena = runtime->arena;
-    struct runtime engine = *runtime;
-    struct history history = {.id = prefix, .denials = json_new(arena, JSON_ARRAY)};
-    struct error missing;
+    struct history history;
     auto_container struct container container = NO_CONTAINER;
-    bool is_ours = container_open(runtime, prefix, CONTAINER_READ, &container, &missing) == 0;
-    const char *path = recall_log_path(runtime, prefix, err);
-    bool has_history = is_ours ? path && audit_history(arena, path, NULL, prefix, &history, err) == 0
-                               : recall_history(runtime, prefix, &history, err) == 0;
-    if (!is_ours && !has_history)
+    if (recall_container(runtime, prefix, &container, &history, err) < 0)
         return -1;
-
-    engine.root = history.root;
-    if (!is_ours)
-        container_close(&container);
-    if (!is_ours &&
-        (!engine.root || container_open(&engine, history.id, CONTAINER_READ, &container, &missing) < 0))
+    if (container.folder < 0)
         *explanation = from_log_alone(arena, &history);
     else if (explanation_load(&container, explanation, err) < 0)
         return -1;
-    if (!has_history || !history.profile)
+
+    if (history.lacks_start)
         json_add(
             json_member(*explanation, "notes"), NULL,
             json_string(arena, "The audit log lacks this container's start, so denials may be missing."));

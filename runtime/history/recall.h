@@ -1,13 +1,17 @@
-/* Finding a container by way of the audit log: by the start of its id, in any state root, or deleted. */
+/* Finding a container: by the start of its id, in any state root, running or deleted. */
 #pragma once
 
 #include "runtime/audit/reader.h"
-#include "runtime/state/runtime.h"
+#include "runtime/state/container.h"
 
-/* The log that a container of our own root was given, or else the policy's. NULL on failure. */
-const char *recall_log_path(const struct runtime *runtime, const char *id, struct error *err);
-must_check int recall_history(const struct runtime *runtime, const char *prefix, struct history *history,
-                              struct error *err);
+/* The log that a container was given, or else the policy's. `mistake` is set if the policy has one. */
+const char *recall_log_path(const struct runtime *runtime, const char *id, const char **mistake);
+/*
+ * A running container's denials come from its supervisor, and any other's from the log. Unless it is deleted,
+ * `container` is opened for reading.
+ */
+must_check int recall_container(const struct runtime *runtime, const char *prefix,
+                                struct container *container, struct history *history, struct error *err);
 /* What `explain --json ID` prints. */
 must_check int recall_explanation(const struct runtime *runtime, const char *prefix,
                                   struct json **explanation, struct error *err);

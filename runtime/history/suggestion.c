@@ -39,7 +39,7 @@ static bool allow_host(struct draft *draft, const struct json *denial)
     if (port && (is_address || (port != HTTP_PORT && port != HTTPS_PORT)))
         entry = arena_format(draft->arena, strchr(host, ':') ? "[%s]:%u" : "%s:%u", host, (unsigned)port);
 
-    struct profile_network alone = {.allow = {&entry, 1, 0}};
+    struct profile alone = {.network.allow = {&entry, 1, 0}};
     struct network_rules rules;
     struct error ignored;
     struct destination destination = {is_address ? NULL : host, is_address ? &address : NULL, (uint16_t)port};

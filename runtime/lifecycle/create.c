@@ -8,7 +8,6 @@
 #include "runtime/lifecycle/credentials.h"
 #include "runtime/lifecycle/follow.h"
 #include "runtime/lifecycle/lifecycle.h"
-#include "runtime/lifecycle/network.h"
 #include "runtime/lifecycle/supervision.h"
 #include "runtime/plan/explanation.h"
 #include "runtime/plan/survey.h"
@@ -263,8 +262,7 @@ enum condition {
     RESTORED_INIT = 4, /* CRIU brings it back. It exists only late, and does not run until `start` */
 };
 
-/* These run with the state directory claimed. Init's own steps, in libcontainer/launch/init.c, run alongside.
- */
+/* With the state directory claimed. Init's own steps, in libcontainer/launch/init.c, run alongside. */
 static const struct create_step {
     const char *label;
     int (*run)(struct creation *creation, struct error *err);
@@ -281,11 +279,13 @@ static const struct create_step {
     {"write files", write_files, WITH_POLICY},
     {"prepare restore", prepare_restorer, RESTORED_INIT},
     {"plan container", prepare_init, ALWAYS},
+    /* Before init, whose pid namespace may lie within the timer's. */
+    {"start timer", supervision_start_timer, WITH_POLICY | NEW_INIT},
     {"start init", spawn_init, ALWAYS},
 
     /* These three overlap with init, which is busy mounting. */
     {"start supervisor", supervision_supervise, WITH_POLICY | NEW_INIT},
-    {"guard network", network_attach, WITH_POLICY | NEW_INIT},
+    {"guard network", supervision_attach_network, WITH_POLICY | NEW_INIT},
     {"save config", save_config, ALWAYS},
     {"build file tree", await_mounts, ALWAYS},
     /* After init has made the device nodes, which these rules would forbid. */
@@ -298,8 +298,9 @@ static const struct create_step {
     /* CRIU makes the device nodes again, and only then is there an init to supervise. */
     {"await processes", await_restored, RESTORED_INIT},
     {"restrict devices", restrict_devices, RESTORED_INIT},
+    {"start timer", supervision_start_timer, RESTORED_INIT},
     {"start supervisor", supervision_supervise, RESTORED_INIT},
-    {"guard network", network_attach, RESTORED_INIT},
+    {"guard network", supervision_attach_network, RESTORED_INIT},
 
     {"watch init", supervision_watch, WITH_POLICY},
     /* Until here init ends when we do, so no process can exist that the record does not name. */
@@ -324,9 +325,11 @@ static int carry_out(struct creation *creation, struct error *err)
 
 int lifecycle_create(struct creation *creation, struct error *err)
 {
+    creation->timer = -1;
     int result = !creation->plan && lifecycle_plan(creation, err) < 0 ? -1 : carry_out(creation, err);
     if (result < 0)
         launch_find_cause(&creation->launch, err);
+    fd_close(&creation->timer);
     sources_close(&creation->sources);
     launch_close(&creation->launch);
     if (result == 0 || creation->container.folder < 0)

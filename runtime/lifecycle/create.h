@@ -20,7 +20,7 @@ struct creation {
     struct container container;
     struct launch launch;
     struct strings warnings; /* held back until the end, so that a failure prints its error alone */
-    int supervisor_report;   /* from the supervisor's start until it is ready */
+    int timer;               /* the line to the timer process, until the supervisor has it */
 };
 
 /* Surveys the host and makes the plan. A refusal is logged, and is an error. Nothing is made on the host. */

@@ -5,8 +5,8 @@
 #include <unistd.h>
 
 #include "libcontainer/rootfs/mount_options.h"
+#include "runtime/network/secret.h"
 #include "runtime/plan/survey.h"
-#include "runtime/supervisor/broker/secret.h"
 #include "specs/base/fd.h"
 #include "specs/base/file.h"
 #include "specs/base/path.h"

@@ -76,8 +76,7 @@ static int hand_over(struct execution *execution, struct error *err)
     return -1;
 }
 
-/* An exec takes no lock: once init has ended, the kernel lets nothing into its namespaces or its removed
- * cgroup. */
+/* An exec takes no lock: once init has ended, the kernel lets nothing into its namespaces or cgroup. */
 static const struct exec_step exec_steps[] = {
     {"plan process", prepare}, {"start process", spawn}, {"confine process", await_ready},
     {"watch process", watch},  {"hand over", hand_over},

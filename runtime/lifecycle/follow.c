@@ -34,6 +34,7 @@ int launch_follow_plan(struct launch *launch, const struct plan *plan, const str
     launch->extras = plan->launch;
     launch->extras.output = given.output;
     launch->extras.restorer = given.restorer;
+    launch->ends_with_runtime = is_init && plan->saved.has_no_engine;
 
     auto_close int cache = container_open_cache(container->runtime);
     if (plan->launch.outer && follow_tier(launch, plan, is_init ? container->folder : -1, cache, err) < 0)

@@ -10,6 +10,7 @@
 #include <unistd.h>
 
 #include "libcontainer/process/pidfd.h"
+#include "specs/base/clock.h"
 #include "specs/base/fd.h"
 
 /* Between the caller's stdio and the master of the process's terminal. */
@@ -35,16 +36,19 @@ static void copy_size(int master)
         ioctl(master, TIOCSWINSZ, &size);
 }
 
-static void forward_signals(const struct launch *launch, int signals)
+/* False if they come through a pipe, and its writer has gone. */
+static bool forward_signals(const struct launch *launch, int signals)
 {
     struct signalfd_siginfo caught;
-    while (read(signals, &caught, sizeof caught) == sizeof caught) {
+    ssize_t length;
+    while ((length = read(signals, &caught, sizeof caught)) == sizeof caught) {
         int number = (int)caught.ssi_signo;
         if (number == SIGWINCH && launch->terminal >= 0)
             copy_size(launch->terminal);
         else if (number != SIGCHLD && number != SIGPIPE) /* those two are about us */
             ignore_result(process_signal(launch->pidfd, number));
     }
+    return length != 0;
 }
 
 /* False once there is nothing more to read for now. */
@@ -73,7 +77,7 @@ static void relay_input(struct relay *relay, bool readable)
     }
 }
 
-static void attend(const struct launch *launch, int signals)
+static void attend(const struct launch *launch, int signals, uint64_t deadline)
 {
     enum {
         PROCESS,
@@ -91,10 +95,14 @@ static void attend(const struct launch *launch, int signals)
                         relay.typed_length ? POLLIN | POLLOUT : POLLIN, 0},
             [INPUT] = {wants_input ? STDIN_FILENO : -1, POLLIN, 0},
         };
-        if (TEMP_FAILURE_RETRY(poll(events, array_length(events), -1)) < 0 || events[PROCESS].revents)
+        if (TEMP_FAILURE_RETRY(poll(events, array_length(events), clock_wait_until(deadline))) < 0 ||
+            events[PROCESS].revents)
             break;
-        if (events[SIGNALS].revents)
-            forward_signals(launch, signals);
+        if (clock_wait_until(deadline) == 0 ||
+            (events[SIGNALS].revents && !forward_signals(launch, signals))) {
+            ignore_result(process_signal(launch->pidfd, SIGKILL)); /* it may have ended */
+            break;
+        }
         if (events[MASTER].revents)
             relay_output(&relay);
         relay_input(&relay, events[INPUT].revents);
@@ -110,7 +118,7 @@ void foreground_size_terminal(const struct launch *launch)
         copy_size(launch->terminal);
 }
 
-int foreground_wait(const struct launch *launch, int signals)
+int foreground_wait(const struct launch *launch, int signals, uint64_t deadline)
 {
     /* The container's terminal does the line editing, and turns Ctrl-C into a signal. */
     struct termios saved, raw;
@@ -122,7 +130,7 @@ int foreground_wait(const struct launch *launch, int signals)
     }
     if (launch->terminal >= 0)
         fcntl(launch->terminal, F_SETFL, O_NONBLOCK);
-    attend(launch, signals);
+    attend(launch, signals, deadline);
     if (is_raw)
         tcsetattr(STDIN_FILENO, TCSADRAIN, &saved);
     return process_reap(launch->pid);

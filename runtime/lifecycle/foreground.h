@@ -7,5 +7,8 @@
 must_check int foreground_begin(int *signals, struct error *err);
 /* Before the program starts: gives the terminal that the launch holds the size of the caller's. */
 void foreground_size_terminal(const struct launch *launch);
-/* Returns the exit code, or 128 plus the signal. */
-int foreground_wait(const struct launch *launch, int signals);
+/*
+ * Returns the exit code, or 128 plus the signal. The process is killed if `signals` is a pipe that ends, and
+ * at `deadline`, which is by clock_milliseconds, or 0 for never.
+ */
+int foreground_wait(const struct launch *launch, int signals, uint64_t deadline);

@@ -1,256 +1,338 @@
 #include "runtime/lifecycle/network.h"
 
 #include <errno.h>
-#include <sched.h>
+#include <ifaddrs.h>
+#include <inttypes.h>
+#include <netinet/tcp.h>
 #include <sys/file.h>
 #include <unistd.h>
 
 #include "libcontainer/net/loopback.h"
 #include "libcontainer/net/routes.h"
 #include "libcontainer/net/visit.h"
-#include "libcontainer/process/pidfd.h"
-#include "runtime/isolation/tier.h"
-#include "runtime/lifecycle/agent_folder.h"
 #include "runtime/lifecycle/credentials.h"
-#include "runtime/lifecycle/supervision.h"
+#include "runtime/lifecycle/release_1.h"
+#include "runtime/lifecycle/supervisor_client.h"
 #include "runtime/network/gate.h"
 #include "runtime/plan/harden.h"
-#include "runtime/plan/survey.h"
-#include "runtime/state/helper_path.h"
-#include "runtime/supervisor/broker/link.h"
-#include "runtime/supervisor/egress/link.h"
-#include "runtime/supervisor/link.h"
 #include "specs/base/fd.h"
 #include "specs/base/file.h"
 #include "specs/base/log.h"
 #include "specs/base/step.h"
 
 struct attachment {
-    /* Given. */
-    const struct container *container;
-    const struct oci_config *config;
-    struct plan *plan;
-    int namespace, init;
-    bool is_shared, is_reload;
+    struct network_request request;
+    struct refusal *refusal; /* NULL in a reload */
 
+    struct arena *arena;
     struct network_rules rules;
-    int turn;
-    int sources[NETWORK_SOURCES]; /* the first is also the socket that sets the rules */
+    struct firewall_table gate;
+    const char *found_gate; /* its comment, if the namespace has one */
+    int pod_lock, firewall;
     bool has_packet_log;
+    struct control_message order;
+    struct text certificate;
+    bool has_switched; /* so that a failure from now on must be undone */
 };
 
 STEP_TYPE(attach_step, attachment);
 
-static int read_rules(struct attachment *attachment, struct error *err)
+/* A file that cannot be opened is left out. What needs it then fails, and says so. */
+static int open_for_proxy(const char *path)
 {
-    const struct saved_plan *saved = &attachment->plan->saved;
-    /* Without one no name resolves, which the log then shows. */
-    attachment->sources[NETWORK_RESOLV_CONF] =
-        open(saved->resolv_conf ? saved->resolv_conf : "", O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
-    struct arena *arena = attachment->plan->arena;
-    if (network_rules_read(arena, &saved->profile.network, &attachment->rules, err) < 0)
+    return path ? open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY) : -1;
+}
+
+static int add_host_addresses(struct text *body, struct error *err)
+{
+    struct ifaddrs *interfaces;
+    struct address address;
+    if (getifaddrs(&interfaces) < 0)
+        return error_errno(err, "list the host's addresses");
+    for (const struct ifaddrs *entry = interfaces; entry; entry = entry->ifa_next)
+        if (entry->ifa_addr && address_from_socket(entry->ifa_addr, &address, NULL) &&
+            !memmem(body->bytes, body->length, &address, sizeof address))
+            text_add_bytes(body, &address, sizeof address);
+    freeifaddrs(interfaces);
+    return 0;
+}
+
+static int write_order(struct attachment *attachment, struct error *err)
+{
+    const struct saved_plan *plan = attachment->request.plan;
+    struct text body = text_new(attachment->arena);
+    text_add_bytes(&body, &(struct control_network){0}, sizeof(struct control_network));
+    if (network_rules_read(attachment->arena, &plan->profile, &attachment->rules, err) < 0 ||
+        (network_is_proxied(&attachment->rules) && add_host_addresses(&body, err) < 0))
         return -1;
-    return network_rules_add_credentials(arena, &saved->profile, &attachment->rules, err);
+    attachment->order = (struct control_message){CONTROL_NETWORK, .body = body.bytes, .length = body.length};
+
+    int *fds = attachment->order.fds;
+    fds[CONTROL_RESOLV_CONF] = open_for_proxy(plan->resolv_conf);
+    fds[CONTROL_CA_FILE] = open_for_proxy(plan->profile.network.ca_file);
+    struct strings bundles =
+        strings_split(attachment->arena, plan->placeholders.count ? ROOT_BUNDLES : "", ' ');
+    list_each (bundle, bundles)
+        if (fds[CONTROL_HOST_ROOTS] <= 0)
+            fds[CONTROL_HOST_ROOTS] = open_for_proxy(*bundle);
+    fds[CONTROL_PLAN] =
+        openat(attachment->request.container->folder, attachment->request.plan_file, O_RDONLY | O_CLOEXEC);
+    return fds[CONTROL_PLAN] < 0 ? error_errno(err, "open %s", attachment->request.plan_file) : 0;
 }
 
 /* A pod's containers are created side by side. A lock on the namespace would be in the workload's reach. */
-static int take_turn(struct attachment *attachment, struct error *err)
+static int lock_pod(struct attachment *attachment, struct error *err)
 {
-    const char *root = attachment->container->runtime->root;
-    if (!attachment->is_shared)
+    const char *root = attachment->request.container->runtime->root;
+    if (!attachment->request.is_shared)
         return 0;
-    attachment->turn = open(root, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    if (attachment->turn < 0 || TEMP_FAILURE_RETRY(flock(attachment->turn, LOCK_EX)) < 0)
+    attachment->pod_lock = open(root, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    if (attachment->pod_lock < 0 || TEMP_FAILURE_RETRY(flock(attachment->pod_lock, LOCK_EX)) < 0)
         return error_errno(err, "lock %s", root);
     return 0;
+}
+
+/* Where a supervisor serves the namespace already, it has the ports, and we get none. */
+static void open_ports(int type, int fds[2])
+{
+    struct error ignored;
+    if (fds[0] > 0 || loopback_listen(type, PROXY_PORT, fds, &ignored) == 0)
+        return;
+    for (int *fd = fds; fd < fds + 2; fd++)
+        if (*fd > 0)
+            fd_close(fd);
 }
 
 static int open_sockets_inside(void *context, struct error *err)
 {
     struct attachment *attachment = context;
-    int *sources = attachment->sources;
-    if ((sources[NETWORK_PACKET_LOG] = firewall_open(err)) < 0)
+    int *fds = attachment->order.fds;
+    if (attachment->firewall < 0 && (attachment->firewall = firewall_open(err)) < 0)
         return -1;
     /* With no route, a connection to an address would fail before the gate could pass it on or log it. */
-    if (attachment->plan->saved.has_no_engine && !attachment->is_reload && routes_all_to_loopback(err) < 0)
+    if (attachment->request.plan->has_no_engine && attachment->refusal && routes_all_to_loopback(err) < 0)
         return -1;
-    /* In a pod another supervisor may have the port. With none, lookups fail all the same. */
-    struct error ignored;
-    if (attachment->rules.mode == NETWORK_CLOSED &&
-        loopback_listen(SOCK_DGRAM, CLOSED_DNS_PORT, &sources[NETWORK_QUERIES], &ignored) < 0) {
-        fd_close(&sources[NETWORK_QUERIES]);
-        fd_close(&sources[NETWORK_QUERIES6]);
-    }
+
+    if (attachment->rules.mode != NETWORK_OPEN)
+        open_ports(SOCK_DGRAM, &fds[CONTROL_QUERIES]);
+    if (network_is_proxied(&attachment->rules))
+        open_ports(SOCK_STREAM, &fds[CONTROL_CONNECTIONS]);
+    /* Loopback has no congestion, and a host's default such as BBR would pace it. Reno is always there. */
+    for (int role = CONTROL_CONNECTIONS; role <= CONTROL_CONNECTIONS6; role++)
+        if (fds[role] > 0)
+            setsockopt(fds[role], IPPROTO_TCP, TCP_CONGESTION, "reno", strlen("reno"));
     return 0;
 }
 
 static int open_sockets(struct attachment *attachment, struct error *err)
 {
-    return net_visit(attachment->namespace, open_sockets_inside, attachment, err);
+    return net_visit(attachment->request.namespace, open_sockets_inside, attachment, err);
 }
 
-/* Containers that share a namespace cannot be told apart by their packets, so they share its rules. */
-static int check_same(const struct attachment *attachment, const char *found, const char *wanted,
-                      struct error *err)
+static int plan_gate(struct attachment *attachment, struct error *err)
 {
-    struct plan *plan = attachment->plan;
-    if (!text_is(found, wanted))
-        plan_refuse(
-            plan, "profile", "linux.namespaces",
+    const struct saved_plan *plan = attachment->request.plan;
+    if (attachment->request.is_shared &&
+        firewall_find(attachment->arena, attachment->firewall, GATE_TABLE, &attachment->found_gate, err) < 0)
+        return -1;
+
+    attachment->has_packet_log = firewall_subscribe(attachment->firewall, GATE_LOG_GROUP, err) == 0;
+    struct gate_options options = {.lets_root_resolve = plan->lets_root_resolve,
+                                   .routes_all_to_loopback = plan->has_no_engine,
+                                   .logs = attachment->has_packet_log || err->code == EPERM};
+    if (!options.logs)
+        log_debug("refused packets will not be logged: %s", err->message);
+    attachment->gate = gate_table(attachment->arena, &attachment->rules, options);
+
+    /* Containers that share a namespace cannot be told apart by their packets, so they share its rules. */
+    if (!attachment->refusal || !attachment->found_gate ||
+        text_is(attachment->found_gate, attachment->gate.comment))
+        return 0;
+    *attachment->refusal = (struct refusal){
+        "profile", "linux.namespaces",
+        arena_format(
+            attachment->arena,
             "the network namespace that it joins has other rules (%.80s) than the profile %s (%s); give every container of a pod the same \"network\" and \"credentials\"",
-            found, plan->saved.profile_name, wanted);
-    return supervision_check(attachment->container, "create", plan, err);
+            attachment->found_gate, plan->profile_name, attachment->gate.comment)};
+    return error_set(err, "%s", refusal_text(attachment->arena, attachment->refusal));
 }
 
 static int install_gate(struct attachment *attachment, struct error *err)
 {
-    struct arena *arena = attachment->plan->arena;
-    int firewall = attachment->sources[NETWORK_PACKET_LOG];
-    const char *found = NULL;
-    if (attachment->is_shared && firewall_find(arena, firewall, GATE_TABLE, &found, err) < 0)
-        return -1;
-
-    attachment->has_packet_log = firewall_subscribe(firewall, GATE_LOG_GROUP, err) == 0;
-    struct gate_options options = {.lets_root_resolve = attachment->plan->saved.lets_root_resolve,
-                                   .routes_all_to_loopback = attachment->plan->saved.has_no_engine,
-                                   .logs = attachment->has_packet_log || err->code == EPERM};
-    if (!options.logs)
-        log_debug("refused packets will not be logged: %s", err->message);
-    struct firewall_table table = gate_table(arena, &attachment->rules, options);
-    if (found && !attachment->is_reload)
-        return check_same(attachment, found, table.comment, err);
-    if (firewall_install(firewall, &table, found != NULL, err) < 0)
+    if (attachment->found_gate && attachment->refusal)
+        return 0;
+    if (firewall_install(attachment->firewall, &attachment->gate, attachment->found_gate != NULL, err) < 0)
         return error_context(err, "the kernel needs nftables with inet, ct, zones, nat, redir and reject");
     return 0;
 }
 
-/* The packet log's socket is slow to close, so it is the supervisor that closes it last. */
-static int tell_supervisor(struct attachment *attachment, struct error *err)
+static bool is_own_socket(const struct container *container, const char *name)
 {
-    if (!attachment->has_packet_log)
-        fd_close(&attachment->sources[NETWORK_PACKET_LOG]);
-    /* If it has gone, denials go unlogged, and a create is about to fail. */
-    ignore_result(supervisor_hand_network(attachment->container, attachment->sources, err));
+    struct stat own, named;
+    return fstatat(container->folder, CONTROL_SOCKET, &own, 0) == 0 &&
+           fstatat(container->folder, name, &named, 0) == 0 && file_is_same(&own, &named);
+}
+
+/* A supervisor that has died, or is of the first release, gets one beside it for the network. */
+static int connect_own_supervisor(const struct attachment *attachment, struct error *err)
+{
+    const struct network_request *request = &attachment->request;
+    int socket = supervisor_connect(request->container, CONTROL_SOCKET, err);
+    if (socket >= 0 || attachment->refusal)
+        return socket;
+    struct supervisor_start start = {JOB_SERVE_NETWORK, request->config,    request->plan,
+                                     request->init,     request->namespace, -1};
+    return supervisor_start(request->container, start, err) < 0
+               ? -1
+               : supervisor_connect(request->container, CONTROL_SOCKET, err);
+}
+
+static int send_order(struct attachment *attachment, int supervisor, int line, struct error *err)
+{
+    struct control_message order = attachment->order, answer;
+    order.fds[CONTROL_FD] = line;
+    /* That socket is slow to close, so it is best that the supervisor closes it last. */
+    order.fds[CONTROL_PACKET_LOG] = attachment->has_packet_log ? attachment->firewall : -1;
+    if (control_call(attachment->arena, supervisor, CONTROL_PATIENCE * 4, "the supervisor", order, &answer,
+                     err) < 0)
+        return -1;
+    attachment->has_switched = true;
+    text_add(&attachment->certificate, answer.body);
     return 0;
 }
 
-static int tell_egress(struct attachment *attachment, struct error *err)
+/* Has our own supervisor log what another reports on `line`. */
+static int follow(struct attachment *attachment, int line, struct error *err)
 {
-    const struct container *container = attachment->container;
-    struct arena *arena = container->runtime->arena;
-    bool is_proxied = network_is_proxied(&attachment->rules);
-    if (!is_proxied && !attachment->is_reload)
-        return 0;
-
-    auto_audit struct audit audit = NO_AUDIT;
-    auto_close int saved = openat(container->folder, SAVED_PLAN_FILE, O_RDONLY | O_CLOEXEC);
-    struct egress_request request = {
-        container,
-        attachment->namespace,
-        {attachment->init, saved, attachment->sources[NETWORK_RESOLV_CONF]},
-        /* From inside, so that the engine's network policy and source addresses hold. Without one, it has no
-           way out. */
-        .dial_from = attachment->plan->saved.has_no_engine ? -1 : attachment->namespace,
-        .workload_uid = supervision_workload_uid(attachment->config),
-    };
-    if (saved < 0)
-        return error_errno(err, "open " SAVED_PLAN_FILE);
-    if ((is_proxied && !(request.program = helper_find(arena, EGRESS_PROGRAM, err))) ||
-        audit_open(arena, container->id, &attachment->plan->saved.audit, container->folder, &audit, err) < 0)
-        return -1;
-    memcpy(&request.parts[PART_AUDIT], audit.fds, sizeof audit.fds);
-    struct text certificate = text_new(arena);
-    if (attachment->plan->saved.placeholders.count) {
-        request.certificate = &certificate;
-        if (!(request.broker_program = helper_find(arena, BROKER_PROGRAM, err)))
-            return -1;
-    }
-    if (egress_announce(&request, err) < 0)
-        return -1;
-    return certificate.length ? credentials_trust(container, &certificate, err) : 0;
+    struct control_message request = {CONTROL_FOLLOW, .fds[CONTROL_FD] = line}, answer;
+    auto_close int own = connect_own_supervisor(attachment, err);
+    return own < 0 ? -1
+                   : control_call(attachment->arena, own, CONTROL_PATIENCE * 4, "the supervisor", request,
+                                  &answer, err);
 }
 
-static int save_rules(struct attachment *attachment, struct error *err)
+/* Returns 1, or 0 if no supervisor serves the namespace, or the last container of its pod has just left. */
+static int join_pod(struct attachment *attachment, const char *name, struct error *err)
 {
-    return attachment->is_reload ? container_store(attachment->container, SAVED_PLAN_FILE, &saved_plan_shape,
-                                                   &attachment->plan->saved, err)
-                                 : 0;
+    auto_close int supervisor = container_join_socket(attachment->request.container, name), ours = -1,
+                   its = -1;
+    if (supervisor < 0)
+        return 0;
+    bool is_own = is_own_socket(attachment->request.container, name);
+    if (!is_own && control_pair(&ours, &its, err) < 0)
+        return -1;
+    if (send_order(attachment, supervisor, its, err) < 0)
+        return err->code == ECONNRESET ? 0 : -1;
+    return is_own || follow(attachment, ours, err) == 0 ? 1 : -1;
+}
+
+static int join_old_pod(struct attachment *attachment, uint64_t inode, struct error *err)
+{
+    const struct network_request *request = &attachment->request;
+    int result = release_1_give_rules(request->container, request->plan, &attachment->order, request->init,
+                                      inode, &attachment->certificate, err);
+    attachment->has_switched = result != 0; /* its proxy may have, though its broker then failed */
+    return result > 0 && attachment->refusal && follow(attachment, -1, err) < 0 ? -1 : result;
+}
+
+static int found_pod(struct attachment *attachment, const char *name, struct error *err)
+{
+    const struct container *container = attachment->request.container;
+    const int *fds = attachment->order.fds;
+    /* A supervisor that was leaving may have had the ports until now. */
+    if (attachment->found_gate && open_sockets(attachment, err) < 0)
+        return -1;
+    if (network_is_proxied(&attachment->rules) &&
+        (fds[CONTROL_QUERIES] <= 0 || fds[CONTROL_CONNECTIONS] <= 0))
+        return error_set(
+            err, "the network namespace is served from another --root, or port %d of its loopback is taken",
+            PROXY_PORT);
+
+    auto_close int own = connect_own_supervisor(attachment, err);
+    if (own < 0)
+        return -1;
+    unlinkat(container->folder, name, 0);
+    if (linkat(container->folder, CONTROL_SOCKET, container->folder, name, 0) < 0)
+        return error_errno(err, "create %s", name);
+    return send_order(attachment, own, -1, err);
+}
+
+/* The supervisor that serves a namespace is found by a socket that is named for it. */
+static int give_rules(struct attachment *attachment, struct error *err)
+{
+    struct stat namespace;
+    if (fstat(attachment->request.namespace, &namespace) < 0)
+        return error_errno(err, "identify the network namespace");
+    const char *name =
+        arena_format(attachment->arena, "network-%" PRIu64 ".socket", (uint64_t) namespace.st_ino);
+    int joined = attachment->found_gate ? join_pod(attachment, name, err) : 0;
+    if (joined == 0 && attachment->found_gate)
+        joined = join_old_pod(attachment, namespace.st_ino, err);
+    if (joined < 0 || (joined == 0 && found_pod(attachment, name, err) < 0))
+        return -1;
+    return attachment->certificate.length
+               ? credentials_trust(attachment->request.container, &attachment->certificate, err)
+               : 0;
 }
 
 static const struct attach_step attach_steps[] = {
-    {"read rules", read_rules},
-    {"wait for the pod", take_turn},
+    {"read rules", write_order},
+    {"wait for the pod", lock_pod},
     {"open sockets", open_sockets},
+    {"plan gate", plan_gate},
     /* Before the rest, so that a failure there leaves the network closed. */
     {"install gate", install_gate},
-    {"save rules", save_rules},
-    {"tell supervisor", tell_supervisor},
-    {"start proxy", tell_egress},
+    {"tell supervisor", give_rules},
 };
 
-static int attach(struct attachment attachment, struct error *err)
+static const struct attach_step replace_steps[] = {
+    {"read rules", write_order},
+    {"wait for the pod", lock_pod},
+    {"open sockets", open_sockets},
+    {"plan gate", plan_gate},
+    /* The switch. The supervisor checks the rules whole, and takes all of them or none. */
+    {"tell supervisor", give_rules},
+    /* Last, so that the gate is never wider than the rules in force. It is one transaction of the kernel's.
+     */
+    {"install gate", install_gate},
+};
+
+static struct attachment attachment_new(struct network_request request, struct refusal *refusal)
 {
-    attachment.turn = -1;
-    array_each (fd, attachment.sources)
-        *fd = -1;
-    int result = steps_run(attach_steps, &attachment, err);
-    fd_close(&attachment.turn);
-    array_each (fd, attachment.sources)
-        fd_close(fd);
-    return result;
+    struct arena *arena = request.container->runtime->arena;
+    return (struct attachment){request,        refusal,        arena,
+                               .pod_lock = -1, .firewall = -1, .certificate = text_new(arena)};
 }
 
-int network_attach(struct creation *creation, struct error *err)
+static void attachment_close(struct attachment *attachment)
 {
-    const struct launch *launch = &creation->launch;
-    struct plan plan = {launch->arena, .saved = creation->plan->saved};
-    return attach((struct attachment){&creation->container, &creation->plan->config, &plan,
-                                      launch->network_namespace, launch->pidfd,
-                                      .is_shared = !(launch->namespaces.new_flags & CLONE_NEWNET)},
-                  err);
+    control_close(&attachment->order);
+    fd_close(&attachment->firewall);
+    fd_close(&attachment->pod_lock);
 }
 
-static int read_new_network(const struct runtime *runtime, struct saved_plan *saved, struct error *err)
+#define auto_attachment __attribute__((cleanup(attachment_close)))
+
+int network_attach(struct network_request request, struct refusal *refusal, struct error *err)
 {
-    struct policy policy;
-    struct profile profile;
-    if (policy_load(runtime->arena, runtime->policy_path ? runtime->policy_path : saved->policy_path,
-                    runtime->is_rootless, &policy, err) < 0 ||
-        policy_profile(runtime->arena, &policy, saved->profile_name, &profile, err) < 0)
-        return -1;
-    if (saved->has_no_engine)
-        network_without_engine(runtime->arena, saved, &profile.network);
-    /* An open container may hold raw sockets, and its connections are out of our hands. */
-    if ((profile.network.mode == NETWORK_MODE_OPEN) != (saved->profile.network.mode == NETWORK_MODE_OPEN))
-        return error_set(err, "network.mode cannot change to or from \"open\" while it runs; start it again");
-    if (profile.credentials.count && !saved->placeholders.count)
-        return error_set(err,
-                         "it was made without credentials, so it does not trust their CA; start it again");
-    saved->profile.network = profile.network;
-    saved->profile.credentials = profile.credentials;
-    return credentials_check_files(&profile, err) < 0
-               ? -1
-               : survey_placeholders(runtime->arena, &saved->profile, &saved->placeholders, err);
+    auto_attachment struct attachment attachment = attachment_new(request, refusal);
+    return steps_run(attach_steps, &attachment, err);
 }
 
-int network_reload(const struct container *container, struct error *err)
+int network_replace(struct network_request request, const struct saved_plan *earlier, struct error *err)
 {
-    struct arena *arena = container->runtime->arena;
-    struct plan plan = {.arena = arena};
-    struct oci_config config;
-    auto_close int init = container_open_init(container);
-    auto_close int namespace = container_open_network(container, init, err);
-    if (namespace < 0 || saved_plan_load(container, &plan.saved, err) < 0 ||
-        container_load_config(container, &config, err) < 0 ||
-        read_new_network(container->runtime, &plan.saved, err) < 0 ||
-        credentials_check_unmounted(arena, &plan.saved.profile, &config, err) < 0)
-        return -1;
-    const struct tier *tier = tier_of(&plan.saved.profile);
-    if (tier->check_reload && tier->check_reload(container, &plan.saved.profile, err) < 0)
-        return -1;
-    if (attach((struct attachment){container, &config, &plan, namespace, init, .is_shared = true,
-                                   .is_reload = true},
-               err) < 0)
-        return -1;
-    return agent_folder_show_limits(container, &plan.saved, &config.linux.resources, err);
+    auto_attachment struct attachment attachment = attachment_new(request, NULL);
+    if (steps_run(replace_steps, &attachment, err) == 0)
+        return 0;
+
+    struct error failure;
+    control_close(&attachment.order);
+    attachment.request.plan = earlier;
+    attachment.request.plan_file = SAVED_PLAN_FILE;
+    attachment.certificate.length = 0;
+    attachment.has_packet_log = attachment.has_packet_log && !attachment.has_switched;
+    if (attachment.has_switched &&
+        (write_order(&attachment, &failure) < 0 || give_rules(&attachment, &failure) < 0))
+        log_warning("the earlier rules could not be put back whole: %s", failure.message);
+    return -1;
 }

@@ -32,6 +32,6 @@ int lifecycle_run(struct creation *creation, bool keep, struct error *err)
     launch_reap_restorer(&creation->launch);
     if (!stays)
         return 0;
-    int code = foreground_wait(&creation->launch, signals);
+    int code = foreground_wait(&creation->launch, signals, 0);
     return keep || remove_container(&creation->container, err) == 0 ? code : -1;
 }

@@ -1,10 +1,15 @@
 #include "runtime/lifecycle/supervision.h"
 
+#include <inttypes.h>
+#include <sched.h>
+
+#include "libcontainer/cgroup/gauges.h"
 #include "runtime/audit/writer.h"
 #include "runtime/lifecycle/agent_folder.h"
-#include "runtime/state/helper_path.h"
-#include "runtime/supervisor/link.h"
+#include "runtime/lifecycle/network.h"
+#include "runtime/lifecycle/supervisor_client.h"
 #include "specs/base/fd.h"
+#include "specs/base/log.h"
 
 /* Fails only where policy requires the log. `warnings` may be NULL. */
 static int record(const struct container *container, const struct saved_plan *saved, const char *event,
@@ -14,6 +19,8 @@ static int record(const struct container *container, const struct saved_plan *sa
     if (audit_open(container->runtime->arena, container->id, &saved->audit, container->folder, &audit, err) <
         0)
         return -1;
+    if (warnings)
+        audit_catch_up(&audit, container->runtime->root);
     if (audit.problem && warnings)
         strings_add(container->runtime->arena, warnings,
                     arena_format(container->runtime->arena,
@@ -48,8 +55,17 @@ int supervision_check(const struct container *container, const char *verb, const
         json_add(fields, "rule", json_string(arena, refusal->rule));
         json_add(fields, "path", json_string(arena, refusal->path));
         json_add(fields, "message", json_string(arena, refusal->message));
-        audit_write(&audit, "refuse", fields);
+        /* A supervisor must know all of its container's denials. */
+        struct text text = json_format(arena, fields, JSON_ONE_LINE);
+        if (container->folder < 0 ||
+            supervisor_ask(
+                container,
+                (struct control_message){CONTROL_REFUSAL, .body = text.bytes, .length = text.length},
+                err) < 0)
+            audit_write(&audit, "refuse", fields);
     }
+    if (container->folder < 0)
+        audit_defer_losses(&audit, container->runtime->root);
     return plan_check(plan, err);
 }
 
@@ -76,37 +92,72 @@ int supervision_record_create(struct creation *creation, struct error *err)
                   with_process(arena, fields, &creation->plan->config.process), &creation->warnings, err);
 }
 
-uint32_t supervision_workload_uid(const struct oci_config *config)
+int supervision_record_update(const struct container *container, const struct saved_plan *saved,
+                              const struct oci_resources *resources, struct error *err)
 {
-    uint32_t uid; /* if it has none, init is about to fail on that */
-    return oci_id_to_host(&config->linux.uid_mappings, config->process.user.uid, &uid)
-               ? uid
-               : config->process.user.uid;
+    struct arena *arena = container->runtime->arena;
+    struct oci_resources limits = *resources;
+    struct json *fields = json_new(arena, JSON_OBJECT);
+    limits.devices = (struct oci_device_rules){0};
+    json_add(fields, "resources", shape_encode(arena, &oci_resources_shape, &limits));
+    return record(container, saved, "update", fields, NULL, err);
+}
+
+int supervision_start_timer(struct creation *creation, struct error *err)
+{
+    const struct profile *profile = &creation->plan->saved.profile;
+    /* CRIU restores no pid namespace around the container's. */
+    bool encloses = oci_namespace_is_new(&creation->plan->config, "pid") && !profile->checkpoint;
+    if (profile->limits.timeout)
+        creation->timer = timer_start(&creation->container, &creation->launch, encloses, err);
+    return profile->limits.timeout && creation->timer < 0 ? -1 : 0;
 }
 
 int supervision_supervise(struct creation *creation, struct error *err)
 {
-    const char *program = helper_find(creation->runtime->arena, SUPERVISOR_PROGRAM, err);
-    if (!program)
-        return -1;
-    return supervisor_spawn(program, &creation->container, creation->launch.pidfd,
-                            supervision_workload_uid(&creation->plan->config), &creation->supervisor_report,
+    const struct launch *launch = &creation->launch;
+    auto_close int timer = fd_take(&creation->timer);
+    return supervisor_start(&creation->container,
+                            (struct supervisor_start){JOB_SUPERVISE, launch->config, &creation->plan->saved,
+                                                      launch->pidfd, launch->network_namespace, timer},
                             err);
+}
+
+int supervision_attach_network(struct creation *creation, struct error *err)
+{
+    const struct launch *launch = &creation->launch;
+    struct plan refused = {.arena = launch->arena, .saved = creation->plan->saved};
+    struct refusal refusal = {0};
+    struct network_request request = {&creation->container,
+                                      launch->config,
+                                      &refused.saved,
+                                      SAVED_PLAN_FILE,
+                                      launch->network_namespace,
+                                      launch->pidfd,
+                                      !(launch->namespaces.new_flags & CLONE_NEWNET)};
+    if (network_attach(request, &refusal, err) == 0)
+        return 0;
+    if (!refusal.rule)
+        return -1;
+    *list_add(launch->arena, &refused.refusals) = refusal;
+    return supervision_check(&creation->container, "create", &refused, err);
+}
+
+static struct control_message listener_of(const struct launch *launch)
+{
+    return (struct control_message){CONTROL_LISTENER, .fds[CONTROL_FD] = launch->baseline_listener};
 }
 
 int supervision_watch(struct creation *creation, struct error *err)
 {
-    auto_close int report = creation->supervisor_report;
-    if (supervisor_await_ready(report, err) < 0)
-        return -1;
-    return supervisor_tell(&creation->container, MESSAGE_LISTENER, creation->launch.baseline_listener, err);
+    return supervisor_tell(&creation->container, listener_of(&creation->launch), err);
 }
 
 /* Without a supervisor calls are still denied, so only a time limit or a required log stops the caller. */
-static int tell(const struct container *container, const struct saved_plan *saved, enum message_type type,
-                int fd, struct error *err)
+static int tell(const struct container *container, const struct saved_plan *saved,
+                struct control_message message, struct error *err)
 {
-    if (supervisor_tell(container, type, fd, err) == 0 ||
+    if (supervisor_tell(container, message, err) == 0 ||
         (!saved->profile.limits.timeout && !saved->audit.required))
         return 0;
     return error_set(err, "%s, and policy needs it; delete the container and make a new one",
@@ -120,14 +171,13 @@ int supervision_before_start(const struct container *container, struct error *er
         agent_folder_show_deadline(container, &saved, err) < 0 ||
         record(container, &saved, "start", NULL, NULL, err) < 0)
         return -1;
-    return tell(container, &saved, MESSAGE_PROCEED, -1, err);
+    return tell(container, &saved, (struct control_message){.type = CONTROL_START}, err);
 }
 
 int supervision_watch_exec(const struct container *container, const struct launch *launch, struct error *err)
 {
     struct saved_plan saved;
-    if (saved_plan_load(container, &saved, err) < 0 ||
-        tell(container, &saved, MESSAGE_LISTENER, launch->baseline_listener, err) < 0)
+    if (saved_plan_load(container, &saved, err) < 0 || tell(container, &saved, listener_of(launch), err) < 0)
         return -1;
     struct json *fields = with_process(launch->arena, json_new(launch->arena, JSON_OBJECT), launch->workload);
     return record(container, &saved, "exec", fields, NULL, err);
@@ -147,10 +197,19 @@ void supervision_after_end(const struct container *container)
         return;
     if (audit_claim_exit(&audit)) {
         struct gauges gauges = gauges_open(&container->record.cgroup);
+        struct json *lost = json_new(arena, JSON_OBJECT);
+        if (saved.profile.limits.timeout)
+            json_add(lost, "rule", json_string(arena, "timeout"));
         if (had_supervisor)
-            audit_write(&audit, "supervisor.lost", NULL);
-        audit_write(&audit, "exit", supervisor_usage(arena, &gauges));
+            audit_write(&audit, "supervisor.lost", lost);
+        audit_write(&audit, "exit", gauges_describe(arena, &gauges));
         gauges_close(&gauges);
     }
     audit_report_losses(&audit);
+    /* A create that failed has run nothing, and has an error of its own to give. */
+    uint64_t missing = container->record.pid ? audit_defer_losses(&audit, container->runtime->root) : 0;
+    if (missing)
+        log_warning("%" PRIu64
+                    " events of container %s are missing from %s, which is full or cannot be written",
+                    missing, container->id, audit.path);
 }

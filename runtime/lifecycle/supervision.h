@@ -10,13 +10,15 @@ must_check int supervision_check(const struct container *container, const char *
 must_check int supervision_record(const struct container *container, const struct saved_plan *saved,
                                   const char *event, const struct json *fields, struct error *err);
 must_check int supervision_record_create(struct creation *creation, struct error *err);
+/* `resources` are those now in force. */
+must_check int supervision_record_update(const struct container *container, const struct saved_plan *saved,
+                                         const struct oci_resources *resources, struct error *err);
 
+must_check int supervision_start_timer(struct creation *creation, struct error *err);
 must_check int supervision_supervise(struct creation *creation, struct error *err);
+must_check int supervision_attach_network(struct creation *creation, struct error *err);
 must_check int supervision_watch(struct creation *creation, struct error *err);
 must_check int supervision_before_start(const struct container *container, struct error *err);
 must_check int supervision_watch_exec(const struct container *container, const struct launch *launch,
                                       struct error *err);
 void supervision_after_end(const struct container *container);
-
-/* On the host. Our helper processes keep clear of it. */
-uint32_t supervision_workload_uid(const struct oci_config *config);

@@ -18,5 +18,10 @@ int lifecycle_update(const struct container *container, struct oci_resources *up
         cgroup_update(&container->record.cgroup, &plan->changed_limits, err) < 0 ||
         container_save_config(container, &plan->config, err) < 0)
         return -1;
-    return agent_folder_show_limits(container, &plan->saved, &plan->config.linux.resources, err);
+    if (runtime->is_bare)
+        return 0;
+    const struct oci_resources *limits = &plan->config.linux.resources;
+    return supervision_record_update(container, &saved, limits, err) < 0
+               ? -1
+               : agent_folder_show_limits(container, &saved, limits, err);
 }

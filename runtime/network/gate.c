@@ -100,9 +100,9 @@ static void add_proxy_rules(struct draft *draft)
 {
     const struct firewall_rule to_proxy = {FIREWALL_REDIRECT, DO_REDIRECT, PROXY_PORT,
                                            .protocol = IPPROTO_TCP};
-    /* Or with a port that the workload has just used, agentrt-egress would inherit its redirection. */
+    /* Otherwise a socket of ours would inherit the redirection of a flow that just used the same port. */
     add(draft, RULE(FIREWALL_UNTRACKED, DO_SET_APART, .mark = GATE_MARK));
-    /* Even agentrt-egress, should it be taken over. */
+    /* Even for the sockets that we dial, as a second defence. */
     refuse_class(draft, ADDRESS_METADATA);
     for (enum firewall_stage stage = FIREWALL_REDIRECT; stage <= FIREWALL_FILTER; stage++) {
         add(draft, RULE(stage, DO_ACCEPT, .mark = GATE_MARK));
@@ -124,7 +124,7 @@ static void add_proxy_rules(struct draft *draft)
                     .first = PROXY_PORT));
 }
 
-static void add_closed_rules(struct draft *draft, uint16_t dns_port)
+static void add_closed_rules(struct draft *draft)
 {
     add(draft, RULE(FIREWALL_FILTER, DO_ACCEPT, .conditions = IF_REPLY));
     /* Every port of it, because it also listens on a random one. */
@@ -132,7 +132,7 @@ static void add_closed_rules(struct draft *draft, uint16_t dns_port)
     add(draft, RULE(FIREWALL_FILTER, DO_DROP, .to = &gate_engine_resolver));
     accept_loopback(draft, FIREWALL_FILTER);
     add(draft, RULE(FIREWALL_FILTER, DO_ACCEPT, .conditions = IF_TRANSLATED, .protocol = IPPROTO_UDP,
-                    .first = dns_port));
+                    .first = PROXY_PORT));
     accept_neighbour_discovery(draft);
     refuse(draft, NULL);
     /* A socket that is bound to an interface would take a redirected packet out through it. */
@@ -174,10 +174,10 @@ struct firewall_table gate_table(struct arena *arena, const struct network_rules
         add_open_rules(&draft);
     } else if (network_is_proxied(rules)) {
         add_proxy_rules(&draft);
-        add_closed_rules(&draft, PROXY_PORT);
+        add_closed_rules(&draft);
     } else {
-        add(&draft, RULE(FIREWALL_REDIRECT, DO_REDIRECT, CLOSED_DNS_PORT, DNS));
-        add_closed_rules(&draft, CLOSED_DNS_PORT);
+        add(&draft, RULE(FIREWALL_REDIRECT, DO_REDIRECT, PROXY_PORT, DNS));
+        add_closed_rules(&draft);
     }
     return draft.table;
 }

@@ -1,6 +1,6 @@
 /*
  * The gate: the kernel's rules in a container's network namespace, which the workload has no power over.
- * They let nothing out but replies and what agentrt-egress dials, so its death closes the network. Pure.
+ * They let nothing out but replies and what the supervisor dials, so its death closes the network. Pure.
  */
 #pragma once
 
@@ -8,14 +8,13 @@
 #include "runtime/network/rules.h"
 
 #define GATE_TABLE "agentrt"
-/* Marks the sockets of agentrt-egress. Setting it takes CAP_NET_ADMIN or CAP_NET_RAW. */
+/* Marks the sockets that the supervisor dials. Setting it takes CAP_NET_ADMIN or CAP_NET_RAW. */
 #define GATE_MARK 0x61727401
 #define GATE_LOG_GROUP 0x6172
 #define DNS_PORT 53
 
-/* On loopback. IANA has assigned neither, and no client is ever given a port this low. */
-#define PROXY_PORT 4      /* agentrt-egress, for TCP and DNS */
-#define CLOSED_DNS_PORT 6 /* the supervisor, which denies every name */
+/* On loopback, for TCP and DNS. IANA has not assigned it, and no client is ever given a port this low. */
+#define PROXY_PORT 4
 
 /* What names resolve to inside. On loopback, so that they need no route and mean nothing outside. */
 extern const struct address_range gate_stand_ins;

@@ -2,9 +2,25 @@
 
 #include "runtime/network/address_class.h"
 
-int network_rules_read(struct arena *arena, const struct profile_network *network,
-                       struct network_rules *rules, struct error *err)
+static int add_credentials(struct arena *arena, const struct profile *profile, struct network_rules *rules,
+                           struct error *err)
 {
+    if (!profile->credentials.count)
+        return 0;
+    list_each (credential, profile->credentials)
+        list_each (text, credential->hosts)
+            if (allow_entry_parse_tls_host(*text, list_add(arena, &rules->brokered), err) < 0)
+                return error_context(err, "credential %s", credential->env);
+    struct json *all = shape_encode(arena, ARRAY_OF(&profile_credential_shape), &profile->credentials);
+    rules->credentials = json_format(arena, all, JSON_ONE_LINE).bytes;
+    rules->mode = rules->mode == NETWORK_CLOSED ? NETWORK_ALLOWLIST : rules->mode;
+    return 0;
+}
+
+int network_rules_read(struct arena *arena, const struct profile *profile, struct network_rules *rules,
+                       struct error *err)
+{
+    const struct profile_network *network = &profile->network;
     *rules = (struct network_rules){0};
     list_each (text, network->allow)
         if (allow_entry_parse(*text, list_add(arena, &rules->allow), err) < 0)
@@ -18,22 +34,7 @@ int network_rules_read(struct arena *arena, const struct profile_network *networ
                   : network->mode == NETWORK_MODE_PUBLIC ? NETWORK_PUBLIC
                   : rules->allow.count                   ? NETWORK_ALLOWLIST
                                                          : NETWORK_CLOSED;
-    return 0;
-}
-
-int network_rules_add_credentials(struct arena *arena, const struct profile *profile,
-                                  struct network_rules *rules, struct error *err)
-{
-    if (!profile->credentials.count)
-        return 0;
-    list_each (credential, profile->credentials)
-        list_each (text, credential->hosts)
-            if (allow_entry_parse_tls_host(*text, list_add(arena, &rules->brokered), err) < 0)
-                return error_context(err, "credential %s", credential->env);
-    struct json *all = shape_encode(arena, ARRAY_OF(&profile_credential_shape), &profile->credentials);
-    rules->credentials = json_format(arena, all, JSON_ONE_LINE).bytes;
-    rules->mode = rules->mode == NETWORK_CLOSED ? NETWORK_ALLOWLIST : rules->mode;
-    return 0;
+    return add_credentials(arena, profile, rules, err);
 }
 
 bool network_is_proxied(const struct network_rules *rules)
@@ -98,6 +99,16 @@ struct decision network_decide(const struct network_rules *rules, struct destina
     if (is_inside && !by_address)
         return (struct decision){false, RULE_INTERNAL};
     return (struct decision){true, by_entry ? by_entry : by_mode};
+}
+
+bool network_is_upstream_proxy(const struct network_rules *rules, const struct address *address,
+                               uint16_t port)
+{
+    const struct allow_entry *proxy = rules->upstream_proxy;
+    /* Only the proxy looks names up, so we cannot tell which addresses one has. */
+    return proxy && allow_entry_has_port(proxy, port) &&
+           (proxy->kind == ENTRY_NAME || address_range_holds(&proxy->range, address)) &&
+           address_classify(address, &rules->host_addresses) != ADDRESS_METADATA;
 }
 
 enum brokerage network_brokerage(const struct network_rules *rules, struct destination destination)

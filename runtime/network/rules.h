@@ -45,11 +45,9 @@ struct decision {
     const char *rule; /* the entry or mode that allows it, or one of the above */
 };
 
-/* Host groups must be spelt out. */
-must_check int network_rules_read(struct arena *arena, const struct profile_network *network,
+/* From a profile's `network` and `credentials`. Host groups must be spelt out. */
+must_check int network_rules_read(struct arena *arena, const struct profile *profile,
                                   struct network_rules *rules, struct error *err);
-must_check int network_rules_add_credentials(struct arena *arena, const struct profile *profile,
-                                             struct network_rules *rules, struct error *err);
 bool credential_covers(const struct profile_credential *credential, struct destination destination);
 
 enum brokerage {
@@ -58,10 +56,12 @@ enum brokerage {
     BROKERED_AND_LISTED,
 };
 
-/* Whether a connection passes through agentrt-broker. */
+/* Whether a connection passes through the broker. */
 enum brokerage network_brokerage(const struct network_rules *rules, struct destination destination);
-/* Whether connections pass through agentrt-egress. */
+/* Whether connections pass through the proxy. */
 bool network_is_proxied(const struct network_rules *rules);
+bool network_is_upstream_proxy(const struct network_rules *rules, const struct address *address,
+                               uint16_t port);
 
 /* Asked before a name is looked up, and again for each address before that is dialled. */
 struct decision network_decide(const struct network_rules *rules, struct destination destination);

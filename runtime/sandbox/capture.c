@@ -3,11 +3,8 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <poll.h>
-#include <signal.h>
-#include <sys/signalfd.h>
 #include <unistd.h>
 
-#include "libcontainer/process/pidfd.h"
 #include "specs/base/fd.h"
 
 int capture_open(struct arena *arena, struct capture *capture, struct error *err)
@@ -65,8 +62,7 @@ static void filter(struct capture *capture, struct captured_stream *stream, cons
     deliver(capture, stream, masked.bytes, masked.length);
 }
 
-/* False once there is nothing more to read for now. */
-static bool read_stream(struct capture *capture, struct captured_stream *stream)
+bool capture_read(struct capture *capture, struct captured_stream *stream)
 {
     char bytes[65536];
     ssize_t length = read(stream->pipe, bytes, sizeof bytes);
@@ -77,28 +73,10 @@ static bool read_stream(struct capture *capture, struct captured_stream *stream)
     return length > 0;
 }
 
-void capture_attend(struct capture *capture, int pidfd, int signals)
+void capture_finish(struct capture *capture)
 {
-    array_each (inlet, capture->inlets)
-        fd_close(inlet);
-    for (;;) {
-        struct pollfd events[] = {{capture->streams[0].pipe, POLLIN, 0},
-                                  {capture->streams[1].pipe, POLLIN, 0},
-                                  {signals, POLLIN, 0},
-                                  {pidfd, POLLIN, 0}};
-        if (TEMP_FAILURE_RETRY(poll(events, array_length(events), -1)) < 0 || events[3].revents)
-            break;
-        for (size_t i = 0; i < array_length(capture->streams); i++)
-            if (events[i].revents)
-                read_stream(capture, &capture->streams[i]);
-        struct signalfd_siginfo caught;
-        while (events[2].revents && read(signals, &caught, sizeof caught) == sizeof caught)
-            if (caught.ssi_signo != SIGCHLD && caught.ssi_signo != SIGPIPE) /* those two are about us */
-                ignore_result(process_signal(pidfd, (int)caught.ssi_signo));
-    }
-    /* Every writer has ended with init. */
     array_each (stream, capture->streams) {
-        while (read_stream(capture, stream))
+        while (capture_read(capture, stream))
             continue;
         filter(capture, stream, "", 0);
         fd_close(&stream->pipe);

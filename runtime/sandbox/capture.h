@@ -23,7 +23,9 @@ struct capture {
 };
 
 must_check int capture_open(struct arena *arena, struct capture *capture, struct error *err);
-/* Reads until the process has ended, passing signals on to it. Closes the pipes. */
-void capture_attend(struct capture *capture, int pidfd, int signals);
+/* False once there is nothing more to read for now. */
+bool capture_read(struct capture *capture, struct captured_stream *stream);
+/* Once every writer has ended: reads the rest, and closes the pipes. */
+void capture_finish(struct capture *capture);
 /* As fd_write_all, for the caller's stdio, which another of its users may have made non-blocking. */
 must_check int capture_write(int fd, const char *bytes, size_t length);

@@ -3,25 +3,23 @@
 #include <errno.h>
 #include <inttypes.h>
 #include <signal.h>
+#include <stdio.h>
 #include <sys/random.h>
 #include <unistd.h>
 
 #include "libcontainer/cgroup/gauges.h"
-#include "runtime/audit/reader.h"
 #include "runtime/lifecycle/create.h"
 #include "runtime/lifecycle/foreground.h"
 #include "runtime/lifecycle/lifecycle.h"
+#include "runtime/lifecycle/supervisor_client.h"
+#include "runtime/network/secret.h"
 #include "runtime/sandbox/config.h"
 #include "runtime/sandbox/host_root.h"
-#include "runtime/sandbox/keeper.h"
 #include "runtime/workspace/review.h"
 #include "specs/base/clock.h"
 #include "specs/base/fd.h"
-#include "specs/base/file.h"
 #include "specs/base/log.h"
-#include "specs/base/step.h"
 
-#define MAX_SECRET_BYTES (64 * 1024)
 #define SHELL_SIGNAL_BASE 128
 
 struct sandbox {
@@ -31,11 +29,8 @@ struct sandbox {
     struct sandbox_outcome *outcome;
     struct review review;
     const char *temporary_folder;
-    int signals;
-    struct stat earlier_log;
+    struct front *front;
 };
-
-STEP_TYPE(sandbox_step, sandbox);
 
 static int describe(struct sandbox *sandbox, struct error *err)
 {
@@ -55,10 +50,8 @@ static int describe(struct sandbox *sandbox, struct error *err)
         return -1;
     creation->given_config = &sandbox->config;
     creation->bundle = sandbox->config.root.path;
-    if (!sandbox_filters_output(request))
-        return 0;
-    creation->output = sandbox->outcome->output.inlets;
-    return capture_open(arena, &sandbox->outcome->output, err);
+    creation->output = sandbox_filters_output(request) ? sandbox->front->output.inlets : NULL;
+    return 0;
 }
 
 static int create(struct sandbox *sandbox, struct error *err)
@@ -72,30 +65,24 @@ static int create(struct sandbox *sandbox, struct error *err)
     const struct saved_plan *saved = &creation->plan->saved;
     list_each (note, creation->plan->advice)
         strings_add(arena, &creation->warnings, *note);
-    /* Our denials will be after this point of the log. If this fails, the whole log is searched. */
-    ignore_result(stat(saved->audit.path, &sandbox->earlier_log));
     if (request->review && review_begin(arena, request->review, request->workspace,
                                         &saved->profile.mounts.protect, &sandbox->review, err) < 0)
         return error_context(err, "--review");
     return lifecycle_create(creation, err);
 }
 
-/* Read the secrets only once init exists. It starts as a copy of this process's memory, and must not hold
- * them. */
-static int load_secrets(struct sandbox *sandbox, struct error *err)
+/* Only their files, so that this process never holds a secret. */
+static int hand_over_secrets(struct sandbox *sandbox, struct error *err)
 {
-    struct arena *arena = sandbox->creation.runtime->arena;
-    if (!sandbox->request->redact)
-        return 0;
-    struct redactor *redactor = arena_new(arena, struct redactor);
     list_each (credential, sandbox->creation.plan->saved.profile.credentials) {
-        struct text secret;
-        if (file_read(arena, AT_FDCWD, credential->file, MAX_SECRET_BYTES, &secret, err) < 0)
+        auto_close int file = secret_open(credential, err);
+        if (file < 0)
             return -1;
-        redactor_add_secret(arena, redactor, secret.bytes);
+        if (control_send(sandbox->front->secrets,
+                         &(struct control_message){CONTROL_SECRET, .fds[CONTROL_FD] = file}) < 0)
+            return error_errno(err, "hand over the secrets to redact");
     }
-    array_each (stream, sandbox->outcome->output.streams)
-        *(stream->redactor = arena_new(arena, struct redactor)) = *redactor;
+    shutdown(sandbox->front->secrets, SHUT_WR);
     return 0;
 }
 
@@ -103,14 +90,16 @@ static int run_command(struct sandbox *sandbox, struct error *err)
 {
     struct sandbox_outcome *outcome = sandbox->outcome;
     struct launch *launch = &sandbox->creation.launch;
-    uint64_t began = clock_now(), limit = sandbox->creation.plan->saved.profile.limits.timeout;
-    if (lifecycle_start(&sandbox->creation.container, err) < 0)
+    uint64_t began = clock_milliseconds(), limit = sandbox->creation.plan->saved.profile.limits.timeout;
+    if ((sandbox->request->redact && hand_over_secrets(sandbox, err) < 0) ||
+        lifecycle_start(&sandbox->creation.container, err) < 0)
         return -1;
-    keeper_watch(launch->pidfd);
-    if (sandbox_filters_output(sandbox->request))
-        capture_attend(&outcome->output, launch->pidfd, sandbox->signals);
-    outcome->exit_code = foreground_wait(launch, sandbox->signals);
-    outcome->wall_milliseconds = (keeper_time_of_end() - began) / 1000000;
+    array_each (inlet, sandbox->front->output.inlets)
+        fd_close(inlet);
+    /* We keep the time limit too, for an ordinary user, whose supervisor and timer could both be killed. */
+    outcome->exit_code =
+        foreground_wait(launch, sandbox->front->signals, limit ? began + limit + 2 * DEADLINE_GRACE : 0);
+    outcome->wall_milliseconds = clock_milliseconds() - began;
     if (outcome->exit_code > SHELL_SIGNAL_BASE && outcome->exit_code < SHELL_SIGNAL_BASE + NSIG)
         outcome->signal = outcome->exit_code - SHELL_SIGNAL_BASE;
     /* By our own clock, so that this does not depend on the audit log. */
@@ -128,27 +117,21 @@ static int run_command(struct sandbox *sandbox, struct error *err)
     return 0;
 }
 
-static const struct sandbox_step created_steps[] = {
-    {"read the secrets to redact", load_secrets},
-    {"run", run_command},
-};
-
 static int run_created(struct sandbox *sandbox, struct error *err)
 {
     struct container *container = &sandbox->creation.container;
     struct error later;
-    int result = steps_run(created_steps, sandbox, err);
+    auto_close int denials = supervisor_ask_denials(container, CONTROL_DENIALS_AT_END, err);
+    int result = denials < 0 ? -1 : run_command(sandbox, err);
     if (result < 0)
         launch_abort(&sandbox->creation.launch);
     if (container_lock(container, &later) == 0 ? lifecycle_destroy(container, &later) < 0
                                                : later.code != ENOENT)
         log_warning("%s", later.message);
 
-    /* The supervisor has written its last line. If the log is out of reach, create has warned of that. */
-    struct history history;
-    if (audit_history(container->runtime->arena, sandbox->creation.plan->saved.audit.path,
-                      &sandbox->earlier_log, container->id, &history, &later) < 0)
-        return result;
+    struct history history = {.id = container->id, .denials = sandbox->outcome->denials};
+    if (result == 0 && supervisor_read_denials(container->runtime->arena, denials, &history, &later) < 0)
+        log_warning("%s", later.message);
     sandbox->outcome->denials = history.denials;
     if (history.omission)
         log_warning("%s", history.omission);
@@ -162,23 +145,23 @@ static int blame_command(struct sandbox *sandbox, struct error *err)
     if (err->kind != ERROR_PROGRAM_MISSING && err->kind != ERROR_PROGRAM_UNUSABLE)
         return -1;
     outcome->exit_code = err->kind == ERROR_PROGRAM_MISSING ? SANDBOX_NOT_FOUND : SANDBOX_CANNOT_EXECUTE;
-    if (outcome->output.keeps)
-        text_add_format(&outcome->output.streams[1].kept, "%s\n", err->message);
+    shutdown(sandbox->front->secrets, SHUT_WR);
+    if (sandbox->request->keeps_output)
+        dprintf(sandbox->front->output.inlets[1], "%s\n", err->message);
     else
         log_error("%s", err->message);
     return 0;
 }
 
-int sandbox_run(const struct runtime *runtime, const struct sandbox_request *request,
+int sandbox_run(const struct runtime *runtime, const struct sandbox_request *request, struct front *front,
                 struct sandbox_outcome *outcome, struct error *err)
 {
-    struct sandbox sandbox = {
-        .creation.runtime = runtime, .request = request, .outcome = outcome, .review.folder = -1};
-    *outcome = (struct sandbox_outcome){.output = {request->max_output, request->keeps_output},
-                                        .denials = json_new(runtime->arena, JSON_ARRAY)};
-    if (keeper_begin(&sandbox.signals, err) < 0)
-        return -1;
-
+    struct sandbox sandbox = {.creation.runtime = runtime,
+                              .request = request,
+                              .outcome = outcome,
+                              .review.folder = -1,
+                              .front = front};
+    *outcome = (struct sandbox_outcome){.denials = json_new(runtime->arena, JSON_ARRAY)};
     bool is_created = create(&sandbox, err) == 0;
     int result = is_created ? run_created(&sandbox, err) : blame_command(&sandbox, err);
     struct error later;

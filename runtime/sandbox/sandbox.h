@@ -5,7 +5,7 @@
 #pragma once
 
 #include "runtime/plan/facts.h"
-#include "runtime/sandbox/capture.h"
+#include "runtime/sandbox/front.h"
 
 enum sandbox_exit {
     SANDBOX_TIMED_OUT = 124,
@@ -27,18 +27,14 @@ struct sandbox_request {
 struct sandbox_outcome {
     int exit_code, signal;
     bool timed_out, oom_killed;
-    struct capture output;
     uint64_t wall_milliseconds;
     struct optional_uint cpu_milliseconds, peak_memory; /* unknown without a cgroup */
     struct json *denials;                               /* as in struct history */
 };
 
-/*
- * Returns in a new process, which the calling one waits for and ends as. A command that fails, or cannot be
- * found, is an outcome and no error.
- */
+/* In the worker of `front`. A command that fails, or cannot be found, is an outcome and no error. */
 must_check int sandbox_run(const struct runtime *runtime, const struct sandbox_request *request,
-                           struct sandbox_outcome *outcome, struct error *err);
+                           struct front *front, struct sandbox_outcome *outcome, struct error *err);
 
 static inline bool sandbox_filters_output(const struct sandbox_request *request)
 {

@@ -1,8 +1,10 @@
 #include "runtime/state/container.h"
 
 #include <errno.h>
+#include <limits.h>
 #include <stdlib.h>
 #include <sys/file.h>
+#include <sys/socket.h>
 #include <unistd.h>
 
 #include "specs/base/fd.h"
@@ -13,6 +15,8 @@
 #define PLANNED_RECORD "planned.json"
 #define FINAL_RECORD "state.json"
 #define SPARES ".spares" /* in the root: a copy of each planned record, should its folder be lost */
+#define SIGNPOSTS                                                                                            \
+    USUAL_ROOT "/.elsewhere" /* a symlink from the id of each container in another root to that root */
 #define EFFECTIVE_CONFIG "config.json"
 #define ID_CHARACTERS "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789_+-."
 
@@ -207,6 +211,71 @@ int container_ids(const struct runtime *runtime, struct strings *ids, struct err
     return 0;
 }
 
+int container_join_socket(const struct container *container, const char *name)
+{
+    struct arena *arena = container->runtime->arena;
+    struct strings ids = {0};
+    struct error ignored;
+    ignore_result(container_ids(container->runtime, &ids, &ignored)); /* with no list, there is no socket */
+    list_each (id, ids) {
+        const char *path = arena_format(arena, "%s/%s/%s", container->runtime->root, *id, name);
+        auto_close int socket = fd_connect(path, SOCK_SEQPACKET, &ignored);
+        if (socket < 0)
+            continue;
+        if (text_is(*id, container->id))
+            return fd_take(&socket);
+        unlinkat(container->folder, name, 0);
+        if (linkat(AT_FDCWD, path, container->folder, name, 0) == 0)
+            return fd_take(&socket);
+    }
+    return -1;
+}
+
+static const char *signpost_of(const struct container *container)
+{
+    return path_from(container->runtime->arena, SIGNPOSTS, container->id);
+}
+
+static const char *read_signpost(struct arena *arena, const char *path)
+{
+    char root[PATH_MAX];
+    ssize_t length = readlink(path, root, sizeof root);
+    return length > 0 ? arena_copy(arena, root, (size_t)length) : NULL;
+}
+
+/* Only a convenience, so it may fail, as it does without root or if another root has that id. */
+static void add_signpost(const struct container *container)
+{
+    struct error ignored;
+    const char *root = container->runtime->root;
+    if (container->runtime->is_rootless || text_is(root, USUAL_ROOT) ||
+        symlink(root, signpost_of(container)) == 0)
+        return;
+    auto_close int signposts = folder_ensure(SIGNPOSTS, 0700, &ignored);
+    ignore_result(symlinkat(root, signposts, container->id));
+}
+
+const char *container_search(const struct runtime *runtime, const char **id)
+{
+    const char *roots[] = {runtime->root, SIGNPOSTS}, *prefix = *id, *found = NULL;
+    array_each (root, roots) {
+        struct strings ids = {0};
+        struct error ignored;
+        ignore_result(
+            container_ids(&(struct runtime){.arena = runtime->arena, .root = *root}, &ids, &ignored));
+        list_each (candidate, ids) {
+            if (!text_after(*candidate, prefix) || (found && text_is(*candidate, *id)))
+                continue;
+            if (found)
+                return NULL;
+            *id = *candidate;
+            found =
+                root == roots ? *root : read_signpost(runtime->arena, path_from(runtime->arena, *root, *id));
+        }
+    }
+    return found;
+}
+
 int container_store(const struct container *container, const char *name, const struct shape *shape,
                     const void *value, struct error *err)
 {
@@ -233,6 +302,7 @@ int container_save(struct container *container, struct error *err)
     struct text text = shape_format(arena, &record_shape, record, JSON_ONE_LINE);
     if (file_replace(container->folder, PLANNED_RECORD, text.bytes, text.length, 0600, err) < 0)
         return error_context(err, "%s", container->path);
+    add_signpost(container);
     /* In place, so that a kill leaves no draft outside the folder. */
     mkdirat(container->folder, "../" SPARES, 0700);
     auto_close int spares = open_spares(container, err);
@@ -253,6 +323,8 @@ int container_remove(const struct container *container, struct error *err)
     auto_close int spares = open_spares(container, err);
     if (spares >= 0 && unlinkat(spares, container->id, 0) < 0 && errno != ENOENT)
         return error_errno(err, "%s", spares_path(container));
+    if (text_is(read_signpost(container->runtime->arena, signpost_of(container)), container->runtime->root))
+        unlink(signpost_of(container));
     return folder_remove(root, container->id, err);
 }
 

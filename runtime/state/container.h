@@ -72,6 +72,15 @@ void container_close(struct container *container);
 /* Sorted. */
 must_check int container_ids(const struct runtime *runtime, struct strings *ids, struct error *err);
 
+/* The state root of the one container whose id starts with `*id`, which is completed. NULL if there is not
+ * just one. */
+const char *container_search(const struct runtime *runtime, const char **id);
+/*
+ * Connects to the live socket that any container of the root has under this name, or returns -1. That
+ * container may be deleted first, so this one gets its own hard link to it.
+ */
+int container_join_socket(const struct container *container, const char *name);
+
 /* First without a pid, then with. The first stays as a fallback, should the second be damaged. */
 must_check int container_save(struct container *container, struct error *err);
 must_check int container_remove(const struct container *container, struct error *err);

@@ -3,6 +3,8 @@
 
 #include "specs/base/list.h"
 
+#define USUAL_ROOT "/run/agentrt"
+
 struct runtime {
     struct arena *arena;
     const char *root; /* the absolute path of the folder that holds container state */

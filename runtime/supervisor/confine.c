@@ -1,41 +1,65 @@
-/* What the supervisor and its timer keep: their descriptors, and with a time limit the right to end init. */
+/* What the supervisor and its timer keep. */
+#include <fcntl.h>
 #include <linux/capability.h>
 #include <linux/seccomp.h>
 #include <sys/ioctl.h>
 #include <sys/mman.h>
+#include <sys/socket.h>
 #include <unistd.h>
 
-#include "runtime/supervisor/helper_process.h"
 #include "runtime/supervisor/supervisor.h"
 #include "specs/base/fd.h"
-#include "specs/base/file.h"
+#include "specs/base/path.h"
 
-#define CALLS                                                                                                \
-    "poll ppoll read pread64 recvfrom recvmsg write sendto close fstat newfstatat brk munmap getrandom "     \
-    "clock_gettime clock_nanosleep restart_syscall wait4 exit_group"
+#define CAPABILITY(number) (UINT64_C(1) << (number))
+
+#define TO_SUPERVISE                                                                                         \
+    "accept4 sendmsg sendto shutdown socketpair connect setsockopt openat pread64 lseek fstat newfstatat geteuid kill wait4"
+/* The proxy inherits this filter, and adds a narrower one before it reads from the workload. */
+#define TO_START_PROXY                                                                                         \
+    "clone clone3 execve setsid dup2 dup3 fcntl close_range rt_sigaction rt_sigprocmask mmap mprotect access " \
+    "faccessat arch_prctl set_tid_address set_robust_list rseq prlimit64 chdir prctl seccomp memfd_create epoll_create1 " TEST_CALLS
+#define TO_BE_PROXY                                                                                          \
+    "epoll_wait epoll_pwait epoll_ctl getsockopt getsockname recvfrom writev splice pipe2 dup futex getpid " \
+    "gettimeofday time"
 
 int supervisor_confine(struct supervisor *supervisor, struct error *err)
 {
+    const struct saved_plan *plan = &supervisor->plan;
     const struct argument_rule by_argument[] = {
-        {true, "mmap", 2, PROT_EXEC, 0},
-        {true, "openat", 2, LOW_HALF, O_RDONLY | O_CLOEXEC},
+        {true, "socket", 0, LOW_HALF, AF_INET},
+        {true, "socket", 0, LOW_HALF, AF_INET6},
         {true, "ioctl", 1, LOW_HALF, SECCOMP_IOCTL_NOTIF_RECV},
         {true, "ioctl", 1, LOW_HALF, SECCOMP_IOCTL_NOTIF_SEND},
         {true, "ioctl", 1, LOW_HALF, SECCOMP_IOCTL_NOTIF_SET_FLAGS},
         {true, "ftruncate", 0, LOW_HALF, (uint32_t)supervisor->audit.fds[AUDIT_RECENT]},
         {true, "pidfd_send_signal", 0, LOW_HALF, SUPERVISOR_INIT},
-        /* Or that number could come to stand for another process. */
-        {false, "close", 0, LOW_HALF, SUPERVISOR_INIT},
     };
+    /* To mark our sockets for the gate. */
+    uint64_t capabilities = plan->has_no_engine ? 0 : CAPABILITY(CAP_NET_ADMIN);
+    if (geteuid() == 0 && supervisor->timer >= 0)
+        capabilities |= CAPABILITY(CAP_KILL);
+    /* A secret belongs to root, but the directories above it need not. */
+    if (geteuid() == 0 && plan->placeholders.count)
+        capabilities |= CAPABILITY(CAP_DAC_READ_SEARCH);
+
     auto_close int cache = container_open_cache(&supervisor->runtime);
-    struct confinement confinement = {
-        .workload_uid = supervisor->workload_uid,
-        .capabilities = supervisor->time_limit && geteuid() == 0 ? UINT64_C(1) << CAP_KILL : 0,
-        .calls = supervisor->kill_switch.members >= 0 ? CALLS " kill" : CALLS,
-        .by_argument = by_argument,
-        .argument_rules = array_length(by_argument),
-        .readable = supervisor->proc,
-        .cache = cache,
-    };
-    return helper_confine(&confinement, err);
+    return helper_confine(
+        &(struct confinement){TO_SUPERVISE " " TO_START_PROXY " " TO_BE_PROXY, by_argument,
+                              array_length(by_argument), cache, .workload_uid = supervisor->workload_uid,
+                              .capabilities = capabilities, .opens_files_as_root = true,
+                              .writable_directory =
+                                  plan->audit.path ? path_parent(supervisor->runtime.arena, plan->audit.path)
+                                                   : NULL},
+        err);
+}
+
+int timer_confine(uint32_t workload_uid, struct error *err)
+{
+    const struct argument_rule by_argument[] = {{true, "mmap", 2, PROT_EXEC, 0}};
+    return helper_confine(&(struct confinement){"pread64 fstat newfstatat kill pidfd_send_signal",
+                                                by_argument, array_length(by_argument), -1,
+                                                .workload_uid = workload_uid,
+                                                .capabilities = geteuid() == 0 ? CAPABILITY(CAP_KILL) : 0},
+                          err);
 }

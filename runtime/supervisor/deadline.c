@@ -1,12 +1,12 @@
 /*
- * The time limit. The kernel has no way to end a pid 1 when some other process dies, so a container with
- * a limit gets a second process, the timer, and each of the two kills the container if the other goes.
- * The timer also deals the final blow, which a busy or stopped supervisor therefore cannot delay.
+ * The time limit. It must hold whichever of our processes is killed or stopped, so a container that has one
+ * also gets a timer process. The timer kills the container when the time is up or the supervisor has gone,
+ * and the supervisor kills it when the timer has gone. Where the runtime is root, the timer is also pid 1 of
+ * a pid namespace around the container's, so that the kernel kills the container if both go at once.
  */
-#include <limits.h>
+#include <errno.h>
 #include <signal.h>
 #include <sys/param.h>
-#include <sys/prctl.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
@@ -15,114 +15,120 @@
 #include "specs/base/clock.h"
 #include "specs/base/fd.h"
 
-#define GRACE 2000
 #define LONGEST_WARNING 30000
 
-static void kill_container(const struct supervisor *supervisor)
+static void kill_container(int init, const struct kill_switch *kill_switch)
 {
-    ignore_result(process_signal(SUPERVISOR_INIT, SIGKILL)); /* it may have ended */
-    kill_switch_pull(&supervisor->kill_switch);
+    ignore_result(process_signal(init, SIGKILL)); /* it may have ended */
+    kill_switch_pull(kill_switch);
 }
 
-static void record(const struct supervisor *supervisor, const char *event, uint64_t remaining)
+void timer_main(uint32_t workload_uid)
+{
+    struct error ignored; /* the supervisor reports that we have gone */
+    if (helper_begin("agentrt-timer", &ignored) < 0)
+        _exit(1);
+    /* A service manager that asks both of us to end would otherwise leave nobody to keep the limit. */
+    sigset_t all;
+    sigfillset(&all);
+    sigprocmask(SIG_SETMASK, &all, NULL);
+
+    struct arena arena = {0};
+    struct control_message first, later;
+    if (timer_confine(workload_uid, &ignored) < 0 ||
+        control_receive(&arena, SUPERVISOR_CONTROL, -1, &first) < 0)
+        _exit(1);
+    for (uint64_t end = 0; clock_wait_until(end) != 0;) {
+        int result = control_receive(&arena, SUPERVISOR_CONTROL, clock_wait_until(end), &later);
+        if (result == 0 && later.length == sizeof end)
+            memcpy(&end, later.body, sizeof end);
+        else if (errno != EAGAIN)
+            break;
+    }
+    kill_container(first.fds[CONTROL_FD],
+                   &(struct kill_switch){first.fds[CONTROL_CGROUP_KILL], first.fds[CONTROL_CGROUP_MEMBERS],
+                                         first.fds[CONTROL_CGROUP_FREEZER]});
+    _exit(0);
+}
+
+static uint64_t limit_of(const struct supervisor *supervisor)
+{
+    return supervisor->plan.profile.limits.timeout;
+}
+
+static void record(struct supervisor *supervisor, const char *event, uint64_t remaining)
 {
     auto_arena struct arena arena = {0};
     struct json *fields = json_new(&arena, JSON_OBJECT);
-    json_add(fields, "limit", json_unsigned(&arena, supervisor->time_limit));
+    json_add(fields, "limit", json_unsigned(&arena, limit_of(supervisor)));
     if (remaining)
         json_add(fields, "remainingMs", json_unsigned(&arena, remaining));
     json_add(fields, "rule", json_string(&arena, "timeout"));
     audit_write(&supervisor->audit, event, fields);
 }
 
-static void fail_closed(const struct supervisor *supervisor)
-{
-    kill_container(supervisor);
-    record(supervisor, "supervisor.lost", 0);
-}
-
-/* All that it is ever told is the time at which to kill. */
-static _Noreturn void be_timer(struct supervisor *supervisor, int line)
-{
-    struct error ignored;
-    /* A service manager that asks both to end would otherwise leave nobody to keep the limit. */
-    sigset_t all;
-    sigfillset(&all);
-    sigprocmask(SIG_SETMASK, &all, NULL);
-    close(SUPERVISOR_MAILBOX);
-    close(SUPERVISOR_REPORT);
-    prctl(PR_SET_NAME, "agentrt-timer");
-    if (supervisor_confine(supervisor, &ignored) < 0)
-        _exit(1);
-    for (uint64_t now, end = UINT64_MAX; (now = clock_milliseconds()) < end;) {
-        struct pollfd told = {line, POLLIN, 0};
-        if (poll(&told, 1, (int)MIN(end - now, INT_MAX)) == 1 && read(line, &end, sizeof end) != sizeof end) {
-            fail_closed(supervisor);
-            _exit(1);
-        }
-    }
-    kill_container(supervisor);
-    _exit(0);
-}
-
-int deadline_prepare(struct supervisor *supervisor, struct error *err)
+/* If the timer has gone, these two sends fail, and notice_timer_end deals with that. */
+void deadline_open(struct supervisor *supervisor)
 {
     const struct record *record = &supervisor->container.record;
-    int ends[2];
-    supervisor->kill_switch = (struct kill_switch){-1, -1, -1};
-    if (!supervisor->time_limit)
-        return 0;
-    supervisor->kill_switch = kill_switch_open(&record->cgroup, record->owns_pid_namespace);
-    if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) < 0 || (supervisor->timer = fork()) < 0)
-        return error_errno(err, "fork");
-    close(ends[supervisor->timer != 0]);
-    if (supervisor->timer == 0)
-        be_timer(supervisor, ends[1]);
-    supervisor->watched.items[WATCH_TIMER].fd = ends[0];
-    return 0;
-}
-
-/* If it has gone, deadline_attend sees that. */
-static void set_timer(const struct supervisor *supervisor, uint64_t end)
-{
-    if (supervisor->watched.items[WATCH_TIMER].fd >= 0)
-        ignore_result(fd_write_all(supervisor->watched.items[WATCH_TIMER].fd, &end, sizeof end));
+    if (!limit_of(supervisor))
+        return;
+    struct kill_switch means = supervisor->kill_switch =
+        kill_switch_open(&record->cgroup, record->owns_pid_namespace);
+    supervisor->timer = SUPERVISOR_TIMER;
+    ignore_result(
+        control_send(supervisor->timer, &(struct control_message){CONTROL_DEADLINE,
+                                                                  {[CONTROL_FD] = supervisor->init,
+                                                                   [CONTROL_CGROUP_KILL] = means.kill,
+                                                                   means.members,
+                                                                   means.freezer},
+                                                                  .length = 0}));
 }
 
 void deadline_start(struct supervisor *supervisor)
 {
+    if (supervisor->started)
+        return;
     supervisor->started = clock_milliseconds();
-    set_timer(supervisor, supervisor->started + supervisor->time_limit + GRACE);
+    uint64_t end = supervisor->started + limit_of(supervisor) + DEADLINE_GRACE;
+    if (supervisor->timer >= 0)
+        ignore_result(
+            control_send(supervisor->timer,
+                         &(struct control_message){CONTROL_DEADLINE, .body = &end, .length = sizeof end}));
 }
 
-uint64_t deadline_attend(struct supervisor *supervisor)
+static void notice_timer_end(struct supervisor *supervisor, int *timer)
 {
-    struct pollfd *timer = &supervisor->watched.items[WATCH_TIMER];
-    uint64_t now = clock_milliseconds(), end = supervisor->started + supervisor->time_limit;
-    bool is_running = supervisor->time_limit && supervisor->started;
-    if (timer->revents) {
-        fd_close(&timer->fd);
-        (is_running && now >= end + GRACE ? kill_container : fail_closed)(supervisor);
-    }
-    if (!is_running || supervisor->has_expired)
-        return 0;
+    fd_close(timer);
+    kill_container(supervisor->init, &supervisor->kill_switch);
+    if (!supervisor->started ||
+        clock_milliseconds() < supervisor->started + limit_of(supervisor) + DEADLINE_GRACE)
+        record(supervisor, "supervisor.lost", 0);
+}
 
-    uint64_t warning = end - MIN(supervisor->time_limit / 10, LONGEST_WARNING);
+void deadline_watch(struct supervisor *supervisor)
+{
+    supervisor_watch(supervisor, &supervisor->timer, POLLIN, notice_timer_end);
+    if (supervisor->timer < 0 || !supervisor->started || supervisor->has_expired)
+        return;
+
+    uint64_t now = clock_milliseconds(), end = supervisor->started + limit_of(supervisor);
+    uint64_t warning = end - MIN(limit_of(supervisor) / 10, LONGEST_WARNING);
     if (now >= warning && now < end && !supervisor->has_warned)
         record(supervisor, "deadline.near", end - now);
     supervisor->has_warned = now >= warning;
-    if (now < end)
-        return supervisor->has_warned ? end : warning;
+    if (now < end) {
+        supervisor_wake_at(supervisor, supervisor->has_warned ? end : warning);
+        return;
+    }
     supervisor->has_expired = true;
     record(supervisor, "deadline", 0);
-    ignore_result(process_signal(SUPERVISOR_INIT, SIGTERM));
-    return 0;
+    ignore_result(process_signal(supervisor->init, SIGTERM)); /* it may have ended */
 }
 
 void deadline_finish(struct supervisor *supervisor)
 {
-    if (!supervisor->timer)
-        return;
-    set_timer(supervisor, 0);
-    process_reap(supervisor->timer);
+    if (supervisor->timer >= 0 && shutdown(supervisor->timer, SHUT_WR) == 0)
+        poll(&(struct pollfd){supervisor->timer, POLLIN, 0}, 1, CONTROL_PATIENCE / 2);
+    fd_close(&supervisor->timer);
 }

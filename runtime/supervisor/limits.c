@@ -5,27 +5,26 @@
 
 #include "specs/base/clock.h"
 
-/* After an alarm that comes before the kill. */
+/* Cgroup v1's alarm rings before the kernel kills, so after it we look for a while. */
 #define LOOK_EVERY 50
 #define LOOK_FOR 2000
 
 static const struct limit {
     const char *event;
-    size_t watch;
     enum gauge hits, limit;
 } limits[] = {
-    {"limit.memory", WATCH_MEMORY, GAUGE_OOM_KILLS, GAUGE_MEMORY_LIMIT},
-    {"limit.pids", WATCH_PIDS, GAUGE_REFUSED_FORKS, GAUGE_PIDS_LIMIT},
+    {"limit.memory", GAUGE_OOM_KILLS, GAUGE_MEMORY_LIMIT},
+    {"limit.pids", GAUGE_REFUSED_FORKS, GAUGE_PIDS_LIMIT},
 };
 
-void limits_watch(struct supervisor *supervisor)
+void limits_open(struct supervisor *supervisor)
 {
     const struct cgroup *cgroup = &supervisor->container.record.cgroup;
     supervisor->gauges = gauges_open(cgroup);
     array_each (limit, limits) {
-        /* An empty group that was there before has its history. */
+        /* An empty cgroup that existed before us has counts of its own. */
         ignore_result(gauges_read(&supervisor->gauges, limit->hits, &supervisor->hits[limit - limits]));
-        supervisor->watched.items[limit->watch] = gauges_alarm(&supervisor->gauges, cgroup, limit->hits);
+        supervisor->alarms[limit - limits] = gauges_alarm(&supervisor->gauges, cgroup, limit->hits);
     }
 }
 
@@ -33,7 +32,7 @@ static void count(struct supervisor *supervisor, const struct limit *limit)
 {
     uint64_t *recorded = &supervisor->hits[limit - limits], hits, value;
     if (!gauges_read(&supervisor->gauges, limit->hits, &hits)) {
-        supervisor->watched.items[limit->watch].fd = -1; /* a removed group's alarm rings for ever */
+        supervisor->alarms[limit - limits].fd = -1; /* a removed group's alarm rings for ever */
         return;
     }
     if (hits <= *recorded)
@@ -43,7 +42,7 @@ static void count(struct supervisor *supervisor, const struct limit *limit)
     if (gauges_read(&supervisor->gauges, limit->limit, &value))
         json_add(fields, "limit", json_unsigned(&arena, value));
     json_add(fields, "rule", json_string(&arena, "limits"));
-    tally_add_many(&supervisor->tally, limit->event, fields, hits - *recorded);
+    tally_add(&supervisor->tally, limit->event, fields, hits - *recorded);
     *recorded = hits;
 }
 
@@ -53,19 +52,26 @@ void limits_count(struct supervisor *supervisor)
         count(supervisor, limit);
 }
 
-uint64_t limits_attend(struct supervisor *supervisor)
+static void hear_alarm(struct supervisor *supervisor, int *alarm)
 {
-    uint64_t now = clock_milliseconds(), rings;
-    bool is_due = supervisor->next_look && now >= supervisor->next_look;
-    array_each (limit, limits) {
-        const struct pollfd *alarm = &supervisor->watched.items[limit->watch];
-        is_due = is_due || alarm->revents;
-        if (alarm->revents && alarm->events == POLLIN && read(alarm->fd, &rings, sizeof rings) > 0)
-            supervisor->last_look = now + LOOK_FOR;
+    uint64_t rings, now = clock_milliseconds();
+    if (supervisor->alarms[0].events == POLLIN && alarm == &supervisor->alarms[0].fd &&
+        read(*alarm, &rings, sizeof rings) > 0) {
+        supervisor->next_look = now + LOOK_EVERY;
+        supervisor->last_look = now + LOOK_FOR;
     }
-    if (is_due) {
+    limits_count(supervisor);
+}
+
+void limits_watch(struct supervisor *supervisor)
+{
+    uint64_t now = clock_milliseconds();
+    if (supervisor->next_look && now >= supervisor->next_look) {
         limits_count(supervisor);
         supervisor->next_look = now < supervisor->last_look ? now + LOOK_EVERY : 0;
     }
-    return supervisor->next_look;
+    supervisor_wake_at(supervisor, supervisor->next_look);
+    array_each (alarm, supervisor->alarms)
+        if (alarm->events)
+            supervisor_watch(supervisor, &alarm->fd, alarm->events, hear_alarm);
 }

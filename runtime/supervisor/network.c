@@ -1,66 +1,204 @@
 /*
- * What the gate refuses, for the log. A closed network needs no agentrt-egress: the kernel reports refused
- * packets here, and every name is denied here, so that the log has the host and the workload a quick answer.
+ * One supervisor serves a network namespace: that of the first container in it. It stays for as long as any
+ * container of the pod does, and passes the proxy's reports on to their supervisors.
  */
-#include "runtime/network/dns.h"
-#include "runtime/network/packet_log.h"
+#include <errno.h>
+#include <sys/socket.h>
+
+#include "runtime/network/secret.h"
 #include "runtime/supervisor/supervisor.h"
 #include "specs/base/fd.h"
 
-#define LAST_READS 1024
-
-void network_adopt(struct supervisor *supervisor, enum network_source source, int fd)
+static int check_secrets(const struct profile *profile, struct error *err)
 {
-    int *place = source == NETWORK_RESOLV_CONF ? &supervisor->resolv_conf
-                                               : &supervisor->watched.items[WATCH_NETWORK + source].fd;
-    fd_close(place);
-    *place = fd;
-}
-
-static bool record_packets(struct supervisor *supervisor, int log)
-{
-    uint8_t reports[8192];
-    ssize_t length = recvfrom(log, reports, sizeof reports, 0, NULL, NULL);
-    struct cursor messages = cursor_over(reports, length > 0 ? (size_t)length : 0);
-    for (struct refused_packet packet; packet_log_next(&messages, &packet);) {
-        auto_arena struct arena arena = {0};
-        tally_add(&supervisor->tally, "net.denied", packet_log_denial(&arena, &packet));
+    list_each (credential, profile->credentials) {
+        struct arena arena = {0};
+        bool is_usable = secret_read(&arena, credential, err);
+        arena_wipe(&arena);
+        if (!is_usable)
+            return -1;
     }
-    return length > 0;
+    return 0;
 }
 
-static void deny_name(struct supervisor *supervisor, int socket)
+/* NULL if the pod is full. */
+static struct member *find_place(struct supervisor *supervisor, const struct control_message *request)
 {
-    uint8_t message[DNS_MESSAGE_BYTES];
-    union socket_address asker;
-    socklen_t asker_length = sizeof asker;
-    struct dns_query query;
-    ssize_t length = recvfrom(socket, message, sizeof message, 0, &asker.any, &asker_length);
-    if (length < 0 || !dns_read_query(message, (size_t)length, &query))
+    if (request->fds[CONTROL_FD] < 0)
+        return &supervisor->own;
+    array_each (member, supervisor->members)
+        if (member->line < 0)
+            return member;
+    return NULL;
+}
+
+static void admit(struct supervisor *supervisor, struct member *member, int line,
+                  const struct saved_plan *plan)
+{
+    arena_free(&member->arena);
+    *member = (struct member){.line = line};
+    supervisor->member_count += line >= 0;
+    list_each (entry, plan->placeholders)
+        string_map_set(&member->arena, &member->placeholders, arena_string(&member->arena, entry->key),
+                       arena_string(&member->arena, entry->value));
+}
+
+/*
+ * A socket changes nothing about what is allowed, so we keep it even if the new rules then fail. The
+ * resolv.conf stays the first container's, so that one which passes through cannot redirect the pod's
+ * lookups.
+ */
+static void adopt_lasting(struct supervisor *supervisor, struct control_message *request)
+{
+    int *held = supervisor->order.fds;
+    /* The proxy of a closed network was started without that socket. */
+    if (held[CONTROL_CONNECTIONS] < 0 && request->fds[CONTROL_CONNECTIONS] >= 0)
+        proxy_drain(supervisor, true);
+    for (int role = CONTROL_RESOLV_CONF; role <= CONTROL_CONNECTIONS6; role++)
+        if (held[role] < 0 && (role == CONTROL_RESOLV_CONF || role >= CONTROL_PACKET_LOG))
+            held[role] = fd_take(&request->fds[role]);
+}
+
+/* All that can fail comes first. The proxy switches as it answers, and we do before we next hear from it. */
+int network_apply(struct supervisor *supervisor, struct control_message *request, struct text *certificate,
+                  struct error *err)
+{
+    __attribute__((cleanup(network_settings_free))) struct network_settings next = {0};
+    struct member *member = find_place(supervisor, request);
+    if (!member)
+        return error_set(err, "its network namespace has %d containers already", MAX_MEMBERS);
+    if (network_settings_read(request, &next, err) < 0 || check_secrets(&next.plan.profile, err) < 0)
+        return -1;
+    adopt_lasting(supervisor, request);
+
+    const enum control_role replaced[] = {CONTROL_PLAN, CONTROL_CA_FILE, CONTROL_HOST_ROOTS};
+    struct control_message order = supervisor->order;
+    array_each (role, replaced)
+        order.fds[*role] = request->fds[*role];
+    order.type = CONTROL_NETWORK;
+    order.length = request->length;
+    order.body = next.body;
+    next.body->ca_seed = supervisor->ca_seed;
+    if ((supervisor->proxy || network_is_proxied(&next.rules)) &&
+        proxy_give_order(supervisor, &order, certificate, err) < 0)
+        return -1;
+
+    /* What we replace is freed with `request` and `next`. */
+    array_each (role, replaced)
+        request->fds[*role] = supervisor->order.fds[*role];
+    supervisor->order = order;
+    struct network_settings previous = supervisor->network;
+    supervisor->network = next;
+    next = previous;
+    admit(supervisor, member, fd_take(&request->fds[CONTROL_FD]), &supervisor->network.plan);
+    return 0;
+}
+
+static void record_lost_helper(struct supervisor *supervisor, const char *program, uint64_t status)
+{
+    auto_arena struct arena arena = {0};
+    struct json *fields = json_new(&arena, JSON_OBJECT);
+    json_add(fields, "helper", json_string(&arena, program));
+    if (status)
+        json_add(fields, "status", json_unsigned(&arena, status));
+    tally_add(&supervisor->tally, "helper.lost", fields, 1);
+}
+
+static void record(struct supervisor *supervisor, const struct control_message *message)
+{
+    auto_arena struct arena arena = {0};
+    struct control_request report;
+    if (supervisor->has_ended || !request_read(message, &report))
         return;
 
-    auto_arena struct arena arena = {0};
-    struct resolv_conf conf = resolv_conf_read(&arena, supervisor->resolv_conf);
-    struct dns_verdict verdict = dns_judge(&arena, &(struct network_rules){0}, &conf, &query);
-    if (verdict.denial)
-        tally_add(&supervisor->tally, "net.denied", verdict.denial);
-    sendto(socket, message, dns_write_answer(&query, NULL, message), 0, &asker.any, asker_length);
+    if (report.subject == REPORT_LOST_HELPER) {
+        record_lost_helper(supervisor, report.name.text, report.sent);
+        return;
+    }
+    if (report.subject == REPORT_CREDENTIAL) {
+        struct json *fields = json_new(&arena, JSON_OBJECT);
+        json_add(fields, "env", json_string(&arena, report.detail));
+        json_add(fields, "host", json_string(&arena, report.name.text));
+        tally_add(&supervisor->tally, "credential.used", fields, 1);
+        return;
+    }
+    struct json *fields = destination_fields(&arena, request_destination(&report), report.rule);
+    if (*report.detail)
+        json_add(fields, report.subject == REPORT_CONNECTION ? "failure" : "reason",
+                 json_string(&arena, report.detail));
+    if (report.subject == REPORT_CONNECTION)
+        tally_add_connection(&supervisor->tally, fields, report.sent, report.received);
+    else
+        tally_add(&supervisor->tally, "net.denied", fields, 1);
 }
 
-void network_attend(struct supervisor *supervisor)
+void network_report(struct supervisor *supervisor, const struct control_message *report)
 {
-    const struct pollfd *watched = &supervisor->watched.items[WATCH_NETWORK];
-    if (watched[NETWORK_PACKET_LOG].revents)
-        record_packets(supervisor, watched[NETWORK_PACKET_LOG].fd);
-    for (enum network_source source = NETWORK_QUERIES; source <= NETWORK_QUERIES6; source++)
-        if (watched[source].revents)
-            deny_name(supervisor, watched[source].fd);
+    struct control_message copy = {CONTROL_REPORT, .body = report->body, .length = report->length};
+    array_each (member, supervisor->members)
+        if (member->line >= 0 && control_send(member->line, &copy) < 0)
+            shutdown(member->line, SHUT_RDWR); /* it must not stall the pod again; see_member_leave follows */
+    record(supervisor, report);
+}
+
+void network_report_lost_proxy(struct supervisor *supervisor, int status)
+{
+    struct control_request report = {REPORT_LOST_HELPER, .name = {PROXY_PROGRAM}, .sent = (uint64_t)status};
+    network_report(supervisor, &(struct control_message){.body = &report, .length = sizeof report});
+}
+
+static void see_member_leave(struct supervisor *supervisor, int *line)
+{
+    /* While it can still log what the proxy has to say. */
+    proxy_drain(supervisor, supervisor->has_ended && supervisor->member_count == 1);
+    fd_close(line);
+    supervisor->member_count--;
+    if (supervisor->has_ended)
+        supervisor_finish(supervisor);
+}
+
+/* False if there is none. The code is then EAGAIN, unless the other supervisor has closed the line. */
+static bool follow_report(struct supervisor *supervisor, int patience)
+{
+    auto_arena struct arena arena = {0};
+    auto_message struct control_message report = {0};
+    if (supervisor->followed < 0 || control_receive(&arena, supervisor->followed, patience, &report) < 0)
+        return false;
+    record(supervisor, &report);
+    return true;
+}
+
+static void follow(struct supervisor *supervisor, int *followed)
+{
+    if (follow_report(supervisor, 0) || errno == EAGAIN)
+        return;
+    fd_close(followed);
+    record_lost_helper(supervisor, SUPERVISOR_PROGRAM, 0);
+}
+
+void network_follow(struct supervisor *supervisor, int line)
+{
+    while (follow_report(supervisor, 0))
+        continue;
+    fd_close(&supervisor->followed);
+    supervisor->followed = line;
+    supervisor->misses_denials = supervisor->misses_denials || line < 0;
+}
+
+void network_watch(struct supervisor *supervisor)
+{
+    supervisor_watch(supervisor, &supervisor->followed, POLLIN, follow);
+    array_each (member, supervisor->members)
+        supervisor_watch(supervisor, &member->line, POLLIN, see_member_leave);
 }
 
 void network_finish(struct supervisor *supervisor)
 {
-    /* Bounded, because the rest of a pod may go on. */
-    int log = supervisor->watched.items[WATCH_NETWORK + NETWORK_PACKET_LOG].fd;
-    for (int reads = 0; reads < LAST_READS && record_packets(supervisor, log); reads++)
+    proxy_drain(supervisor, !supervisor->member_count);
+    supervisor->own.placeholders.count = 0;
+    if (supervisor->followed >= 0)
+        shutdown(supervisor->followed, SHUT_WR);
+    while (follow_report(supervisor, CONTROL_PATIENCE / 2))
         continue;
+    fd_close(&supervisor->followed);
 }

@@ -1,134 +1,173 @@
 #include "runtime/supervisor/supervisor.h"
 
-#include <limits.h>
 #include <stdio.h>
-#include <sys/param.h>
+#include <sys/random.h>
 #include <unistd.h>
 
-#include "runtime/plan/plan.h"
-#include "runtime/supervisor/helper_process.h"
+#include "libcontainer/net/visit.h"
 #include "specs/base/clock.h"
 #include "specs/base/fd.h"
-#include "specs/base/file.h"
-#include "specs/base/log.h"
 #include "specs/base/number.h"
 #include "specs/base/step.h"
 
+struct watch {
+    int *fd;
+    supervisor_handler *handler;
+};
+
 STEP_TYPE(supervisor_step, supervisor);
 
-static int leave_caller(struct supervisor *supervisor, struct error *err)
-{
-    (void)supervisor;
-    return helper_leave_caller(err);
-}
-
-static int read_terms(struct supervisor *supervisor, struct error *err)
+static int read_plan(struct supervisor *supervisor, struct error *err)
 {
     struct container *container = &supervisor->container;
-    struct saved_plan saved = {0};
-    if (container_open(&supervisor->runtime, container->id, CONTAINER_READ, container, err) < 0 ||
-        container_fetch(container, SAVED_PLAN_FILE, &saved_plan_shape, &saved, err) < 0)
+    if (helper_begin(SUPERVISOR_PROGRAM, err) < 0 ||
+        container_open(&supervisor->runtime, container->id, CONTAINER_READ, container, err) < 0)
         return -1;
-    supervisor->time_limit = saved.profile.limits.timeout;
-    supervisor->tally.audit = &supervisor->audit;
-    return audit_open(supervisor->runtime.arena, container->id, &saved.audit, container->folder,
-                      &supervisor->audit, err);
+    return saved_plan_load(container, &supervisor->plan, err);
 }
 
-static int open_watched(struct supervisor *supervisor, struct error *err)
+static int open_container(struct supervisor *supervisor, struct error *err)
 {
-    while (supervisor->watched.count < WATCH_LISTENERS)
-        *list_add(supervisor->runtime.arena, &supervisor->watched) = (struct pollfd){-1, POLLIN, 0};
-    supervisor->watched.items[WATCH_INIT].fd = SUPERVISOR_INIT;
-    supervisor->watched.items[WATCH_MAILBOX].fd = SUPERVISOR_MAILBOX;
-    limits_watch(supervisor);
-    container_close(&supervisor->container);
-    supervisor->proc = open("/proc", O_PATH | O_DIRECTORY | O_CLOEXEC);
-    return supervisor->proc < 0 ? error_errno(err, "open /proc") : 0;
+    struct container *container = &supervisor->container;
+    if (audit_open(supervisor->runtime.arena, container->id, &supervisor->plan.audit, container->folder,
+                   &supervisor->audit, err) < 0)
+        return -1;
+    supervisor->audit.remembered = &supervisor->denials;
+    supervisor->tally.audit = &supervisor->audit;
+    container_close(container);
+    if (!supervisor->serves_network_only) {
+        limits_open(supervisor);
+        deadline_open(supervisor);
+    }
+    return getrandom(&supervisor->ca_seed, sizeof supervisor->ca_seed, 0) < 0 ? error_errno(err, "getrandom")
+                                                                              : 0;
+}
+
+/* We dial from inside, so that the engine's network policy applies. A sandbox's namespace has no way out. */
+static int enter_network(struct supervisor *supervisor, struct error *err)
+{
+    auto_close int namespace = SUPERVISOR_NAMESPACE;
+    return supervisor->plan.has_no_engine ? 0 : net_enter(namespace, err);
 }
 
 static const struct supervisor_step start_steps[] = {
-    {"leave the caller", leave_caller},
-    {"read the policy", read_terms},
-    {"watch the container", open_watched},
-    {"start the timer", deadline_prepare},
-    /* Before the runtime hears that we are ready, and so before the workload has run. */
+    {"read the plan", read_plan},
+    {"open the log and the cgroup", open_container},
+    {"enter the network namespace", enter_network},
+    /* Before we answer the runtime, and so before the workload runs. */
     {"confine itself", supervisor_confine},
 };
 
-static void read_mail(struct supervisor *supervisor)
+void supervisor_watch(struct supervisor *supervisor, int *fd, short events, supervisor_handler *handler)
 {
-    struct message message;
-    auto_close int fd = -1;
-    if (channel_receive(SUPERVISOR_MAILBOX, &message, &fd) < 0)
+    if (*fd < 0)
         return;
-    if (message.type == MESSAGE_LISTENER && fd >= 0)
-        denials_adopt(supervisor, fd_take(&fd));
-    if (message.type == MESSAGE_NETWORK && fd >= 0 && (unsigned)message.value < NETWORK_SOURCES)
-        network_adopt(supervisor, (enum network_source)message.value, fd_take(&fd));
-    if (message.type == MESSAGE_PROCEED && !supervisor->started)
-        deadline_start(supervisor);
+    *list_add(supervisor->runtime.arena, &supervisor->polled) = (struct pollfd){*fd, events, 0};
+    *list_add(supervisor->runtime.arena, &supervisor->watches) = (struct watch){fd, handler};
 }
 
-/* Shortens a wait, where -1 is for ever, to end by a time, where 0 is never. */
-static int wait_until(int milliseconds, uint64_t time)
+void supervisor_wake_at(struct supervisor *supervisor, uint64_t time)
 {
-    uint64_t now = clock_milliseconds(), left = time > now ? MIN(time - now, INT_MAX) : 0;
-    return time && (milliseconds < 0 || left < (uint64_t)milliseconds) ? (int)left : milliseconds;
-}
-
-/* With nothing to count down to, it sleeps until the kernel has something for it. */
-static void attend(struct supervisor *supervisor)
-{
-    for (int wait = -1; !supervisor->watched.items[WATCH_INIT].revents;) {
-        if (poll(supervisor->watched.items, supervisor->watched.count, wait) < 0)
-            continue;
-        if (supervisor->watched.items[WATCH_MAILBOX].revents)
-            read_mail(supervisor);
-        denials_attend(supervisor);
-        network_attend(supervisor);
-        uint64_t next_look = limits_attend(supervisor), next_deadline = deadline_attend(supervisor);
-        wait = wait_until(wait_until(tally_tick(&supervisor->tally), next_look), next_deadline);
-    }
+    if (time && (!supervisor->wake || time < supervisor->wake))
+        supervisor->wake = time;
 }
 
 static void record_exit(struct supervisor *supervisor)
 {
     struct arena *arena = supervisor->runtime.arena;
     limits_count(supervisor);
-    network_finish(supervisor);
-    tally_flush(&supervisor->tally);
-    struct json *fields = supervisor_usage(arena, &supervisor->gauges);
+    struct json *fields = gauges_describe(arena, &supervisor->gauges);
     if (supervisor->started)
         json_add(fields, "wallMs", json_unsigned(arena, clock_milliseconds() - supervisor->started));
+    tally_flush(&supervisor->tally);
     if (audit_claim_exit(&supervisor->audit))
         audit_write(&supervisor->audit, "exit", fields);
     audit_report_losses(&supervisor->audit);
 }
 
+void supervisor_finish(struct supervisor *supervisor)
+{
+    if (!supervisor->has_ended) {
+        network_finish(supervisor);
+        if (supervisor->serves_network_only)
+            tally_flush(&supervisor->tally);
+        else
+            record_exit(supervisor);
+        ignore_result(denials_write(&supervisor->denials, supervisor->final_denials)); /* if anyone asked */
+        deadline_finish(supervisor);
+        audit_close(&supervisor->audit);
+        fd_close(&supervisor->init);
+        supervisor->has_ended = true;
+    }
+    if (supervisor->member_count)
+        return;
+    /* Before the control socket closes: a runtime which finds that closed opens these ports for our
+     * successor. */
+    control_close(&supervisor->order);
+    _exit(0); /* exit handlers would meet the filter */
+}
+
+static void notice_end(struct supervisor *supervisor, int *init)
+{
+    (void)init;
+    requests_serve(supervisor, &supervisor->control); /* what the runtime said while init still ran */
+    supervisor_finish(supervisor);
+}
+
+/* With nothing to count down to, it sleeps until the kernel has something for it. */
+static void take_turn(struct supervisor *supervisor)
+{
+    supervisor->polled.count = supervisor->watches.count = supervisor->wake = 0;
+    proxy_watch(supervisor);
+    network_watch(supervisor);
+    if (!supervisor->has_ended) {
+        syscalls_watch(supervisor);
+        limits_watch(supervisor);
+        deadline_watch(supervisor);
+        supervisor_wake_at(supervisor, tally_tick(&supervisor->tally));
+    }
+    /* Handlers run in this order. These two are last, as they may move or close what the others refer to. */
+    supervisor_watch(supervisor, &supervisor->control, POLLIN, requests_serve);
+    supervisor_watch(supervisor, &supervisor->init, POLLIN, notice_end);
+
+    if (poll(supervisor->polled.items, supervisor->polled.count, clock_wait_until(supervisor->wake)) <= 0)
+        return;
+    list_each (watch, supervisor->watches)
+        if (supervisor->polled.items[list_index(supervisor->watches, watch)].revents && *watch->fd >= 0)
+            watch->handler(supervisor, watch->fd);
+}
+
 int supervisor_main(int argc, char **argv)
 {
     static struct arena arena; /* ends with the process */
+    static struct supervisor supervisor;
     uint64_t uid;
-    if (argc != 4 || !number_parse(argv[3], UINT32_MAX, &uid)) {
+    if (argc != 5 || !number_parse(argv[3], UINT32_MAX, &uid)) {
         fputs(SUPERVISOR_PROGRAM ": agentrt starts this program itself\n", stderr);
         return 2;
     }
-    log_configure(NULL, false);
-    struct supervisor supervisor = {.runtime = {.arena = &arena, .root = argv[1]},
-                                    .container.id = argv[2],
-                                    .workload_uid = (uint32_t)uid,
-                                    .resolv_conf = -1,
-                                    .caller_name = -1};
-    struct message report = {0};
-    report.type = steps_run(start_steps, &supervisor, &report.text) < 0 ? MESSAGE_FAILED : MESSAGE_READY;
-    ignore_result(channel_send(SUPERVISOR_REPORT, &report, -1)); /* if the runtime has gone, so will init */
-    close(SUPERVISOR_REPORT);
-    if (report.type == MESSAGE_FAILED)
-        return 1;
+    if (text_is(argv[4], JOB_KEEP_TIME))
+        timer_main((uint32_t)uid);
 
-    attend(&supervisor);
-    record_exit(&supervisor);
-    deadline_finish(&supervisor);
-    _exit(0); /* exit handlers would meet the filter */
+    supervisor.runtime = (struct runtime){.arena = &arena, .root = argv[1]};
+    supervisor.container.id = argv[2];
+    supervisor.workload_uid = (uint32_t)uid;
+    supervisor.misses_denials = supervisor.serves_network_only = text_is(argv[4], JOB_SERVE_NETWORK);
+    supervisor.init = SUPERVISOR_INIT;
+    supervisor.control = SUPERVISOR_CONTROL;
+    supervisor.final_denials = supervisor.caller_name = supervisor.timer = supervisor.followed = -1;
+    supervisor.proxy_orders = supervisor.proxy_requests = -1;
+    array_each (fd, supervisor.order.fds)
+        *fd = -1;
+    array_each (member, supervisor.members)
+        member->line = -1;
+
+    struct error err;
+    if (steps_run(start_steps, &supervisor, &err) < 0) {
+        error_prepend(&err, "the supervisor did not start");
+        requests_turn_away(&err);
+        _exit(1);
+    }
+    for (;;)
+        take_turn(&supervisor);
 }

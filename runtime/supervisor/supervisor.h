@@ -1,76 +1,140 @@
-/* The supervisor's own side. link.h says how it is started and what it is told. */
+/*
+ * The supervisor: the one process that is in charge of a running container (docs/architecture.md). It
+ * decides, dials, opens secrets, keeps time and writes the audit log. It reads only control messages and what
+ * the kernel reports; whatever the workload sends is read by the proxy.
+ *
+ * All times are from clock_milliseconds, and 0 is "not yet" or "never".
+ */
 #pragma once
 
 #include <linux/seccomp.h>
+#include <poll.h>
 
+#include "libcontainer/cgroup/gauges.h"
 #include "runtime/audit/tally.h"
-#include "runtime/supervisor/link.h"
+#include "runtime/control/helper.h"
+#include "runtime/control/message.h"
+#include "runtime/network/settings.h"
 
 #ifndef SECCOMP_IOCTL_NOTIF_SET_FLAGS /* Linux 6.6 */
 #define SECCOMP_IOCTL_NOTIF_SET_FLAGS SECCOMP_IOW(4, __u64)
 #define SECCOMP_USER_NOTIF_FD_SYNC_WAKE_UP 1UL
 #endif
 
-/* The places in `watched`. */
-enum {
-    WATCH_INIT,
-    WATCH_MAILBOX,
-    WATCH_TIMER,
-    WATCH_MEMORY,
-    WATCH_PIDS,
-    WATCH_NETWORK,                                         /* and on, by enum network_source */
-    WATCH_LISTENERS = WATCH_NETWORK + NETWORK_RESOLV_CONF, /* and on: one for init, and one for each exec */
+#define MAX_MEMBERS 128
+
+/* Another container of the pod whose network namespace we serve. */
+struct member {
+    int line; /* to its supervisor; -1 for a free place */
+    struct arena arena;
+    struct string_map placeholders;
 };
 
+struct supervisor;
+/* Called when `*fd` is ready, or was until an earlier handler of the same turn ran. So it must not block. */
+typedef void supervisor_handler(struct supervisor *supervisor, int *fd);
+
 struct supervisor {
+    /* supervisor.c */
     struct runtime runtime;
     struct container container;
+    struct saved_plan plan; /* as it was when we started */
     uint32_t workload_uid;
+    bool serves_network_only, has_ended;
+    int init, control;
     struct audit audit;
     struct tally tally;
-    struct LIST_OF(struct pollfd) watched;
-    uint64_t started; /* all times are milliseconds since boot; 0 is "not yet" or "never" */
+    struct denials denials;
+    int final_denials; /* from CONTROL_DENIALS_AT_END */
+    /* What this turn of the loop waits for. */
+    struct LIST_OF(struct pollfd) polled;
+    struct LIST_OF(struct watch) watches;
+    uint64_t wake;
 
-    /* denials.c */
-    int proc, caller_name;
+    /* syscalls.c */
+    struct LIST_OF(int) listeners;
+    int caller_name;
     uint32_t caller;
-
-    /* network.c */
-    int resolv_conf;
 
     /* limits.c */
     struct gauges gauges;
+    struct pollfd alarms[2];
     uint64_t hits[2], next_look, last_look;
 
     /* deadline.c */
-    uint64_t time_limit;
+    int timer;
     struct kill_switch kill_switch;
-    pid_t timer;
+    uint64_t started;
     bool has_warned, has_expired;
+
+    /* network.c */
+    struct network_settings network;
+    struct control_message order; /* the CONTROL_NETWORK in force, with every descriptor that we were given */
+    struct ca_seed ca_seed;
+    struct member own, members[MAX_MEMBERS];
+    size_t member_count;
+    int followed;        /* from CONTROL_FOLLOW */
+    bool misses_denials; /* because a process of an earlier release logs some of them */
+
+    /* proxy_process.c */
+    pid_t proxy;
+    int proxy_orders, proxy_requests;
+    uint64_t next_proxy_start;
 };
 
 int supervisor_main(int argc, char **argv);
+/* For the `*_watch` functions, which say before each turn what to wait for. A descriptor of -1 is skipped. */
+void supervisor_watch(struct supervisor *supervisor, int *fd, short events, supervisor_handler *handler);
+void supervisor_wake_at(struct supervisor *supervisor, uint64_t time);
+/* Logs the container's end, once. Exits, unless the rest of a pod still needs the network. */
+void supervisor_finish(struct supervisor *supervisor);
 
-/* Gives up all but what the functions below need. */
+/* confine.c */
 must_check int supervisor_confine(struct supervisor *supervisor, struct error *err);
+must_check int timer_confine(uint32_t workload_uid, struct error *err);
 
-void denials_adopt(struct supervisor *supervisor, int listener);
-/* Answers one call on each listener that has one, and drops those whose processes have all ended. */
-void denials_attend(struct supervisor *supervisor);
+/* requests.c: the control socket. */
+void requests_serve(struct supervisor *supervisor, int *control);
+/* Answers the runtime that started us, when we cannot serve it. */
+void requests_turn_away(const struct error *reason);
 
-void network_adopt(struct supervisor *supervisor, enum network_source source, int fd);
-void network_attend(struct supervisor *supervisor);
-/* Records what the kernel has reported and we have not yet read. */
-void network_finish(struct supervisor *supervisor);
+/* syscalls.c: calls that the seccomp baseline denies. */
+void syscalls_adopt(struct supervisor *supervisor, int listener);
+void syscalls_watch(struct supervisor *supervisor);
 
+/* limits.c: hits of the memory and pids limits. */
+void limits_open(struct supervisor *supervisor);
 void limits_watch(struct supervisor *supervisor);
-/* Records the hits since the last time. */
 void limits_count(struct supervisor *supervisor);
-/* Each `attend` with a result gives the time at which it must next be called. */
-uint64_t limits_attend(struct supervisor *supervisor);
 
-must_check int deadline_prepare(struct supervisor *supervisor, struct error *err);
+/* deadline.c: the time limit. */
+void deadline_open(struct supervisor *supervisor);
 void deadline_start(struct supervisor *supervisor);
-uint64_t deadline_attend(struct supervisor *supervisor);
+void deadline_watch(struct supervisor *supervisor);
 /* Ends the timer, and with it whatever init has left behind. */
 void deadline_finish(struct supervisor *supervisor);
+_Noreturn void timer_main(uint32_t workload_uid);
+
+/* network.c: the rules in force, and the containers that share them. */
+must_check int network_apply(struct supervisor *supervisor, struct control_message *request,
+                             struct text *certificate, struct error *err);
+void network_follow(struct supervisor *supervisor, int line);
+void network_watch(struct supervisor *supervisor);
+/* Logs a CONTROL_REPORT for every container of the namespace, since packets do not say who sent them. */
+void network_report(struct supervisor *supervisor, const struct control_message *report);
+void network_report_lost_proxy(struct supervisor *supervisor, int status);
+/* Collects the reports that are still on their way, as our container has ended. */
+void network_finish(struct supervisor *supervisor);
+
+/* proxy_process.c: starting the proxy, noticing its death and starting it again. */
+must_check int proxy_give_order(struct supervisor *supervisor, const struct control_message *order,
+                                struct text *certificate, struct error *err);
+void proxy_watch(struct supervisor *supervisor);
+/* Serves the requests that are waiting. With `ends`, has it end its connections and exit. */
+void proxy_drain(struct supervisor *supervisor, bool ends);
+
+/* proxy_requests.c: all that the proxy may have. False if it has broken the protocol. */
+bool proxy_serve(struct supervisor *supervisor, const struct control_message *message);
+/* A copy of the body whose strings all end. False if the body is no request. */
+must_check bool request_read(const struct control_message *message, struct control_request *request);
+struct destination request_destination(const struct control_request *request);

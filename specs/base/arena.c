@@ -107,3 +107,10 @@ void arena_free(struct arena *arena)
         free(block);
     }
 }
+
+void arena_wipe(struct arena *arena)
+{
+    for (struct arena_block *block = arena->newest; block; block = block->older)
+        explicit_bzero(block->bytes, block->used);
+    arena_free(arena);
+}

@@ -30,5 +30,7 @@ char *arena_vformat(struct arena *arena, const char *format, va_list arguments) 
     __attribute__((returns_nonnull));
 
 void arena_free(struct arena *arena);
+/* The same for an arena that has held a secret. */
+void arena_wipe(struct arena *arena);
 /* Ends the process in the same way, for a library's allocation that has failed. */
 _Noreturn void out_of_memory(void);

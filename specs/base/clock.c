@@ -1,5 +1,7 @@
 #include "specs/base/clock.h"
 
+#include <limits.h>
+#include <sys/param.h>
 #include <time.h>
 
 uint64_t clock_now(void)
@@ -15,6 +17,12 @@ uint64_t clock_milliseconds(void)
 }
 
 /* The date is worked out here because gmtime opens the host's time zone files, even for UTC. */
+int clock_wait_until(uint64_t time)
+{
+    uint64_t now = clock_milliseconds();
+    return time ? (int)MIN(MAX(time, now) - now, INT_MAX) : -1;
+}
+
 const char *clock_timestamp(struct arena *arena)
 {
     struct timespec now;

@@ -1,4 +1,4 @@
-"""What the gate and agentrt-egress cost. Each figure is taken in turn with and without them."""
+"""What the gate and agentrt-proxy cost. Each figure is taken in turn with and without them."""
 import contextlib
 import os
 import re
@@ -71,7 +71,7 @@ def compare(title, take, direct, proxied):
 def proxy_memory():
     statuses = [Path(f"/proc/{pid}/status").read_text() for pid in procfs.live_pids()]
     return sum(int(re.search(r"VmRSS:\s*(\d+)", status)[1]) for status in statuses
-               if re.match(r"Name:\sagentrt-(egress|dialler)", status)) / 1024
+               if re.match(r"Name:\sagentrt-proxy", status)) / 1024
 
 
 def gate_step(runtime, bundle):

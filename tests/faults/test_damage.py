@@ -43,7 +43,7 @@ def test_a_frozen_cgroup(subject):
         subject.remove()
 
 
-@pytest.mark.parametrize("helper", ["supervi", "timer", "egress", "dialler", "broker"])
+@pytest.mark.parametrize("helper", ["supervi", "timer", "proxy"])
 @pytest.mark.parametrize("verb", ["start", "delete"])
 def test_a_dead_helper(subject, helper, verb):
     subject.prepare_for(verb)

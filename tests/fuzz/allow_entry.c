@@ -9,8 +9,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t length)
     struct network_rules rules;
     struct error err;
     ignore_result(allow_entry_parse_proxy(text, &(struct allow_entry){0}, &err));
-    if (network_rules_read(&arena, &(struct profile_network){NETWORK_MODE_ALLOWLIST, .allow = {&text, 1, 0}},
-                           &rules, &err) < 0)
+    if (network_rules_read(&arena, &(struct profile){.network.allow = {&text, 1, 0}}, &rules, &err) < 0)
         return 0;
     struct address metadata = address_from_ipv4((uint8_t[]){169, 254, 169, 254});
     require(!network_decide(&rules, (struct destination){NULL, &metadata, HTTP_PORT}).is_allowed);

@@ -1,5 +1,5 @@
 #include "fuzz.h"
-#include "runtime/supervisor/broker/exchange.h"
+#include "runtime/proxy/broker/exchange.h"
 
 #define PLACEHOLDER PLACEHOLDER_START "0123"
 #define REAL "zq9-real"
@@ -7,7 +7,7 @@
 static int fetch(struct exchange *exchange, struct error *err)
 {
     (void)err;
-    exchange->loans.items[0].value = REAL;
+    exchange->secrets.items[0].value = REAL;
     return 0;
 }
 
@@ -21,8 +21,8 @@ static void converse(const char *bytes, size_t length, size_t step)
 {
     const char *path = "/a", *placeholder = PLACEHOLDER;
     struct profile_credential credential = {"TOKEN", .paths = {&path, 1, 0}};
-    struct loan loan = {&credential, .placeholders = {&placeholder, 1, 0}};
-    struct exchange exchange = {"example.com", 443, false, {&loan, 1, 0}, fetch, .record = record};
+    struct host_secret secret = {&credential, .placeholders = {&placeholder, 1, 0}};
+    struct exchange exchange = {"example.com", 443, false, {&secret, 1, 0}, fetch, .record = record};
     size_t asked = 0, asking = strnlen(bytes, length), answered = asking + 1;
     exchange_start(&exchange);
     while (!exchange.is_over) {

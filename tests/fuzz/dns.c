@@ -1,4 +1,4 @@
-#include "runtime/network/dns.h"
+#include "runtime/proxy/dns.h"
 #include "fuzz.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t length)

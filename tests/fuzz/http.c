@@ -1,5 +1,5 @@
 #include "fuzz.h"
-#include "runtime/network/inspection.h"
+#include "runtime/proxy/inspection.h"
 
 /* How much is cleared if the bytes come `step` at a time, or -1. */
 static ssize_t inspect(const uint8_t *bytes, size_t length, size_t step, uint16_t port)

@@ -16,8 +16,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t length)
         struct profile profile;
         struct network_rules rules;
         require(policy_profile(&arena, &policy, entry->name, &profile, &err) == 0);
-        require(network_rules_read(&arena, &profile.network, &rules, &err) == 0);
-        require(network_rules_add_credentials(&arena, &profile, &rules, &err) == 0);
+        require(network_rules_read(&arena, &profile, &rules, &err) == 0);
         require(gate_table(&arena, &rules, (struct gate_options){0}).rules.count);
     }
     return 0;

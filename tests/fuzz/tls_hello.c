@@ -1,4 +1,4 @@
-#include "runtime/network/tls_hello.h"
+#include "runtime/proxy/tls_hello.h"
 #include "fuzz.h"
 
 #include <string.h>

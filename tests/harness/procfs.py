@@ -66,6 +66,20 @@ def live_pids():
     return {int(name) for name in os.listdir("/proc") if name.isdigit() and is_alive(name)}
 
 
+def open_files(pid):
+    return {os.path.realpath(link) for link in Path(f"/proc/{pid}/fd").iterdir()}
+
+
+def pids_named(name):
+    """Of the live processes."""
+    found = []
+    for pid in sorted(live_pids()):
+        with contextlib.suppress(OSError):
+            if status_of(pid)["Name"] == name[:15]:
+                found.append(pid)
+    return found
+
+
 def writable_memory(pid):
     """Yields the content of each writable mapping of a process."""
     with open(f"/proc/{pid}/mem", "rb", buffering=0) as memory:

@@ -13,13 +13,8 @@ CA_FILE = "/dev/agentrt-ca.pem"
 
 
 def brokers():
-    """The pids of the main process and its children."""
-    found = []
-    for pid in sorted(procfs.live_pids()):
-        with contextlib.suppress(OSError):
-            if Path(f"/proc/{pid}/exe").readlink().name == "agentrt-broker":
-                found.append(pid)
-    return found
+    """The pids of the proxies that have TLS code."""
+    return [pid for pid in procfs.pids_named("agentrt-proxy") if "libssl" in Path(f"/proc/{pid}/maps").read_text()]
 
 
 def head(path="/", headers=None, method="GET", host=HOST):

@@ -1,5 +1,5 @@
 pkg_check_modules(cmocka REQUIRED IMPORTED_TARGET cmocka)
 file(GLOB sources CONFIGURE_DEPENDS *.c)
 add_executable(unit-tests ${sources})
-target_link_libraries(unit-tests PRIVATE history PkgConfig::cmocka PkgConfig::openssl)
+target_link_libraries(unit-tests PRIVATE history PkgConfig::cmocka proxy)
 target_compile_definitions(unit-tests PRIVATE SOURCE_ROOT="${PROJECT_SOURCE_DIR}")

@@ -85,10 +85,11 @@ TEST(audit_tally_is_bounded_and_adds_up)
     struct tally tally = {.audit = &log->audit};
     for (int i = 0; i < 3000; i++)
         tally_add(&tally, "net.denied",
-                  one_field(arena, "host", arena_format(arena, "h%d.example", i % 1000)));
+                  one_field(arena, "host", arena_format(arena, "h%d.example", i % 1000)), 1);
     assert_true(tally.due);
     tally_flush(&tally);
-    assert_int_equal(tally_tick(&tally), -1);
+    assert_int_equal(tally_tick(&tally), 0);
+    arena_free(&tally.arena);
     uint64_t lines = 0, total = 0;
     for (struct json *line = log_end(arena, log, "log", err)->first; line; line = line->next, lines++)
         total += event_number(line, "count", 0);
@@ -101,8 +102,8 @@ TEST(audit_tally_of_one_event_hides_no_other)
     struct scratch_log *log = log_begin(arena, err);
     struct tally tally = {.audit = &log->audit};
     for (int i = 0; i < 300; i++)
-        tally_add(&tally, "net.denied", one_field(arena, "host", arena_format(arena, "h%d.example", i)));
-    tally_add(&tally, "syscall.denied", one_field(arena, "syscall", "bpf"));
+        tally_add(&tally, "net.denied", one_field(arena, "host", arena_format(arena, "h%d.example", i)), 1);
+    tally_add(&tally, "syscall.denied", one_field(arena, "syscall", "bpf"), 1);
     arena_free(&tally.arena);
     assert_true(text_is(json_member_string(log_end(arena, log, "log", err)->last, "syscall"), "bpf"));
 }

@@ -1,6 +1,6 @@
 /* The pure parts of agentrt-broker. */
-#include "runtime/supervisor/broker/frames.h"
-#include "runtime/supervisor/broker/target.h"
+#include "runtime/proxy/broker/frames.h"
+#include "runtime/proxy/broker/target.h"
 #include "specs/shape.h"
 #include "unit.h"
 

@@ -1,6 +1,6 @@
 /* The readers of what a workload sends. */
-#include "runtime/network/dns.h"
-#include "runtime/network/inspection.h"
+#include "runtime/proxy/dns.h"
+#include "runtime/proxy/inspection.h"
 #include "specs/base/cursor.h"
 #include "unit.h"
 
@@ -46,12 +46,12 @@ TEST(denied_names_are_logged_without_the_search_domain)
     assert_true(conf.servers.count == 1 && conf.dots == 5);
     struct network_rules rules;
     assert_ok(network_rules_read(
-        arena, &(struct profile_network){.allow = strings_split(arena, "a.com", ' ')}, &rules, err));
+        arena, &(struct profile){.network.allow = strings_split(arena, "a.com", ' ')}, &rules, err));
     struct dns_verdict verdict =
         dns_judge(arena, &rules, &conf, &(struct dns_query){.name = {"b.com.ns.local"}});
-    assert_string_equal(json_member_string(verdict.denial, "host"), "b.com");
+    assert_string_equal(verdict.denied_name, "b.com");
     verdict = dns_judge(arena, &rules, &conf, &(struct dns_query){.name = {"a.com.ns.local"}});
-    assert_true(!verdict.is_allowed && !verdict.denial);
+    assert_true(!verdict.is_allowed && !verdict.denied_name);
 }
 
 /* "passed", "held" or the rule, which must be the same wherever the bytes are split in two. */

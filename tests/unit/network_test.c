@@ -12,7 +12,7 @@ static struct network_rules rules_of(struct arena *arena, const char *mode, cons
     if (mode)
         assert_ok(
             shape_decode(arena, ENUM_OF(NETWORK_MODES), json_string(arena, mode), NULL, &network.mode, err));
-    assert_ok(network_rules_read(arena, &network, &rules, err));
+    assert_ok(network_rules_read(arena, &(struct profile){.network = network}, &rules, err));
     return rules;
 }
 

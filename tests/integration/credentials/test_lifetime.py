@@ -1,7 +1,6 @@
 """When there is a broker, and how it follows the policy and the pod."""
 import os
 import signal
-import ssl
 from pathlib import Path
 
 import pytest
@@ -33,17 +32,36 @@ def test_without_credentials_no_tls_code_is_loaded(agentrt, make_member, set_pol
 def test_the_broker_ends_with_the_container(workload):
     connection = workload.connect()
     assert connection.request("/", workload.bearer).status == 200
-    assert len(brokers()) == 2
+    assert len(brokers()) == 1
     workload.container.delete("--force").ok()
     assert settles(lambda: not brokers()) and connection.has_ended()
 
 
-def test_without_the_broker_nothing_reaches_its_hosts(workload, service):
-    os.kill(*brokers(), signal.SIGKILL)
-    assert settles(lambda: not brokers())
-    with pytest.raises((ConnectionError, ssl.SSLEOFError)):
-        workload.request("/", {"Authorization": "Bearer of-a-stranger"})
-    assert service.requests == []
+def test_a_restarted_broker_is_still_trusted(workload, service, logged):
+    (first,) = brokers()
+    os.kill(first, signal.SIGKILL)
+    logged("helper.lost", helper="agentrt-proxy")
+    assert workload.request("/", {"Authorization": "Bearer of-a-stranger"}).status == 403
+    assert workload.request("/", workload.bearer).status == 200
+    assert service.last.headers["Authorization"] == f"Bearer {SECRET}" and brokers() != [first]
+
+
+def test_connections_take_no_process(workload):
+    before = procfs.live_pids()
+    connections = [workload.connect() for _ in range(20)]
+    assert [connection.request("/", workload.bearer).status for connection in connections] == [200] * 20
+    assert procfs.live_pids() == before
+
+
+def test_a_reload_that_fails_leaves_connections_and_rules(workload, agentrt, set_policy, service, logged, tmp):
+    kept = workload.connect()
+    (tmp / "roots").write_text("no certificate")
+    set_policy(paths=["/only"], network={"caFile": str(tmp / "roots")})
+    agentrt("policy", "reload", workload.container.id).error("network.caFile")
+    set_policy(paths=["/only"], file=str(write_secret(tmp / "short", "x")))
+    agentrt("policy", "reload", workload.container.id).error("must hold one line")
+    for client in (kept, workload):
+        assert client.request("/other", workload.bearer).status == 200
 
 
 def test_reload(workload, agentrt, set_policy, service, tmp):

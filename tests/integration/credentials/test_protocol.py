@@ -214,7 +214,7 @@ def test_a_large_upload_takes_constant_memory(workload, service):
             checksum = zlib.crc32(block, checksum)
         assert connection.read_response().status == 200
         assert (service.last.size, service.last.checksum) == (blocks * MIB, checksum)
-        assert len(brokers()) == 2
+        assert len(brokers()) == 1
         return sum(int(procfs.status_of(pid)["VmHWM"].split()[0]) << 10 for pid in brokers())
     small = peak_after(4)
     assert peak_after(1024) < small + 2 * MIB

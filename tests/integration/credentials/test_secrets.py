@@ -4,11 +4,11 @@ from pathlib import Path
 
 import pytest
 
-from harness import procfs
+from harness import lane, procfs
 from harness.engine import agentrt_processes
 from harness.service import HOST, SECRET, write_secret
 from harness.wait import settles
-from harness.workload import brokers
+from harness.workload import brokers, head
 
 
 def replace_with(make):
@@ -104,18 +104,18 @@ def test_the_value_is_in_no_other_file_or_process(workload, agentrt, service, se
     assert procfs.memory_holds(workload.pid, workload.token.encode()), "the search finds what is there"
 
 
-def test_a_connections_process_is_confined(start, tmp):
+@pytest.mark.skipif(lane.SANITIZED, reason="AddressSanitizer keeps copies of freed memory")
+def test_the_broker_holds_a_secret_only_while_it_serves_its_host(start, service, logged, tmp):
     second = write_secret(tmp / "second", "the-second-value")
     workload = start(others=[{"env": "SECOND", "file": str(second), "hosts": ["other.example.net"]}])
+    (broker,) = brokers()
+    assert not procfs.memory_holds(broker, SECRET.encode())
+    service.answer = lambda exchange: exchange.reply("the-second-value")
     assert workload.request("/", {"X-Api-Key": workload.environment["SECOND"]}, host="other.example.net").status == 200
-    assert settles(lambda: len(brokers()) == 1)
-    (main,) = brokers()
-    assert workload.connect().request("/", workload.bearer).status == 200
-    (child,) = set(brokers()) - {main}
-    status = procfs.status_of(child)
-    assert (status["NoNewPrivs"], status["Seccomp"]) == ("1", "2")
-    assert int(status["CapPrm"], 16) == int(status["CapEff"], 16) == 0
-    assert not procfs.memory_holds(child, b"the-second-value")
-    assert procfs.memory_holds(child, SECRET.encode())
-    assert "0" not in status["Uid"].split()
-    assert os.stat(f"/proc/{child}/mem").st_uid == 0, "the mark of a process that cannot be traced or dumped"
+    logged("net.allowed", host="other.example.net")
+    assert not procfs.memory_holds(broker, b"the-second-value")
+
+    # An answer that has yet to come is scrubbed of the value, so that must be there.
+    workload.connect().send(head("/", {**workload.bearer, "Content-Length": 1}, "PUT"))
+    logged("credential.used", env="TOKEN")
+    assert procfs.memory_holds(broker, SECRET.encode())

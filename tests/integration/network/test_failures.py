@@ -165,4 +165,4 @@ def test_10_what_an_allowed_host_is_sent_is_counted(allow, pod, logged):
 def test_a_proxy_that_cannot_start_says_why(agentrt, member, set_network):
     set_network("web.example.com")
     agentrt.launcher = ["prlimit", "--nofile=256"]
-    agentrt.try_create(member).error("agentrt-egress", "raise the hard limit")
+    agentrt.try_create(member).error("agentrt-proxy", "raise the hard limit")

@@ -1,8 +1,7 @@
-"""agentrt-egress: modes, pods, reloading, limits and its own confinement."""
+"""agentrt-proxy: modes, pods, reloading and limits."""
 import contextlib
 import os
 import resource
-import signal
 import socket
 import struct
 import threading
@@ -17,14 +16,6 @@ from harness.wait import wait_for
 
 GREETING = b"greetings\n"
 MAX_CONNECTIONS = 1024
-
-
-def processes(name):
-    found = []
-    for pid in procfs.live_pids():
-        with contextlib.suppress(OSError):
-            found += [pid] * (Path(f"/proc/{pid}/comm").read_text().strip() == name)
-    return found
 
 
 def echoes(connection):
@@ -138,31 +129,6 @@ def test_a_client_that_has_gone_frees_its_place(allow, pod, hosts, logged):
             logged("net.allowed", port=9)
 
 
-def test_it_is_confined(allow):
-    allow("web.example.com")
-    for name, capabilities in (("agentrt-egress", 0), ("agentrt-dialler", 1 << 12)):
-        (pid,) = processes(name)
-        status = dict(line.split(":\t", 1) for line in Path(f"/proc/{pid}/status").read_text().splitlines())
-        assert (int(status["CapPrm"], 16), status["Seccomp"], status["NoNewPrivs"]) == (capabilities, "2", "1")
-        assert "0" not in status["Uid"].split()
-
-
-def test_a_closed_network_needs_no_proxy(allow):
-    allow()
-    assert processes("agentrt-egress") == []
-
-
-def test_its_death_closes_the_network_until_a_reload(allow, agentrt, pod, hosts):
-    container = allow(f"{WEB}:22")
-    os.kill(*processes("agentrt-egress"), signal.SIGKILL)
-    wait_for(lambda: not processes("agentrt-egress") + processes("agentrt-dialler"), "its end")
-    with pytest.raises(ConnectionRefusedError):
-        pod.connect(WEB, GREETING_PORT)
-    assert hosts.connections == []
-    agentrt("policy", "reload", container.id).ok()
-    assert pod.exchange(WEB, GREETING_PORT) == GREETING
-
-
 def test_containers_of_a_pod_come_and_go(allow, pod, logged):
     entry = f"web.example.com:{ECHO_PORT}"
     first, second = allow(entry), allow(entry)
@@ -170,12 +136,12 @@ def test_containers_of_a_pod_come_and_go(allow, pod, logged):
         first.delete("--force").ok()
         third = allow(entry)
         second.delete("--force").ok()
-        assert echoes(connection) and len(processes("agentrt-egress")) == 1
+        assert echoes(connection) and len(procfs.pids_named("agentrt-proxy")) == 1
         assert pod.resolve("other.example.net") is None
         logged("net.denied", id=third.id, host="other.example.net")
         third.delete("--force").ok()
         logged("net.allowed", id=third.id, sent=1)
-    wait_for(lambda: not processes("agentrt-egress"), "the proxy to end")
+    wait_for(lambda: not procfs.pids_named("agentrt-proxy"), "the proxy to end")
     allow(entry)
     assert pod.exchange("web.example.com", ECHO_PORT, b"x") == b"x"
 

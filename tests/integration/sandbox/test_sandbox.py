@@ -161,7 +161,7 @@ def test_a_slow_reader_is_no_time_out(root_sandbox):
     """The output fits in the pipes on its way, but not in the last alone. A slow host may rightly time out."""
     process = root_sandbox.runtime.spawn("sandbox", "--redact", "--timeout", "2s", "--", "seq", "15000")
     wait_for(lambda: select.select([process.stdout], [], [], 0)[0], "the start")
-    started, container_id = time.monotonic(), root_sandbox.runtime("list", "--quiet").ok()
+    started, container_id = time.monotonic(), audit.parse(root_sandbox.runtime("audit", "--json").ok())[-1]["id"]
     end, = wait_for(lambda: audit.events(root_sandbox.runtime, container_id, "exit"), "the command's end")
     wait_for(lambda: time.monotonic() > started + 2, "the time limit")
     process.communicate()

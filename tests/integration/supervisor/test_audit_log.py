@@ -5,9 +5,9 @@ import subprocess
 
 import pytest
 
-from harness import seccomp
+from harness import command, lane, seccomp
 from harness.audit import events, parse
-from harness.wait import wait_for
+from harness.policy import write_policy
 
 KEYCTL = seccomp.probe("keyctl")
 
@@ -106,6 +106,10 @@ def test_a_log_that_cannot_be_opened(agentrt, bundle, configure, log):
     assert result.code == 0 and "missing from the audit log" in result.err
     configure(audit={"required": True})
     agentrt.run(bundle).error("policy requires the audit log", str(log))
+    log.rmdir()
+    configure()
+    agentrt.sh(bundle, "true")
+    assert events(agentrt, bundle.id, "audit.lost")[0]["count"] == 3
 
 
 @pytest.mark.parametrize("way", ["copytruncate", "rename"])
@@ -126,8 +130,87 @@ def test_rotation(agentrt, bundle, log, way):
     assert sorted(line["seq"] for line in events(agentrt, bundle.id)) == [1, 2, 3, 4, 5]
 
 
-def test_writing_to_a_removed_log_counts_as_loss(agentrt, bundle, log):
+@pytest.mark.parametrize("remove", [False, True])
+def test_a_running_container_follows_its_log(agentrt, bundle, log, remove):
+    container = agentrt.launch(bundle, f"trap '{KEYCTL}' USR1; echo ready; while :; do sleep 0.05; done")
+    container.wait_for_output("ready")
+    log.rename(log.with_name("aside"))
+    if remove:
+        log.with_name("aside").unlink()
+    container.kill("USR1").ok()
+    container.wait_for_output("EPERM")
+    assert [line["event"] for line in parse(log.read_text())] == ["syscall.denied"]
+    assert log.stat().st_mode & 0o777 == 0o600 and log.stat().st_uid == 0
+
+
+def test_the_shipped_logrotate_file(agentrt, bundle, log, tmp):
+    rules = tmp / "logrotate.conf"
+    rules.write_text((lane.TESTS.parent / "contrib/logrotate/agentrt").read_text()
+                     .replace("/var/log/agentrt/audit.jsonl", str(log)))
     container = agentrt.launch(bundle)
-    log.unlink()
+    for _ in range(2):
+        assert container.sh(KEYCTL) == "EPERM"
+        command.run(["logrotate", "--force", "--state", tmp / "state", rules]).ok()
     container.delete("--force").ok()
-    assert wait_for(lambda: events(agentrt, bundle.id, "audit.lost"), "the loss")[0]["count"] == 1
+    assert sorted(path.name for path in log.parent.iterdir()) == [log.name, log.name + ".1", log.name + ".2.gz"]
+    assert [line["event"] for line in events(agentrt, bundle.id)][-1] == "exit"
+
+
+@pytest.mark.parametrize("catch_up", ["audit", "create"])
+def test_a_record_lost_whole_is_counted_later(agentrt, make_bundle, fill_disk, log, catch_up):
+    filler, bundle = fill_disk(), make_bundle()
+    result = agentrt.run(bundle.shell(KEYCTL))
+    assert result.out == "EPERM\n" and f"4 events of container {bundle.id} are missing" in result.err
+    filler.unlink()
+    if catch_up == "audit":
+        agentrt("audit").ok()
+    else:
+        agentrt.sh(make_bundle(), "true")
+    assert [(line["id"], line["count"]) for line in parse(log.read_text()) if line["event"] == "audit.lost"] == [
+        (bundle.id, 4)]
+
+
+def test_denials_are_known_with_the_disk_full(agentrt, bundle, fill_disk):
+    filler = fill_disk()
+    container = agentrt.launch(bundle)
+    assert container.sh(f"{KEYCTL}; {KEYCTL}") == "EPERM\nEPERM"
+    agentrt("exec", "--user", "4294967294", "--cap", "SYS_ADMIN", bundle.id, "true").refused("privileged")
+    denials = json.loads(agentrt("explain", "--json", bundle.id).ok())["denials"]
+    assert [(denial["event"], denial["count"]) for denial in denials] == [("syscall.denied", 2), ("refuse", 1)]
+    outcome = json.loads(agentrt("sandbox", "--json", "--", "unshare", "--user", "true").out)
+    assert [denial["syscall"] for denial in outcome["denials"]] == ["unshare"]
+    filler.unlink()
+    agentrt("audit").ok()
+
+
+@pytest.mark.parametrize("knows_root", [True, False])
+def test_a_running_container_outlasts_rotations(agentrt, bundle, log, knows_root):
+    container = agentrt.launch(bundle)
+    assert container.sh(seccomp.probe("ptrace")) == "EPERM"
+    log.unlink()
+    flags = ["--root", agentrt.root] if knows_root else []
+
+    def ask(*words):
+        return command.run([lane.BUILD / "agentrt", *flags, *agentrt.flags, *words, bundle.id[:-1]]).out
+    assert json.loads(ask("policy", "suggest"))["profiles"]["suggested"]["seccomp"] == {"allowGroups": ["debug"]}
+    explanation = json.loads(ask("explain", "--json"))
+    assert [denial["syscall"] for denial in explanation["denials"]] == ["ptrace"]
+    assert not [note for note in explanation["notes"] if "lacks" in note]
+    assert ask("policy", "reload").startswith("Reloaded")
+
+
+@pytest.mark.parametrize("mistake", [{"profiles": {"default": {"netwrk": {}}}}, {"defaultProfile": "none"}])
+def test_a_mistake_in_the_policy_does_not_stop_audit(agentrt, bundle, log, tmp, mistake):
+    agentrt.sh(bundle, KEYCTL)
+    agentrt.flags = ["--policy", write_policy(tmp, {"audit": {"path": str(log)}, **mistake})]
+    for verb in ("audit", "explain"):
+        result = agentrt(verb, bundle.id)
+        assert result.code == 0 and "keyctl denied" in result.out
+        assert ("all the same" in result.err) == (verb == "audit")
+
+
+def test_updates_are_logged(agentrt, bundle):
+    agentrt.launch(bundle)
+    agentrt("update", "--pids-limit", 50, bundle.id).ok()
+    update, = events(agentrt, bundle.id, "update")
+    assert update["resources"]["pids"] == {"limit": 50}

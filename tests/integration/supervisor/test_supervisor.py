@@ -14,6 +14,7 @@ from harness.audit import events, parse, supervisors
 from harness.wait import wait_for
 
 KEYCTL = seccomp.probe("keyctl")
+CAP_KILL, CAP_NET_ADMIN = 1 << 5, 1 << 12
 
 
 def kill(pid):
@@ -32,23 +33,26 @@ def test_a_run_is_recorded_by_the_time_it_returns(agentrt, bundle):
 
 
 @pytest.mark.parametrize("timeout", ["none", "1h"])
-def test_it_is_unprivileged_and_apart(agentrt, bundle, configure, timeout):
+def test_it_is_confined_and_apart(agentrt, bundle, configure, timeout):
     configure(limits={"timeout": timeout})
     container = agentrt.launch(bundle.set("process.user", {"uid": 0x7fff0100, "gid": 0}))
     found = supervisors(bundle.id)
     assert len(found) == (1 if timeout == "none" else 2)
-    for pid in found.values():
+    for name, pid in found.items():
         wait_for(lambda: procfs.status_of(pid)["Seccomp"] == "2", "its filter")
         status = procfs.status_of(pid)
+        # Only the supervisor opens root's files, by its file system uid.
         assert (status["Uid"].split(), status["Groups"], status["NoNewPrivs"]) == (
-            [str(0x7fff0101)] * 4, "", "1")
-        assert procfs.capabilities(status)["CapPrm"] == (0 if timeout == "none" else 1 << 5)
+            [str(0x7fff0101)] * 3 + ["0" if name == "supervisor" else str(0x7fff0101)], "", "1")
+        assert procfs.capabilities(status)["CapPrm"] == (
+            (0 if timeout == "none" else CAP_KILL) | (CAP_NET_ADMIN if name == "supervisor" else 0))
         assert pid not in container.pids() and os.getsid(pid) != os.getsid(0)
-        held = {os.readlink(link) for link in Path(f"/proc/{pid}/fd").iterdir()}
+        held = procfs.open_files(pid)
         assert not held & {str(container.output_file), str(agentrt.root / bundle.id)}
+        assert any(path.endswith("audit.jsonl") for path in held) == (name == "supervisor")
     filters = seccomp.filters_of(found["supervisor"])
     assert seccomp.allows(filters, seccomp.number("read"))
-    for call in ("execve", "socket", "connect", "clone", "kill", "openat", "ptrace", "unlinkat"):
+    for call in ("ptrace", "unlinkat", "renameat", "mount", "setns", "setresuid", "bpf", "fchmodat", "bind"):
         assert not seccomp.allows(filters, seccomp.number(call)), call
     container.delete("--force").ok()
     assert not supervisors(bundle.id)
@@ -123,9 +127,11 @@ def test_without_its_supervisor_calls_stay_denied(agentrt, bundle):
     assert (lost["event"], end["event"]) == ("supervisor.lost", "exit") and end["peakMemoryBytes"] > 0
 
 
-def test_a_missing_supervisor_fails_create(make_runtime, bundle, tmp):
+@pytest.mark.parametrize("present, missing", [("proxy", "supervisor"), ("supervisor", "proxy")])
+def test_a_missing_helper_fails_create(make_runtime, bundle, tmp, present, missing):
+    shutil.copy(lane.BUILD / f"agentrt-{present}", tmp)
     alone = make_runtime(Path(shutil.copy(lane.BUILD / "agentrt", tmp)))
-    alone.run(bundle).error("agentrt-supervisor is missing")
+    alone.run(bundle).error(f"agentrt-{missing} is missing")
 
 
 def test_time_limit_warns_asks_and_kills(agentrt, bundle):
@@ -169,6 +175,7 @@ def test_time_limit_does_not_lapse(agentrt, bundle, configure, victim, paused):
     kill(supervisors(bundle.id)[victim])
     container.wait_until_stopped()
     wait_for(lambda: not supervisors(bundle.id), "the other to end")
+    container.delete().ok()
     assert "a process that kept its time limit" in agentrt("audit", bundle.id).ok()
 
 
@@ -186,16 +193,38 @@ def test_time_limit_does_not_lapse_when_both_are_asked_to_end(agentrt, bundle, c
     container.wait_until_stopped()
 
 
-def test_no_exec_once_both_are_gone(agentrt, bundle, configure):
-    configure(limits={"timeout": "1h"})
-    container = agentrt.launch(bundle)
-    pids = supervisors(bundle.id).values()
+def kill_both_at_once(container_id):
+    pids = supervisors(container_id).values()
+    assert len(pids) == 2
     for pid in pids:
         os.kill(pid, signal.SIGSTOP)
         wait_for(lambda: procfs.status_of(pid)["State"][0] == "T", "it to stop")
     for pid in pids:
         os.kill(pid, signal.SIGKILL)
-    wait_for(lambda: not supervisors(bundle.id), "their end")
+    wait_for(lambda: not supervisors(container_id), "their end")
+
+
+@pytest.mark.parametrize("profile", ["default", "dev"])
+def test_time_limit_does_not_lapse_when_both_are_killed(agentrt, bundle, profile):
+    agentrt.flags += ["--profile", profile]
+    container = agentrt.launch(bundle.set("annotations", {"io.agentrt.timeout": "1h"}))
+    assert container.sh("sleep 1000 >/dev/null 2>&1 & echo started") == "started"
+    kill_both_at_once(bundle.id)
+    container.wait_until_stopped()
+    assert not container.pids()
+    container.delete().ok()
+    assert events(agentrt, bundle.id, "supervisor.lost")[0]["rule"] == "timeout"
+
+
+def test_a_time_limit_leaves_the_workload_pid_1(agentrt, bundle):
+    assert agentrt.sh(bundle.set("annotations", {"io.agentrt.timeout": "1h"}), "echo $$ $PPID") == "1 0"
+
+
+def test_no_exec_once_both_are_gone_from_a_shared_pid_namespace(agentrt, make_bundle):
+    pod = agentrt.launch(make_bundle())
+    bundle = make_bundle().namespace("pid", procfs.namespace_path(pod.pid, "pid"))
+    container = agentrt.launch(bundle.set("annotations", {"io.agentrt.timeout": "1h"}))
+    kill_both_at_once(bundle.id)
     container.exec("true").error("supervisor", "policy needs it")
 
 

@@ -1,0 +1,139 @@
+/*
+ * The control protocol: everything that the runtime, supervisors, the timer and the proxy say to each other.
+ * A message is one datagram on a Unix socket, with a type, descriptors by role, and a body.
+ *
+ * A supervisor can outlive an upgrade of the runtime. So types and roles are only ever appended, and any
+ * other change takes a new CONTROL_VERSION.
+ */
+#pragma once
+
+#include "specs/base/address.h"
+#include "specs/base/error.h"
+#include "specs/base/text.h"
+#include "specs/host_name.h"
+
+#define CONTROL_VERSION 1
+#define CONTROL_SOCKET "control.socket" /* the supervisor's, in the state directory */
+#define CONTROL_BODY_BYTES 65536
+#define CONTROL_PATIENCE 5000 /* milliseconds that we wait for a process which should be idle */
+
+enum control_type {
+    /* Answers. */
+    CONTROL_DONE = 1,
+    CONTROL_FAILED, /* body: the error's message */
+
+    /* From the runtime to a supervisor. */
+    CONTROL_LISTENER,       /* CONTROL_FD is the seccomp listener of init or of an exec */
+    CONTROL_START,          /* the time limit counts from now */
+    CONTROL_REFUSAL,        /* body: the fields of a `refuse` event, as JSON */
+    CONTROL_DENIALS,        /* write the denials so far to CONTROL_FD, as in audit/denials.h */
+    CONTROL_DENIALS_AT_END, /* the same, once the container has ended */
+    CONTROL_FINISH, /* init has ended. The answer is to exit, or CONTROL_DONE if a pod still needs it */
+    /*
+     * Serve the network namespace by the rules in CONTROL_PLAN, or change nothing and fail. If the plan is
+     * that of another container in the pod, CONTROL_FD leads to its supervisor. The supervisor passes this
+     * message on to the proxy. Body: struct control_network. Answer: the broker's CA certificate, if there is
+     * one.
+     */
+    CONTROL_NETWORK,
+    /* Another supervisor serves the namespace, and sends CONTROL_REPORT on CONTROL_FD. With none, an old
+     * proxy does. */
+    CONTROL_FOLLOW,
+
+    /* From the proxy to its supervisor. Body: struct control_request. */
+    CONTROL_DIAL, /* answer: CONTROL_FD is a socket that is connecting there */
+    /*
+     * Answer: the real value and then its placeholders, separated by spaces. The worker of a sandbox sends
+     * this type too, to give its front a secret's file as CONTROL_FD.
+     */
+    CONTROL_SECRET,
+    CONTROL_REPORT,
+
+    /* From a supervisor to its timer. Body: when to kill the container, by clock_milliseconds. */
+    CONTROL_DEADLINE,
+};
+
+enum control_role {
+    CONTROL_FD, /* the descriptor of a message that has one main one */
+    /* Of CONTROL_NETWORK: files. */
+    CONTROL_PLAN,
+    CONTROL_RESOLV_CONF,
+    CONTROL_CA_FILE,
+    CONTROL_HOST_ROOTS,
+    /* Of CONTROL_NETWORK: sockets in the namespace, unless the supervisor has them already. */
+    CONTROL_PACKET_LOG,
+    CONTROL_QUERIES,
+    CONTROL_QUERIES6,
+    CONTROL_CONNECTIONS,
+    CONTROL_CONNECTIONS6,
+    /* Of CONTROL_DEADLINE: the members of a struct kill_switch. CONTROL_FD is init's pidfd. */
+    CONTROL_CGROUP_KILL,
+    CONTROL_CGROUP_MEMBERS,
+    CONTROL_CGROUP_FREEZER,
+    CONTROL_ROLES,
+};
+
+struct control_network {
+    /* Filled in by the supervisor, so that a restarted proxy derives the CA that the workload trusts. */
+    struct ca_seed {
+        uint8_t key[32];
+        uint64_t tag;
+    } ca_seed;
+    struct address host_addresses[];
+};
+
+enum control_subject {
+    DIAL_DESTINATION,
+    DIAL_UPSTREAM_PROXY,
+    DIAL_RESOLVER_BY_UDP,
+    DIAL_RESOLVER_BY_TCP,
+    REPORT_DENIED,      /* `detail` is the reason, if the rule does not say enough */
+    REPORT_CONNECTION,  /* it has ended; `detail` is the failure, if it was never made */
+    REPORT_CREDENTIAL,  /* `detail` is its variable, as in a CONTROL_SECRET */
+    REPORT_LOST_HELPER, /* among supervisors only: `name` is the program, and `sent` its exit status */
+};
+
+/* The proxy reads the workload's bytes, so the supervisor trusts none of this. */
+struct control_request {
+    uint32_t subject; /* enum control_subject */
+    uint16_t port, has_address;
+    struct address address;
+    struct host_name name; /* empty if there is none */
+    char rule[HOST_NAME_BYTES + 32], detail[256];
+    uint64_t sent, received;
+};
+
+struct control_message {
+    enum control_type type;
+    int fds[CONTROL_ROLES]; /* to send, those above 0; once received, -1 for those that did not come */
+    const void *body;       /* once received, followed by a NUL */
+    size_t length;
+    bool wants_answer;
+};
+
+#define auto_message __attribute__((cleanup(control_close)))
+
+/* These two fail with errno, which is ECONNRESET if the other side has gone. */
+must_check int control_send(int socket, const struct control_message *message);
+/* Waits for so many milliseconds, or with -1 for ever, and then fails with EAGAIN. */
+must_check int control_receive(struct arena *arena, int socket, int patience,
+                               struct control_message *message);
+/* Closes the descriptors of a message that was received. */
+void control_close(struct control_message *message);
+
+/* Receives an answer. CONTROL_FAILED becomes an error whose code is 0. `peer` names the other side in errors.
+ */
+must_check int control_await(struct arena *arena, int socket, int patience, const char *peer,
+                             struct control_message *answer, struct error *err);
+/* Sends a message, and awaits its answer. */
+must_check int control_call(struct arena *arena, int socket, int patience, const char *peer,
+                            struct control_message message, struct control_message *answer,
+                            struct error *err);
+/* If the request wants an answer, sends `answer`, or with a negative `result` the error. Fails with errno. */
+must_check int control_answer(int socket, const struct control_message *request, int result,
+                              struct control_message answer, const struct error *err);
+
+/* Two connected sockets. */
+must_check int control_pair(int *ours, int *theirs, struct error *err);
+/* Creates CONTROL_SOCKET in a directory, in place of any earlier one. */
+must_check int control_listen(int directory, struct error *err);

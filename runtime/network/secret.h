@@ -1,0 +1,12 @@
+/* A credential's file. */
+#pragma once
+
+#include "specs/policy.h"
+
+#define MIN_SECRET_BYTES 8 /* a shorter one would be found in every response */
+#define MAX_SECRET_BYTES 8192
+
+/* Fails unless no one else can read or change it. Reads nothing, so the runtime may call it. */
+must_check int secret_open(const struct profile_credential *credential, struct error *err);
+/* The real value, or NULL on failure. Either way the caller must wipe the arena. */
+const char *secret_read(struct arena *arena, const struct profile_credential *credential, struct error *err);

@@ -1,0 +1,309 @@
+#include "runtime/proxy/broker/exchange.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+
+#include "runtime/network/rules.h"
+
+/* From the parser's callbacks. */
+#define STOP (-1)
+#define NO_BODY 1
+
+/*
+ * Response headers that are dropped. We write the framing headers ourselves. Set-Cookie could give the
+ * workload a session opened with the real secret, and Alt-Svc could point it to a route that bypasses the
+ * broker.
+ */
+#define UNWANTED "connection keep-alive transfer-encoding trailer upgrade set-cookie alt-svc"
+#define WEBSOCKET "Connection: Upgrade\r\nUpgrade: websocket\r\n"
+
+static struct exchange *exchange_of(const http_parser *parser)
+{
+    return ((struct head *)parser->data)->context;
+}
+
+static int refuse(struct exchange *exchange, enum http_status status, const char *rule, const char *reason)
+{
+    if (exchange->is_over)
+        return STOP;
+    exchange->is_over = true;
+    exchange->to_server.length = 0;
+    exchange->record(exchange, rule, reason);
+    /*
+     * Do not tell the workload why a secret could not be read: the reason names the secret's path on the
+     * host.
+     */
+    const char *body = arena_format(&exchange->arena, "agentrt: denied [%s]: %s\n", rule,
+                                    text_is(rule, RULE_SECRET_FILE) ? "the secret cannot be read" : reason);
+    if (!exchange->turn.is_answering)
+        text_add_format(&exchange->to_client,
+                        "HTTP/1.1 %d %s\r\nContent-Type: text/plain\r\nContent-Length: %zu\r\n"
+                        "Connection: close\r\n\r\n%s",
+                        status, http_status_str(status), strlen(body), body);
+    return STOP;
+}
+
+static void add_piece(struct text *out, const char *bytes, size_t length, bool as_chunk)
+{
+    char size[32];
+    snprintf(size, sizeof size, "%zx\r\n", length);
+    text_add(out, length && as_chunk ? size : "");
+    text_add_bytes(out, bytes, length);
+    text_add(out, length && as_chunk ? "\r\n" : "");
+}
+
+static void write_request_framing(struct exchange *exchange, struct text *head)
+{
+    const http_parser *parser = &exchange->request.parser;
+    struct turn *turn = &exchange->turn;
+    const char *upgrade = head_find(&exchange->request, "upgrade");
+    turn->wants_websocket = upgrade && name_matches(upgrade, "websocket");
+    turn->is_last = !http_should_keep_alive(parser) || parser->http_minor == 0;
+    if (parser->flags & F_CHUNKED)
+        text_add(head, "Transfer-Encoding: chunked\r\n");
+    else if (parser->flags & F_CONTENTLENGTH)
+        text_add_format(head, "Content-Length: %" PRIu64 "\r\n", parser->content_length);
+    text_add(head, turn->wants_websocket ? WEBSOCKET "\r\n"
+                   : turn->is_last       ? "Connection: close\r\n\r\n"
+                                         : "\r\n");
+}
+
+static int on_request_head(http_parser *parser)
+{
+    struct exchange *exchange = exchange_of(parser);
+    struct turn *turn = &exchange->turn;
+    const char *authority = exchange->port == HTTPS_PORT ? exchange->host
+                                                         : arena_format(&exchange->request.arena, "%s:%u",
+                                                                        exchange->host, exchange->port);
+    struct request request = {&exchange->request, &exchange->secrets, exchange->is_listed, authority,
+                              .scrubber = &turn->scrubber};
+    struct error err;
+    if (!head_finish(&exchange->request))
+        return STOP;
+    if (exchange->fetch(exchange, &err) < 0)
+        return refuse(exchange, HTTP_STATUS_BAD_GATEWAY, RULE_SECRET_FILE, err.message);
+    if (!request_rewrite(&request))
+        return refuse(exchange,
+                      text_is(request.rule, RULE_PROTOCOL) ? HTTP_STATUS_BAD_REQUEST : HTTP_STATUS_FORBIDDEN,
+                      request.rule, request.reason);
+    list_each (secret, exchange->secrets) {
+        if (secret->is_used)
+            exchange->record(exchange, NULL, secret->credential->env);
+        turn->has_secret = turn->has_secret || secret->is_used;
+    }
+    write_request_framing(exchange, &request.sent);
+    text_add(&exchange->to_server, request.sent.bytes);
+    turn->is_asked = true;
+    parser->upgrade = 0; /* it is the server's answer that decides */
+    return 0;
+}
+
+static int on_request_body(http_parser *parser, const char *bytes, size_t length)
+{
+    add_piece(&exchange_of(parser)->to_server, bytes, length, parser->flags & F_CHUNKED);
+    return 0;
+}
+
+static int on_request_end(http_parser *parser)
+{
+    struct exchange *exchange = exchange_of(parser);
+    text_add(&exchange->to_server, parser->flags & F_CHUNKED ? "0\r\n\r\n" : "");
+    exchange->turn.is_sent = true;
+    http_parser_pause(parser, 1);
+    return 0;
+}
+
+static void parse_request(struct exchange *exchange)
+{
+    static const http_parser_settings settings = {.on_url = head_on_start,
+                                                  .on_header_field = head_on_name,
+                                                  .on_header_value = head_on_value,
+                                                  .on_headers_complete = on_request_head,
+                                                  .on_body = on_request_body,
+                                                  .on_message_complete = on_request_end};
+    http_parser *parser = &exchange->request.parser;
+    struct text *unparsed = &exchange->unparsed;
+    if (exchange->turn.is_sent || exchange->is_over || !unparsed->length)
+        return;
+    text_drop(unparsed, http_parser_execute(parser, &settings, unparsed->bytes, unparsed->length));
+    if (parser->http_errno != HPE_OK && parser->http_errno != HPE_PAUSED)
+        refuse(exchange, HTTP_STATUS_BAD_REQUEST, RULE_PROTOCOL, "the request is malformed");
+}
+
+void exchange_hear_client(struct exchange *exchange, const char *bytes, size_t length)
+{
+    if (exchange->is_websocket) {
+        text_add_bytes(&exchange->to_server, bytes, length);
+        return;
+    }
+    /*
+     * Apply the same checks as to plain HTTP: exactly one Host header, which names this connection's host,
+     * and framing that every server reads the same way.
+     */
+    enum http_status_so_far status = http_reader_feed(&exchange->checker, bytes, length);
+    if (status == REQUEST_FOR_OTHER_HOST)
+        refuse(exchange, HTTP_STATUS_FORBIDDEN, RULE_HOST_MISMATCH, "the Host header is not the server name");
+    else if (status == REQUEST_MALFORMED)
+        refuse(exchange, HTTP_STATUS_BAD_REQUEST, RULE_PROTOCOL, "the request is malformed, or ambiguous");
+    text_add_bytes(&exchange->unparsed, bytes, length);
+    parse_request(exchange);
+}
+
+static bool is_interim(const http_parser *response)
+{
+    return response->status_code < HTTP_STATUS_OK && response->status_code != HTTP_STATUS_SWITCHING_PROTOCOLS;
+}
+
+static bool has_body(const struct exchange *exchange)
+{
+    unsigned status = exchange->response.parser.status_code;
+    return status >= HTTP_STATUS_OK && status != HTTP_STATUS_NO_CONTENT &&
+           status != HTTP_STATUS_NOT_MODIFIED && exchange->request.parser.method != HTTP_HEAD;
+}
+
+/* Whether the body is one that we could not scrub. */
+static bool is_opaque(const struct exchange *exchange)
+{
+    list_each (header, exchange->response.headers) {
+        if (name_matches(header->name.bytes, "transfer-encoding") &&
+            !name_matches(header->value.bytes, "chunked"))
+            return true;
+        if (name_matches(header->name.bytes, "content-encoding") && exchange->turn.has_secret &&
+            header->value.length && !name_matches(header->value.bytes, "identity"))
+            return true;
+    }
+    return false;
+}
+
+static void write_response_head(struct exchange *exchange)
+{
+    struct head *response = &exchange->response;
+    struct turn *turn = &exchange->turn;
+    struct text head = text_new(&response->arena);
+    text_add_format(&head, "HTTP/1.1 %u %s\r\n", response->parser.status_code, response->start.bytes);
+    /* Scrubbing may change a body's length. */
+    list_each (header, response->headers)
+        if (!name_matches(header->name.bytes, has_body(exchange) ? UNWANTED " content-length" : UNWANTED))
+            text_add_format(&head, "%s: %s\r\n", header->name.bytes, header->value.bytes);
+    text_add(&head, turn->is_chunking ? "Transfer-Encoding: chunked\r\n" : "");
+    text_add(&head, exchange->is_websocket                ? WEBSOCKET "\r\n"
+                    : turn->is_answering && turn->is_last ? "Connection: close\r\n\r\n"
+                                                          : "\r\n");
+    scrubber_pass(&turn->scrubber, head.bytes, head.length, true, &exchange->to_client);
+}
+
+static int on_response_head(http_parser *parser)
+{
+    struct exchange *exchange = exchange_of(parser);
+    struct turn *turn = &exchange->turn;
+    bool is_switch = parser->status_code == HTTP_STATUS_SWITCHING_PROTOCOLS;
+    bool is_modern = exchange->request.parser.http_minor > 0;
+    if (!head_finish(&exchange->response) || (is_switch && !(turn->wants_websocket && turn->is_sent)))
+        return STOP;
+    if (has_body(exchange) && is_opaque(exchange))
+        return refuse(exchange, HTTP_STATUS_BAD_GATEWAY, RULE_PROTOCOL,
+                      "the answer is compressed, and might hold the real value");
+    parser->upgrade = 0;
+    /* The parser would take an answer without a body for one that lasts until the end. */
+    parser->flags |= has_body(exchange) ? 0 : F_SKIPBODY;
+    if (!is_interim(parser)) {
+        exchange->is_websocket = is_switch;
+        turn->is_answering = true;
+        turn->is_chunking = has_body(exchange) && is_modern;
+        turn->is_last = turn->is_last || !turn->is_sent || !http_should_keep_alive(parser);
+    }
+    if (turn->is_answering || is_modern)
+        write_response_head(exchange);
+    return has_body(exchange) ? 0 : NO_BODY;
+}
+
+static void pass_body(struct exchange *exchange, const char *bytes, size_t length, bool is_end)
+{
+    exchange->piece.length = 0;
+    scrubber_pass(&exchange->turn.scrubber, bytes, length, is_end, &exchange->piece);
+    add_piece(&exchange->to_client, exchange->piece.bytes, exchange->piece.length,
+              exchange->turn.is_chunking);
+}
+
+static int on_response_body(http_parser *parser, const char *bytes, size_t length)
+{
+    pass_body(exchange_of(parser), bytes, length, false);
+    return 0;
+}
+
+static int on_response_end(http_parser *parser)
+{
+    struct exchange *exchange = exchange_of(parser);
+    pass_body(exchange, "", 0, true);
+    text_add(&exchange->to_client, exchange->turn.is_chunking ? "0\r\n\r\n" : "");
+    exchange->turn.is_answered = !is_interim(parser);
+    http_parser_pause(parser, 1);
+    return 0;
+}
+
+static void start_turn(struct exchange *exchange)
+{
+    head_restart(&exchange->request, HTTP_REQUEST, exchange);
+    exchange->turn = (struct turn){.scrubber = scrubber_new(&exchange->request.arena)};
+}
+
+/* Returns how many bytes it has used. */
+static size_t parse_response(struct exchange *exchange, const char *bytes, size_t length)
+{
+    static const http_parser_settings settings = {.on_status = head_on_start,
+                                                  .on_header_field = head_on_name,
+                                                  .on_header_value = head_on_value,
+                                                  .on_headers_complete = on_response_head,
+                                                  .on_body = on_response_body,
+                                                  .on_message_complete = on_response_end};
+    http_parser *parser = &exchange->response.parser;
+    size_t used = http_parser_execute(parser, &settings, bytes, length);
+    if (parser->http_errno == HPE_PAUSED)
+        head_restart(&exchange->response, HTTP_RESPONSE, exchange);
+    else if (parser->http_errno != HPE_OK && length)
+        refuse(exchange, HTTP_STATUS_BAD_GATEWAY, RULE_PROTOCOL, "the answer is malformed");
+    return used;
+}
+
+void exchange_hear_server(struct exchange *exchange, const char *bytes, size_t length)
+{
+    struct turn *turn = &exchange->turn;
+    size_t used = 0;
+    while (turn->is_asked && !turn->is_answered && !exchange->is_over) {
+        used += parse_response(exchange, bytes + used, length - used);
+        if (used == length)
+            break;
+    }
+    if (exchange->is_websocket && length) {
+        frames_pass(&exchange->frames, &turn->scrubber, bytes + used, length - used, &exchange->to_client);
+    } else if (!length || used < length || (turn->is_answered && turn->is_last)) {
+        exchange->is_over = true; /* also if it says what no one asked for */
+    } else if (turn->is_answered) {
+        start_turn(exchange);
+        parse_request(exchange);
+    }
+}
+
+bool exchange_wants_requests(const struct exchange *exchange)
+{
+    return !exchange->is_over && !exchange->to_server.length &&
+           (exchange->is_websocket || !exchange->unparsed.length);
+}
+
+void exchange_start(struct exchange *exchange)
+{
+    struct text *buffers[] = {&exchange->to_server, &exchange->to_client, &exchange->unparsed,
+                              &exchange->piece};
+    array_each (buffer, buffers)
+        **buffer = text_new(&exchange->arena);
+    http_reader_start(&exchange->checker, exchange->host);
+    head_restart(&exchange->response, HTTP_RESPONSE, exchange);
+    start_turn(exchange);
+}
+
+void exchange_free(struct exchange *exchange)
+{
+    arena_wipe(&exchange->request.arena);
+    arena_wipe(&exchange->response.arena);
+    arena_wipe(&exchange->arena);
+}

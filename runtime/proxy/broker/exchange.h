@@ -1,0 +1,48 @@
+/*
+ * The HTTP of one brokered connection, one request at a time. Each message is parsed and written anew, so
+ * both ends see the framing that we saw. Pure, but for its two callbacks.
+ */
+#pragma once
+
+#include "runtime/proxy/broker/frames.h"
+#include "runtime/proxy/broker/request.h"
+#include "runtime/proxy/http_reader.h"
+
+struct exchange {
+    /* Given. */
+    const char *host;
+    uint16_t port;
+    bool is_listed;
+    struct host_secrets secrets;
+    /* Fills in `secrets` for each request, in `request.arena`. */
+    int (*fetch)(struct exchange *exchange, struct error *err);
+    /* A denial with its reason, or with no rule the use of the credential that `text` names. */
+    void (*record)(struct exchange *exchange, const char *rule, const char *text);
+    void *context;
+
+    /* For the caller to send, and to drop as it does. */
+    struct text to_server, to_client;
+    bool is_over; /* nothing more will be added */
+
+    struct arena arena;
+    struct text unparsed, piece;
+    struct http_reader checker;
+    struct head request, response;
+    bool is_websocket;
+    struct frames frames;
+    /* Of the current request, in its arena. */
+    struct turn {
+        struct scrubber scrubber;
+        bool is_asked, is_sent, has_secret, wants_websocket, is_last;
+        bool is_answering, is_chunking, is_answered;
+    } turn;
+};
+
+void exchange_start(struct exchange *exchange);
+void exchange_free(struct exchange *exchange);
+
+/* False while the last bytes from the client are not yet passed on. */
+bool exchange_wants_requests(const struct exchange *exchange);
+void exchange_hear_client(struct exchange *exchange, const char *bytes, size_t length);
+/* A length of 0 is the end. */
+void exchange_hear_server(struct exchange *exchange, const char *bytes, size_t length);

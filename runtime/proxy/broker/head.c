@@ -1,0 +1,86 @@
+#include "runtime/proxy/broker/head.h"
+
+#include <fnmatch.h>
+#include <stdio.h>
+
+void head_restart(struct head *head, enum http_parser_type type, void *context)
+{
+    arena_wipe(&head->arena);
+    *head = (struct head){.context = context};
+    head->start = text_new(&head->arena);
+    http_parser_set_max_header_size(MAX_HEAD_BYTES);
+    http_parser_init(&head->parser, type);
+    head->parser.data = head;
+}
+
+int head_on_start(http_parser *parser, const char *bytes, size_t length)
+{
+    text_add_bytes(&((struct head *)parser->data)->start, bytes, length);
+    return 0;
+}
+
+int head_on_name(http_parser *parser, const char *bytes, size_t length)
+{
+    struct head *head = parser->data;
+    if (head->is_whole)
+        return 0;
+    if (head->is_in_value || !head->headers.count)
+        *list_add(&head->arena, &head->headers) =
+            (struct header){text_new(&head->arena), text_new(&head->arena)};
+    head->is_in_value = false;
+    text_add_bytes(&head->headers.items[head->headers.count - 1].name, bytes, length);
+    return head->headers.count > MAX_HEADERS ? -1 : 0;
+}
+
+int head_on_value(http_parser *parser, const char *bytes, size_t length)
+{
+    struct head *head = parser->data;
+    head->is_in_value = true;
+    if (!head->is_whole && head->headers.count)
+        text_add_bytes(&head->headers.items[head->headers.count - 1].value, bytes, length);
+    return 0;
+}
+
+static bool is_plain(const struct text *text, bool may_have_blanks)
+{
+    for (size_t i = 0; i < text->length; i++)
+        if ((uint8_t)text->bytes[i] <= ' ' &&
+            !(may_have_blanks && (text->bytes[i] == ' ' || text->bytes[i] == '\t')))
+            return false;
+    return true;
+}
+
+bool head_finish(struct head *head)
+{
+    head->is_whole = true;
+    list_each (header, head->headers) {
+        struct text *value = &header->value;
+        if (!is_plain(&header->name, false) || !is_plain(value, true))
+            return false;
+        while (value->length && strchr(" \t", value->bytes[value->length - 1]))
+            value->bytes[--value->length] = '\0';
+    }
+    return is_plain(&head->start, head->parser.type == HTTP_RESPONSE);
+}
+
+bool name_matches(const char *name, const char *names)
+{
+    auto_arena struct arena arena = {0};
+    char *spelt = arena_string(&arena, name);
+    /* Treat "_" as "-", because many servers cannot tell them apart in a header's name. */
+    for (char *underscore; (underscore = strchr(spelt, '_'));)
+        *underscore = '-';
+    split_each (pattern, &arena, names, ' ')
+        if (fnmatch(pattern, spelt, FNM_CASEFOLD) == 0)
+            return true;
+    return false;
+}
+
+const char *head_find(const struct head *head, const char *names)
+{
+    const char *value = NULL;
+    list_each (header, head->headers)
+        if (name_matches(header->name.bytes, names))
+            value = header->value.bytes;
+    return value;
+}

@@ -1,0 +1,216 @@
+#include "runtime/proxy/broker/request.h"
+
+#include <openssl/evp.h>
+#include <strings.h>
+
+#include "runtime/network/rules.h"
+#include "runtime/proxy/broker/target.h"
+
+/* Request headers that are dropped because we write our own. */
+#define FRAMING                                                                                              \
+    "host connection keep-alive content-length transfer-encoding te trailer upgrade http2-settings"
+/*
+ * Request headers that are dropped because they would let the server compress an echoed secret past the
+ * scrubber, or act on another host or path than the one that we checked.
+ */
+#define UNWANTED                                                                                             \
+    "accept-encoding sec-websocket-extensions forwarded x-forwarded-* x-host x-original-ur[il] x-rewrite-url"
+#define CREDENTIALS                                                                                             \
+    "*authorization *token *apikey *api-key *auth *auth-key *access-key *subscription-key *secret *secret-key " \
+    "*password *credential *credentials"
+#define NO_CREDENTIALS "*[cx]srf* *page-token *continuation-token *next-token *idempotency-token"
+#define CREDENTIAL_PARAMETERS                                                                                 \
+    "*access-token=?* *auth-token=?* *private-token=?* job-token=?* *apikey=?* *api-key=?* client-secret=?* " \
+    "password=?* x-*-credential=?* key=????????????????????????????????*"
+#define METHOD_OVERRIDES "x-http-method* x-method-override"
+
+/* Too short for a token, and long enough for a scheme or a user's name. */
+#define MAX_WORD 24
+#define MAX_ADDRESS 64
+
+static struct arena *arena_of(const struct request *request)
+{
+    return request->scrubber->held.arena;
+}
+
+static bool refuse(struct request *request, const char *rule, const char *reason)
+{
+    request->rule = rule;
+    request->reason = reason;
+    return false;
+}
+
+/* The real value, if `text` is a placeholder. */
+static const char *redeem(struct request *request, const char *text)
+{
+    list_each (secret, *request->secrets) {
+        if (!strings_contain(&secret->placeholders, text))
+            continue;
+        if (!secret->is_used)
+            scrubber_add(request->scrubber, secret->value, arena_string(arena_of(request), text));
+        secret->is_used = true;
+        return secret->value;
+    }
+    return NULL;
+}
+
+static char *encode_base64(struct arena *arena, const char *text)
+{
+    char *encoded = arena_alloc(arena, strlen(text) / 3 + 2, 4);
+    EVP_EncodeBlock((unsigned char *)encoded, (const unsigned char *)text, (int)strlen(text));
+    return encoded;
+}
+
+/* The service may have kept it from an earlier request, also within Basic authentication. */
+static void expect_echo(struct request *request, const struct host_secret *secret)
+{
+    struct arena *arena = arena_of(request);
+    const char *shown = secret->placeholders.count ? secret->placeholders.items[0] : PLACEHOLDER_START;
+    scrubber_add(request->scrubber, secret->value, shown);
+    for (int before = 0; before < 3; before++) {
+        const char *shifted = arena_format(arena, "%*s%s", before, "", secret->value);
+        char *encoded = encode_base64(arena, shifted);
+        /* The characters that depend on the value alone. */
+        encoded[strlen(shifted) * 4 / 3] = '\0';
+        scrubber_add(request->scrubber, encoded + (before ? before + 1 : 0), shown);
+    }
+}
+
+/* These three give the value to send, or NULL for a credential that is not ours. */
+
+static const char *rewrite_basic(struct request *request, const char *encoded)
+{
+    struct arena *arena = arena_of(request);
+    char *user = arena_alloc(arena, strlen(encoded) + 1, 1);
+    if (EVP_DecodeBlock((unsigned char *)user, (const unsigned char *)encoded, (int)strlen(encoded)) < 0)
+        return NULL;
+    char *password = strchrnul(user, ':');
+    if (*password)
+        *password++ = '\0';
+    /* A service may take either half for the token. */
+    const char *as_password = redeem(request, password), *as_user = redeem(request, user);
+    const char *other = as_password ? user : password;
+    if (!(as_password && as_user) &&
+        (!(as_password || as_user) || strlen(other) > (strchr(other, '@') ? MAX_ADDRESS : MAX_WORD)))
+        return NULL;
+    const char *pair =
+        arena_format(arena, "%s:%s", as_user ? as_user : user, as_password ? as_password : password);
+    const char *real = encode_base64(arena, pair);
+    scrubber_add(request->scrubber, real, arena_string(arena, encoded));
+    return arena_format(arena, "Basic %s", real);
+}
+
+static const char *rewrite_credential(struct request *request, const char *text)
+{
+    if (strncasecmp(text, "Basic ", 6) == 0)
+        return rewrite_basic(request, text + 6);
+    size_t word = strlen(text);
+    while (word && !strchr(" =", text[word - 1]))
+        word--;
+    const char *value = word <= MAX_WORD ? redeem(request, text + word) : NULL;
+    return value ? arena_format(arena_of(request), "%.*s%s", (int)word, text, value) : NULL;
+}
+
+static const char *rewrite_cookie(struct request *request, const char *text)
+{
+    size_t name = strcspn(text, "=;, \t");
+    const char *value = text[name] == '=' ? redeem(request, text + name + 1) : NULL;
+    return value ? arena_format(arena_of(request), "%.*s=%s", (int)name, text, value) : NULL;
+}
+
+/*
+ * Placeholders are replaced only in headers that are meant for credentials. Otherwise the workload could put
+ * one in a header that the service stores or sends back transformed, and so learn the real value.
+ */
+static bool is_for_credentials(const struct request *request, const char *name)
+{
+    list_each (secret, *request->secrets)
+        list_each (listed, secret->credential->headers)
+            if (strcasecmp(name, *listed) == 0)
+                return true;
+    return name_matches(name, CREDENTIALS) && !name_matches(name, NO_CREDENTIALS);
+}
+
+static bool rewrite_header(struct request *request, const struct header *header)
+{
+    const char *name = header->name.bytes, *value = header->value.bytes;
+    if (name_matches(name, FRAMING " " UNWANTED))
+        return true;
+    /*
+     * A cookie without a placeholder is dropped, not refused, because ordinary clients send back whatever
+     * cookies a server once set.
+     */
+    if (name_matches(name, "cookie")) {
+        if (!(value = rewrite_cookie(request, value)))
+            return true;
+    } else if (*value && is_for_credentials(request, name)) {
+        if (!(value = rewrite_credential(request, value)))
+            return refuse(request, RULE_FOREIGN,
+                          arena_format(arena_of(request), "%.64s is no placeholder for this host", name));
+    }
+    text_add_format(&request->sent, "%s: %s\r\n", name, value);
+    return request->sent.length <= 2 * MAX_HEAD_BYTES ||
+           refuse(request, RULE_PROTOCOL, "the head is too long");
+}
+
+/* `target` is NULL if it cannot be normalised. */
+static bool permits(const struct profile_credential *credential, const char *method, const char *target,
+                    bool has_override)
+{
+    bool is_within = !credential->paths.count;
+    list_each (path, credential->paths)
+        is_within = is_within || (target && target_is_within(target, *path));
+    if (!credential->methods.count)
+        return is_within && !(has_override && credential->paths.count);
+    return is_within && !has_override && strings_contain(&credential->methods, method);
+}
+
+static bool check_limits(struct request *request, const char *method, const char *target, bool has_override)
+{
+    bool is_anonymous = true, is_permitted = true, has_permit = request->is_listed;
+    list_each (secret, *request->secrets) {
+        bool is_within = permits(secret->credential, method, target, has_override);
+        is_anonymous = is_anonymous && !secret->is_used;
+        is_permitted = is_permitted && (is_within || !secret->is_used);
+        has_permit = has_permit || is_within;
+    }
+    if (is_anonymous ? has_permit : is_permitted)
+        return true;
+    const char *written = request->head->start.bytes;
+    return refuse(
+        request, RULE_CREDENTIAL_LIMIT,
+        arena_format(arena_of(request), "%s %.*s%s is beyond the credential's limits", method,
+                     (int)strnlen(written, strcspn(written, "?") < 128 ? strcspn(written, "?") : 128),
+                     written, has_override ? " with an override" : ""));
+}
+
+bool request_rewrite(struct request *request)
+{
+    struct arena *arena = arena_of(request);
+    const struct head *head = request->head;
+    const char *method = http_method_str(head->parser.method), *target = head->start.bytes;
+    const char *normal = target_normalise(arena, target);
+    bool has_override = head_find(head, METHOD_OVERRIDES);
+    if (*target != '/' && !text_is(target, "*"))
+        return refuse(request, RULE_PROTOCOL, "the target must be a path");
+
+    struct strings parameters = target_parameters(arena, target);
+    list_each (parameter, parameters) {
+        if (name_matches(*parameter, CREDENTIAL_PARAMETERS))
+            return refuse(request, RULE_FOREIGN, "the query holds a credential; send it in a header");
+        has_override = has_override || name_matches(*parameter, "[-.]method=*");
+    }
+    list_each (secret, *request->secrets) {
+        secret->is_used = false;
+        expect_echo(request, secret);
+        /* What is judged is what is sent. */
+        target = normal && secret->credential->paths.count ? normal : target;
+    }
+    request->sent = text_new(arena);
+    text_add_format(&request->sent, "%s %s HTTP/1.1\r\nHost: %s\r\n", method, target, request->authority);
+    list_each (header, head->headers)
+        if (!rewrite_header(request, header))
+            return false;
+    text_add(&request->sent, "Accept-Encoding: identity\r\n");
+    return check_limits(request, method, normal, has_override);
+}

@@ -1,0 +1,31 @@
+/* What a request may do with credentials, and what is sent in its place. Pure. */
+#pragma once
+
+#include "runtime/proxy/broker/head.h"
+#include "runtime/proxy/broker/scrubber.h"
+#include "specs/policy.h"
+
+/* A credential for the host of a connection, with its real value. */
+struct host_secret {
+    const struct profile_credential *credential;
+    struct strings placeholders;
+    const char *value;
+    bool is_used; /* by the current request */
+};
+
+struct host_secrets LIST_OF(struct host_secret);
+
+struct request {
+    /* Given. */
+    const struct head *head;
+    struct host_secrets *secrets;
+    bool is_listed;
+    const char *authority; /* for Host, by whose port a server may route */
+
+    /* In the arena of `scrubber`. */
+    struct scrubber *scrubber; /* which learns what to take out of the response */
+    struct text sent;          /* the request line and the headers, but for those of framing */
+    const char *rule, *reason; /* if it is refused */
+};
+
+must_check bool request_rewrite(struct request *request);

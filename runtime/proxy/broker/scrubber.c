@@ -1,0 +1,61 @@
+#include "runtime/proxy/broker/scrubber.h"
+
+#include <ctype.h>
+#include <sys/param.h>
+
+struct scrubber scrubber_new(struct arena *arena)
+{
+    struct scrubber scrubber = {.held = text_new(arena)};
+    for (int c = 1; c < 128; c++)
+        scrubber.is_in_words[c] = isalnum(c) || strchr("-_.~+/=:", c);
+    return scrubber;
+}
+
+void scrubber_add(struct scrubber *scrubber, const char *real, const char *shown)
+{
+    *list_add(scrubber->held.arena, &scrubber->swaps) = (struct swap){real, shown};
+    scrubber->longest = MAX(scrubber->longest, strlen(real));
+    for (; *real; real++)
+        scrubber->is_in_words[(uint8_t)*real] = true;
+}
+
+static const struct swap *find_first(const struct scrubber *scrubber, const char *start, const char **place)
+{
+    const struct text *held = &scrubber->held;
+    const struct swap *first = NULL;
+    list_each (swap, scrubber->swaps) {
+        const char *found =
+            memmem(start, (size_t)(held->bytes + held->length - start), swap->real, strlen(swap->real));
+        if (found &&
+            (!first || found < *place || (found == *place && strlen(swap->real) >= strlen(first->real)))) {
+            first = swap;
+            *place = found;
+        }
+    }
+    return first;
+}
+
+void scrubber_pass(struct scrubber *scrubber, const char *bytes, size_t length, bool is_end, struct text *out)
+{
+    struct text *held = &scrubber->held;
+    text_add_bytes(held, bytes, length);
+    const char *start = held->bytes, *end = start + held->length, *place = NULL;
+    for (const struct swap *swap; (swap = find_first(scrubber, start, &place));) {
+        size_t real = strlen(swap->real), shown = strlen(swap->shown);
+        text_add_bytes(out, start, (size_t)(place - start));
+        text_add_bytes(out, swap->shown, scrubber->keeps_length ? MIN(shown, real) : shown);
+        for (; scrubber->keeps_length && shown < real; shown++)
+            text_add(out, "*");
+        start = place + real;
+    }
+    /*
+     * Hold back the last word, which could be the start of a secret that the next bytes complete. Do so for
+     * any word: holding back only true prefixes of a secret would let the workload confirm a guess, letter by
+     * letter.
+     */
+    size_t kept = 0;
+    while (!is_end && end > start && ++kept < scrubber->longest && scrubber->is_in_words[(uint8_t)end[-1]])
+        end--;
+    text_add_bytes(out, start, (size_t)(end - start));
+    text_drop(held, (size_t)(end - held->bytes));
+}

@@ -1,0 +1,227 @@
+#include "runtime/proxy/broker/session.h"
+
+#include <errno.h>
+#include <openssl/err.h>
+#include <poll.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "runtime/proxy/broker/exchange.h"
+#include "specs/base/clock.h"
+
+#define RECORD_BYTES 16384
+#define ROUNDS_EACH_TURN 64
+#define HANDSHAKE_MILLISECONDS 30000
+#define LINGER_MILLISECONDS 1000
+
+struct side {
+    SSL *tls;
+    bool is_broken; /* it has ended, and not in good order */
+};
+
+/* What a stage has come to. */
+enum progress {
+    WAITS,
+    GOES_ON,
+    IS_DONE, /* the next stage can start */
+    IS_OVER, /* the session must end */
+};
+
+struct session {
+    const struct proxy *proxy;
+    struct destination destination;
+    struct side client, server;
+    struct exchange exchange;
+    size_t stage;
+    uint64_t deadline; /* of a handshake, or of lingering */
+};
+
+/* Given the result of an SSL call: the same if it is progress, 0 if it must wait, and -1 at the end. */
+static int outcome(struct side *side, int result)
+{
+    int code = SSL_get_error(side->tls, result);
+    ERR_clear_error();
+    side->is_broken = side->is_broken || code == SSL_ERROR_SYSCALL || code == SSL_ERROR_SSL;
+    if (code == SSL_ERROR_WANT_READ || code == SSL_ERROR_WANT_WRITE)
+        return 0;
+    return result > 0 ? result : -1;
+}
+
+static enum progress shake_hands(struct session *session, struct side *side)
+{
+    ERR_clear_error();
+    int result = outcome(side, SSL_do_handshake(side->tls));
+    if (result == 0 && clock_milliseconds() < session->deadline)
+        return WAITS;
+    session->deadline = clock_milliseconds() + HANDSHAKE_MILLISECONDS;
+    return result > 0 ? IS_DONE : IS_OVER;
+}
+
+static enum progress meet_server(struct session *session)
+{
+    enum progress progress = shake_hands(session, &session->server);
+    long verdict = SSL_get_verify_result(session->server.tls);
+    if (progress == IS_OVER)
+        report_denial(session->destination, RULE_CERTIFICATE,
+                      verdict == X509_V_OK ? "the handshake failed" : X509_verify_cert_error_string(verdict));
+    return progress;
+}
+
+static enum progress meet_client(struct session *session)
+{
+    enum progress progress = shake_hands(session, &session->client);
+    if (progress == IS_OVER)
+        report_denial(session->destination, RULE_PROTOCOL,
+                      "the client does not speak TLS, or does not trust " TRUST_INSIDE);
+    if (progress != IS_DONE)
+        return progress;
+
+    struct host_name asked;
+    const char *name = SSL_get_servername(session->client.tls, TLSEXT_NAMETYPE_host_name);
+    if (name && host_name_parse(name, strlen(name), &asked) && text_is(asked.text, session->destination.name))
+        return IS_DONE;
+    report_denial(session->destination, RULE_HOST_MISMATCH, "the server name is another");
+    return IS_OVER;
+}
+
+static int fetch_secrets(struct exchange *exchange, struct error *err)
+{
+    const struct session *session = exchange->context;
+    struct arena *arena = &exchange->request.arena;
+    struct strings words;
+    exchange->secrets = (struct host_secrets){0};
+    list_each (credential, session->proxy->settings.plan.profile.credentials) {
+        if (!credential_covers(credential, session->destination))
+            continue;
+        if (request_secret(arena, session->destination, credential->env, &words, err) < 0)
+            return -1;
+        *list_add(arena, &exchange->secrets) =
+            (struct host_secret){credential, {words.items + 1, words.count - 1, 0}, words.items[0], false};
+    }
+    return 0;
+}
+
+static void record(struct exchange *exchange, const char *rule, const char *text)
+{
+    const struct session *session = exchange->context;
+    if (rule)
+        report_denial(session->destination, rule, text);
+    else
+        report_credential(session->destination, text);
+}
+
+static int send_some(struct side *side, struct text *waiting)
+{
+    int sent =
+        waiting->length ? outcome(side, SSL_write(side->tls, waiting->bytes, (int)waiting->length)) : 0;
+    /* What a side that has gone cannot take is dropped. */
+    text_drop(waiting, sent < 0 ? waiting->length : (size_t)sent);
+    return sent;
+}
+
+/* Nothing is read until what came of the last read is sent, so memory is constant. */
+static enum progress relay(struct session *session)
+{
+    struct exchange *exchange = &session->exchange;
+    char bytes[RECORD_BYTES];
+    if (exchange->is_over && !exchange->to_client.length)
+        return IS_DONE;
+
+    int answered = send_some(&session->client, &exchange->to_client);
+    /* A server that stops reading may still have answered. */
+    int passed = send_some(&session->server, &exchange->to_server);
+    bool listens = exchange_wants_requests(exchange);
+    int asked = listens ? outcome(&session->client, SSL_read(session->client.tls, bytes, sizeof bytes)) : 0;
+    if (answered < 0 || asked < 0)
+        return IS_DONE;
+    if (asked)
+        exchange_hear_client(exchange, bytes, (size_t)asked);
+
+    int heard = !exchange->is_over && !exchange->to_client.length
+                    ? outcome(&session->server, SSL_read(session->server.tls, bytes, sizeof bytes))
+                    : 0;
+    if (heard < 0 && session->server.is_broken)
+        exchange->is_over = true; /* with no last chunk, so the client sees that it was cut */
+    else if (heard)
+        exchange_hear_server(exchange, bytes, heard < 0 ? 0 : (size_t)heard);
+    if (heard > 0)
+        explicit_bzero(bytes, (size_t)heard); /* the server may have echoed a secret */
+
+    if (answered || passed || asked || heard)
+        return GOES_ON;
+    /* A client that we are not reading from would otherwise leave unnoticed. */
+    struct pollfd client = {SSL_get_fd(session->client.tls), POLLRDHUP, 0};
+    return !listens && poll(&client, 1, 0) == 1 ? IS_OVER : WAITS;
+}
+
+static enum progress say_goodbye(struct session *session)
+{
+    SSL_shutdown(session->server.tls);
+    SSL_shutdown(session->client.tls);
+    ERR_clear_error();
+    shutdown(SSL_get_fd(session->client.tls), SHUT_WR);
+    session->deadline = clock_milliseconds() + LINGER_MILLISECONDS;
+    return IS_DONE;
+}
+
+/* Closing on an upload that is still coming would reset the connection, and lose our answer. */
+static enum progress linger(struct session *session)
+{
+    char bytes[RECORD_BYTES];
+    ssize_t length = read(SSL_get_fd(session->client.tls), bytes, sizeof bytes);
+    if (length <= 0)
+        return length < 0 && errno == EAGAIN && clock_milliseconds() < session->deadline ? WAITS : IS_OVER;
+    session->deadline = clock_milliseconds() + LINGER_MILLISECONDS;
+    return GOES_ON;
+}
+
+/* The server first, so that a client never takes an impostor for a service that is merely silent. */
+static enum progress (*const stages[])(struct session *session) = {meet_server, meet_client, relay,
+                                                                   say_goodbye, linger};
+
+enum session_status session_advance(struct session *session)
+{
+    for (int rounds = 0; rounds < ROUNDS_EACH_TURN; rounds++) {
+        enum progress progress = stages[session->stage](session);
+        if (progress == WAITS || progress == IS_OVER)
+            return progress == WAITS ? SESSION_WAITS : SESSION_IS_OVER;
+        session->stage += progress == IS_DONE;
+    }
+    return SESSION_YIELDS;
+}
+
+static void session_free(struct session *session)
+{
+    SSL_free(session->client.tls);
+    SSL_free(session->server.tls);
+    exchange_free(&session->exchange);
+    free(session);
+}
+
+struct session *session_start(struct proxy *proxy, struct destination destination, bool is_listed, int client,
+                              int server)
+{
+    struct session *session = malloc(sizeof *session);
+    if (!session)
+        return NULL;
+    *session = (struct session){proxy,
+                                destination,
+                                {.tls = tls_as_server(&proxy->tls, destination.name, client)},
+                                {.tls = tls_as_client(&proxy->tls, destination.name, server)},
+                                {destination.name, destination.port, is_listed, .fetch = fetch_secrets,
+                                 .record = record, .context = session},
+                                .deadline = clock_milliseconds() + HANDSHAKE_MILLISECONDS};
+    exchange_start(&session->exchange);
+    if (session->client.tls && session->server.tls)
+        return session;
+    session_free(session);
+    return NULL;
+}
+
+struct traffic session_end(struct session *session)
+{
+    BIO *server = SSL_get_rbio(session->server.tls);
+    struct traffic traffic = {BIO_number_written(server), BIO_number_read(server)};
+    session_free(session);
+    return traffic;
+}

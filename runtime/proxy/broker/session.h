@@ -1,0 +1,25 @@
+/*
+ * The broker is the part of the proxy that puts credentials into requests (docs/credentials.md). A session is
+ * one connection to a credential's host: TLS on both sides, and an HTTP exchange between them.
+ */
+#pragma once
+
+#include "runtime/proxy/proxy.h"
+
+enum session_status {
+    SESSION_WAITS,  /* for one of the sockets */
+    SESSION_YIELDS, /* it has more to do, but it is the turn of others */
+    SESSION_IS_OVER,
+};
+
+struct traffic {
+    uint64_t sent, received;
+};
+
+/* The sockets stay the caller's. `is_listed` is whether `network` allows the host too. NULL on failure. */
+struct session *session_start(struct proxy *proxy, struct destination destination, bool is_listed, int client,
+                              int server);
+/* Does what it can without waiting. Call it every second too, so that it notices a time-out. */
+enum session_status session_advance(struct session *session);
+/* Wipes and frees it. Returns the bytes that went to the server and came from it. */
+struct traffic session_end(struct session *session);

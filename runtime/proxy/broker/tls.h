@@ -1,0 +1,25 @@
+/* The settings of both ends of a brokered connection. Each speaks HTTP/1.1 only. */
+#pragma once
+
+#include <openssl/ssl.h>
+
+#include "runtime/network/settings.h"
+#include "runtime/proxy/broker/authority.h"
+
+/* Zeroed, it serves no connection. */
+struct tls {
+    SSL_CTX *server, *client;
+    struct authority authority;
+    int host_roots; /* above 0 until they are loaded: that is slow, and no container should wait for it to
+                       start */
+};
+
+/* From a CONTROL_NETWORK message. Appends the CA's certificate to `pem`. Free it after a failure too. */
+must_check int tls_configure(struct tls *tls, struct control_message *order,
+                             const struct network_settings *settings, struct text *pem, struct error *err);
+void tls_free(struct tls *tls);
+
+/* Each is NULL on failure. */
+SSL *tls_as_server(struct tls *tls, const char *host, int socket);
+/* Its handshake fails unless the certificate is trusted, and for that host. */
+SSL *tls_as_client(struct tls *tls, const char *host, int socket);

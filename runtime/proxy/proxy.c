@@ -1,0 +1,151 @@
+#include "runtime/proxy/proxy.h"
+
+#include <errno.h>
+#include <stdio.h>
+#include <sys/epoll.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+#include "runtime/proxy/packet_log.h"
+#include "specs/base/fd.h"
+
+#define DESCRIPTORS_NEEDED (2 * MAX_CONNECTIONS + 128)
+#define LAST_READS 1024
+/* After this long a closed network's proxy exits. The supervisor starts another for the next packet. */
+#define IDLE_MILLISECONDS 5000
+
+static bool report_packets(void)
+{
+    uint8_t reports[8192];
+    ssize_t length = recv(PROXY_PACKET_LOG, reports, sizeof reports, 0);
+    struct cursor messages = cursor_over(reports, length > 0 ? (size_t)length : 0);
+    for (struct refused_packet packet; packet_log_next(&messages, &packet);)
+        report_denial((struct destination){NULL, &packet.to, packet.port}, packet_log_rule(&packet), NULL);
+    return length > 0;
+}
+
+static void read_packet_log(struct proxy *proxy, size_t unused)
+{
+    (void)proxy, (void)unused;
+    report_packets();
+}
+
+static _Noreturn void finish(void)
+{
+    connections_end_all();
+    for (int reads = 0; reads < LAST_READS && report_packets(); reads++)
+        continue;
+    _exit(0); /* exit handlers would meet the filter */
+}
+
+static int raise_file_limit(const struct network_rules *rules, struct error *err)
+{
+    struct rlimit files;
+    if (network_is_proxied(rules) &&
+        (getrlimit(RLIMIT_NOFILE, &files) < 0 || files.rlim_max < DESCRIPTORS_NEEDED ||
+         setrlimit(RLIMIT_NOFILE, &(struct rlimit){files.rlim_max, files.rlim_max}) < 0))
+        return error_set(err, PROXY_PROGRAM " needs %d open files; raise the hard limit of the engine",
+                         DESCRIPTORS_NEEDED);
+    return 0;
+}
+
+/* All that can fail comes first, so that a failure changes nothing. */
+static int apply(struct proxy *proxy, struct control_message *order, struct text *certificate,
+                 struct error *err)
+{
+    __attribute__((cleanup(network_settings_free))) struct network_settings next = {0};
+    __attribute__((cleanup(tls_free))) struct tls tls = {0};
+    if (network_settings_read(order, &next, err) < 0 ||
+        (next.plan.placeholders.count && tls_configure(&tls, order, &next, certificate, err) < 0))
+        return -1;
+    /* Only now, as OpenSSL reads the host's settings at its first use. We have read nothing of the workload's
+     * yet. */
+    if (!proxy->is_confined && (raise_file_limit(&next.rules, err) < 0 || proxy_confine(err) < 0))
+        return -1;
+    proxy->is_confined = true;
+
+    /* What we replace is freed with `next` and `tls`. */
+    struct proxy previous = *proxy;
+    proxy->settings = next;
+    proxy->tls = tls;
+    next = previous.settings;
+    tls = previous.tls;
+    fd_close(&proxy->resolv_conf);
+    proxy->resolv_conf = fd_take(&order->fds[CONTROL_RESOLV_CONF]);
+    connections_review(proxy, !text_is(next.rules.credentials, proxy->settings.rules.credentials));
+    return 0;
+}
+
+static void take_order(struct proxy *proxy, size_t unused)
+{
+    (void)unused;
+    __attribute__((cleanup(arena_wipe))) struct arena arena = {0};
+    auto_message struct control_message order = {0};
+    struct text certificate = text_new(&arena);
+    struct error err;
+    if (control_receive(&arena, PROXY_ORDERS, -1, &order) < 0)
+        finish();
+    int result = apply(proxy, &order, &certificate, &err);
+    struct control_message answer = {.body = certificate.bytes, .length = certificate.length};
+    if (control_answer(PROXY_ORDERS, &order, result, answer, &err) < 0 || !proxy->is_confined)
+        _exit(1);
+}
+
+static void (*const handlers[])(struct proxy *proxy, size_t index) = {
+    [SOURCE_ORDERS] = take_order,           [SOURCE_PACKET_LOG] = read_packet_log,
+    [SOURCE_QUERIES] = names_answer_query,  [SOURCE_RESOLVER] = resolver_attend,
+    [SOURCE_LISTENER] = connections_accept, [SOURCE_CONNECTION] = connections_attend,
+};
+
+int proxy_watch_fd(struct proxy *proxy, int fd, uint32_t events, enum watched source, size_t index)
+{
+    struct epoll_event event = {events, {.u64 = (uint64_t)source << 32 | index}};
+    if (epoll_ctl(proxy->epoll, EPOLL_CTL_ADD, fd, &event) == 0)
+        return 0;
+    return errno == EEXIST ? epoll_ctl(proxy->epoll, EPOLL_CTL_MOD, fd, &event) : -1;
+}
+
+static bool watch_given(struct proxy *proxy)
+{
+    static const struct {
+        int fd;
+        enum watched source;
+    } given[] = {{PROXY_ORDERS, SOURCE_ORDERS},        {PROXY_PACKET_LOG, SOURCE_PACKET_LOG},
+                 {PROXY_QUERIES, SOURCE_QUERIES},      {PROXY_QUERIES6, SOURCE_QUERIES},
+                 {PROXY_CONNECTIONS, SOURCE_LISTENER}, {PROXY_CONNECTIONS6, SOURCE_LISTENER}};
+    /* EPERM is for /dev/null, which stands for a socket that this namespace does not have. */
+    array_each (entry, given)
+        if (proxy_watch_fd(proxy, entry->fd, EPOLLIN, entry->source, (size_t)entry->fd) < 0 && errno != EPERM)
+            return false;
+    return true;
+}
+
+/* Of two waits, where -1 is for ever. */
+static int sooner(int a, int b)
+{
+    return a < 0 || (b >= 0 && b < a) ? b : a;
+}
+
+int proxy_main(int argc, char **argv)
+{
+    (void)argv; /* the container's id, for whoever lists processes */
+    static struct proxy proxy = {.resolv_conf = -1};
+    struct error ignored; /* the supervisor reports that we have gone */
+    if (argc != 2 || helper_begin(PROXY_PROGRAM, &ignored) < 0 ||
+        (proxy.epoll = epoll_create1(EPOLL_CLOEXEC)) < 0 || !watch_given(&proxy)) {
+        fputs(PROXY_PROGRAM ": agentrt starts this program itself\n", stderr);
+        return 2;
+    }
+    take_order(&proxy, 0);
+
+    for (;;) {
+        struct epoll_event events[64];
+        bool may_exit = !network_is_proxied(&proxy.settings.rules);
+        int wait = may_exit ? IDLE_MILLISECONDS : sooner(resolver_tick(), connections_tick(&proxy));
+        int count = epoll_wait(proxy.epoll, events, array_length(events), wait);
+        if (count == 0 && may_exit)
+            finish();
+        for (int i = 0; i < count; i++)
+            handlers[events[i].data.u64 >> 32](&proxy, (uint32_t)events[i].data.u64);
+    }
+}

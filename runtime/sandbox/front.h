@@ -1,0 +1,30 @@
+/*
+ * `sandbox` is two processes. The front is the one that the caller started. It gives up all privilege, passes
+ * signals on, and is the only one to read the command's output. Its child, the worker, has the privilege: it
+ * makes the container, and ends and removes it if the front or the caller goes. If the worker is killed too,
+ * the kernel kills the container.
+ */
+#pragma once
+
+#include <sys/types.h>
+
+#include "runtime/sandbox/capture.h"
+#include "runtime/state/runtime.h"
+
+struct front {
+    /* Given. */
+    bool redacts;
+    struct capture output; /* its limit, and whether it keeps */
+
+    pid_t worker; /* 0 in the worker */
+    int caught;   /* the front's signalfd */
+    int signals;  /* in the worker, to be read like a signalfd. It ends when the front has gone */
+    int secrets;  /* a control socket, on which the worker hands over the files of the secrets to redact */
+    int epilogue; /* a file in which the worker leaves what the front is to print after the output */
+};
+
+/* Returns in both processes. */
+must_check int front_split(struct arena *arena, struct front *front, struct error *err);
+/* In the front: filters the output until the worker has ended, and returns its exit code. */
+must_check int front_attend(const struct runtime *runtime, struct front *front, struct text *epilogue,
+                            struct error *err);

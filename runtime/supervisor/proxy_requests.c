@@ -1,0 +1,129 @@
+/*
+ * All that the proxy can have from us. It reads what the workload sends, so we assume that it has been taken
+ * over: every request is judged again here, by our own copy of the rules.
+ */
+#include <errno.h>
+#include <sys/socket.h>
+
+#include "runtime/network/address_class.h"
+#include "runtime/network/gate.h"
+#include "runtime/network/resolv_conf.h"
+#include "runtime/network/secret.h"
+#include "runtime/supervisor/supervisor.h"
+#include "specs/base/fd.h"
+
+bool request_read(const struct control_message *message, struct control_request *request)
+{
+    if (message->length != sizeof *request)
+        return false;
+    memcpy(request, message->body, sizeof *request);
+    request->name.text[sizeof request->name.text - 1] = '\0';
+    request->rule[sizeof request->rule - 1] = request->detail[sizeof request->detail - 1] = '\0';
+    return *request->name.text || request->has_address;
+}
+
+struct destination request_destination(const struct control_request *request)
+{
+    return (struct destination){*request->name.text ? request->name.text : NULL,
+                                request->has_address ? &request->address : NULL, request->port};
+}
+
+static bool is_resolver(const struct supervisor *supervisor, const struct address *address)
+{
+    auto_arena struct arena arena = {0};
+    struct resolv_conf conf = resolv_conf_read(&arena, supervisor->order.fds[CONTROL_RESOLV_CONF]);
+    list_each (server, conf.servers)
+        if (address_equals(server, address))
+            return true;
+    return false;
+}
+
+static bool may_dial(const struct supervisor *supervisor, const struct control_request *request)
+{
+    const struct network_rules *rules = &supervisor->network.rules;
+    if (!network_is_proxied(rules) || !request->has_address || !request->port)
+        return false;
+    switch (request->subject) {
+    case DIAL_DESTINATION:
+        return network_decide(rules, request_destination(request)).is_allowed;
+    case DIAL_UPSTREAM_PROXY:
+        return network_is_upstream_proxy(rules, &request->address, request->port);
+    case DIAL_RESOLVER_BY_UDP:
+    case DIAL_RESOLVER_BY_TCP:
+        return request->port == DNS_PORT && is_resolver(supervisor, &request->address);
+    default:
+        return false;
+    }
+}
+
+/* The socket is connecting when the proxy gets it, and the proxy's filter forbids pointing it elsewhere. */
+static int dial(const struct supervisor *supervisor, const struct control_request *request, struct error *err)
+{
+    if (!may_dial(supervisor, request))
+        return error_set(err, "the rules do not allow it");
+    union socket_address address;
+    socklen_t length = address_to_socket(&request->address, request->port, &address);
+    int type = request->subject == DIAL_RESOLVER_BY_UDP ? SOCK_DGRAM : SOCK_STREAM;
+    auto_close int fd = socket(address.any.sa_family, type | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+    /* A sandbox is dialled for from the host's namespace, where there is no gate to pass. */
+    bool needs_mark = !supervisor->plan.has_no_engine;
+    if (fd < 0 ||
+        (needs_mark && setsockopt(fd, SOL_SOCKET, SO_MARK, &(uint32_t){GATE_MARK}, sizeof(uint32_t)) < 0) ||
+        (connect(fd, &address.any, length) < 0 && errno != EINPROGRESS))
+        return error_errno(err, "connect");
+    return fd_take(&fd);
+}
+
+static void add_placeholder(struct text *answer, const struct member *member, const char *variable)
+{
+    const char *placeholder = string_map_get(&member->placeholders, variable);
+    if (placeholder)
+        text_add_format(answer, " %s", placeholder);
+}
+
+/* Read anew for each request, so that the operator can rotate it. */
+static int tell_secret(const struct supervisor *supervisor, const struct control_request *request,
+                       struct text *answer, struct error *err)
+{
+    list_each (credential, supervisor->network.plan.profile.credentials) {
+        if (!text_is(credential->env, request->detail) || !request->port ||
+            !credential_covers(credential, request_destination(request)))
+            continue;
+        const char *value = secret_read(answer->arena, credential, err);
+        if (!value)
+            return -1;
+        text_add(answer, value);
+        add_placeholder(answer, &supervisor->own, credential->env);
+        array_each (member, supervisor->members)
+            if (member->line >= 0)
+                add_placeholder(answer, member, credential->env);
+        return 0;
+    }
+    return error_set(err, "the profile has no such credential for this host");
+}
+
+bool proxy_serve(struct supervisor *supervisor, const struct control_message *message)
+{
+    __attribute__((cleanup(arena_wipe))) struct arena arena = {0};
+    auto_close int dialled = -1;
+    struct control_request request;
+    struct text answer = text_new(&arena);
+    struct error err;
+    int result = 0;
+    if (!request_read(message, &request))
+        return false;
+
+    if (message->type == CONTROL_DIAL)
+        result = dialled = dial(supervisor, &request, &err);
+    else if (message->type == CONTROL_SECRET)
+        result = tell_secret(supervisor, &request, &answer, &err);
+    else if (message->type == CONTROL_REPORT && request.subject >= REPORT_DENIED &&
+             request.subject <= REPORT_CREDENTIAL)
+        network_report(supervisor, message);
+    else
+        return false;
+    return control_answer(supervisor->proxy_requests, message, result,
+                          (struct control_message){
+                              .fds[CONTROL_FD] = dialled, .body = answer.bytes, .length = answer.length},
+                          &err) == 0;
+}
