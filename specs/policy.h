@@ -6,6 +6,7 @@
 #define POLICY_VERSION 1
 #define AS_ASKED "as-asked"
 #define MAX_CREDENTIALS 32
+#define MAX_WORKLOAD_ID 0x6fffffffU /* above it lie the id ranges of containers, and our helpers' uid */
 #define PLACEHOLDER_START "agentrt_"
 
 /* Each enum follows the order of its words in policy.c. It starts at 1, because 0 means "not given". */
@@ -13,6 +14,7 @@ enum profile_user {
     USER_NON_ROOT = 1,
     USER_NAMESPACED_ROOT,
     USER_AS_ASKED,
+    USER_SAME_IDS,
 };
 
 enum profile_root {
@@ -83,6 +85,8 @@ struct profile_credential {
 struct profile {
     const char *extends, *description;
     enum profile_user user;
+    uint32_t uid, gid; /* what root becomes; 0 in a profile that the first release saved */
+    bool require_unused_ids, sudo;
     struct profile_capabilities {
         bool as_asked;
         struct strings names;

@@ -1,9 +1,12 @@
 /* The last steps of every process in a container, init and exec alike. */
 #include <errno.h>
+#include <fcntl.h>
 #include <linux/capability.h>
 #include <signal.h>
 #include <sys/prctl.h>
+#include <sys/stat.h>
 #include <sys/syscall.h>
+#include <sys/sysmacros.h>
 #include <unistd.h>
 
 #include "libcontainer/launch/child.h"
@@ -18,6 +21,19 @@ static int redirect_output(struct launch *launch, struct error *err)
     const int *output = launch->extras.output;
     if (output && (dup2(output[0], STDOUT_FILENO) < 0 || dup2(output[1], STDERR_FILENO) < 0))
         return error_errno(err, "dup2");
+    return 0;
+}
+
+static int reopen_null(struct launch *launch, struct error *err)
+{
+    for (int stream = 0; launch->extras.reopens_null && stream <= STDERR_FILENO; stream++) {
+        struct stat given, own;
+        if (fstat(stream, &given) < 0 || !S_ISCHR(given.st_mode) || given.st_rdev != makedev(1, 3))
+            continue;
+        auto_close int null = open("/dev/null", O_RDWR | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK | O_NOCTTY);
+        if (null < 0 || fstat(null, &own) < 0 || own.st_rdev != given.st_rdev || dup2(null, stream) < 0)
+            return error_set(err, "the container's /dev/null is not the null device; restart the container");
+    }
     return 0;
 }
 
@@ -58,7 +74,7 @@ static int drop_bounding_set(struct launch *launch, struct error *err)
     return identity_drop_bounding_set(&launch->capabilities, err);
 }
 
-/* Without no_new_privs, which only bare-runtime permits, loading a filter takes CAP_SYS_ADMIN. */
+/* Without no_new_privs, loading a filter or a Landlock ruleset takes CAP_SYS_ADMIN. */
 static bool filter_needs_privilege(const struct launch *launch)
 {
     return launch->filters.count && !launch->process->no_new_privileges;
@@ -116,6 +132,7 @@ static int tie_to_runtime(struct launch *launch, struct error *err)
 
 static const struct child_step confine_steps[] = {
     {"redirect output", redirect_output},
+    {"reopen null device", reopen_null},
     /* Really closed: one that is only close-on-exec could serve as the working directory (CVE-2024-21626). */
     {"close descriptors", close_descriptors},
     {"reset signals", reset_signals},

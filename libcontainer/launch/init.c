@@ -54,6 +54,23 @@ static int attach_root(struct launch *launch, struct error *err)
     return rootfs_attach_root(&launch->rootfs, err);
 }
 
+/* The host's root has no id in an idmapped root, so it could not make a mount point there. */
+static int take_file_ids(struct launch *launch, struct error *err)
+{
+    const struct id_maps *owners = &launch->rootfs.owners;
+    uint32_t uid, gid;
+    if (!launch->rootfs.extras.maps_root)
+        return 0;
+    if (!oci_id_to_host(&owners->uids, 0, &uid) || !oci_id_to_host(&owners->gids, 0, &gid))
+        return error_set(err, "the user namespace has no root");
+    return identity_assume_for_files(uid, gid, err);
+}
+
+static int restore_file_ids(struct launch *launch, struct error *err)
+{
+    return launch->rootfs.extras.maps_root ? identity_assume_for_files(geteuid(), getegid(), err) : 0;
+}
+
 static int mount_all(struct launch *launch, struct error *err)
 {
     return rootfs_mount_all(&launch->rootfs, err);
@@ -150,8 +167,10 @@ static const struct child_step init_steps[] = {
     {"open sources", open_sources},
     {"take namespace ids", child_take_namespace_ids},
     {"attach root", attach_root},
+    {"take file ids", take_file_ids},
     {"mount", mount_all},
     {"make devices", make_devices},
+    {"restore file ids", restore_file_ids},
     {"set host name", set_names},
     /* Hooks expect the mounts in place, the root writable and the host's files in reach. */
     {"run hooks", run_hooks},

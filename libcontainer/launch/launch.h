@@ -44,6 +44,8 @@ struct launch_extras {
      */
     struct oci_config *outer;
     struct restorer *restorer;
+    /* Replace a stdio stream that is the host's null device, whose mode the host's uid 0 could change. */
+    bool reopens_null;
     bool holds_network; /* fill in `network_namespace` */
 };
 

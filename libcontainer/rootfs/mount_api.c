@@ -70,6 +70,12 @@ int mount_change(int mount, struct mount_attr change, bool recursive)
                         sizeof change);
 }
 
+int mount_map_ids(int mount, int user_namespace, bool recursive)
+{
+    struct mount_attr change = {.attr_set = MOUNT_ATTR_IDMAP, .userns_fd = (unsigned)user_namespace};
+    return mount_change(mount, change, recursive);
+}
+
 int mount_attach(int mount, int target)
 {
     return (int)syscall(SYS_move_mount, mount, "", target, "",

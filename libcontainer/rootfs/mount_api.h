@@ -17,6 +17,8 @@ must_check int mount_reconfigure(int mount, const struct strings *data, struct e
 /* A detached bind of what `source` points to, with the mounts below it if `recursive`. */
 must_check int mount_clone(int source, bool recursive);
 must_check int mount_change(int mount, struct mount_attr change, bool recursive);
+/* For a mount that has never been attached. */
+must_check int mount_map_ids(int mount, int user_namespace, bool recursive);
 must_check int mount_attach(int mount, int target);
 /* Clones, sets MOUNT_ATTR_* on the whole clone, and attaches. */
 must_check int mount_bind(int source, int target, uint64_t attributes);

@@ -11,7 +11,7 @@ static int map_ids(struct rootfs *rootfs, struct planned_mount *planned, int use
 {
     const struct oci_mount *config = planned->config;
     struct id_maps maps = {config->uid_mappings, config->gid_mappings};
-    if (!maps.uids.count)
+    if (!maps.uids.count && !rootfs->extras.maps_root) /* which has that namespace already */
         maps = id_maps_of(rootfs->config);
     if (!maps.uids.count && user_namespace < 0)
         return error_set(err, "an idmapped mount needs uidMappings, or a container with a user namespace");
@@ -21,9 +21,8 @@ static int map_ids(struct rootfs *rootfs, struct planned_mount *planned, int use
     auto_close int made = maps.uids.count ? user_namespace_make(&maps, err) : -1;
     if (maps.uids.count && made < 0)
         return -1;
-    struct mount_attr change = {.attr_set = MOUNT_ATTR_IDMAP,
-                                .userns_fd = (unsigned)(made >= 0 ? made : user_namespace)};
-    if (mount_change(planned->mount, change, planned->options.behaviour & MOUNT_IDMAP_RECURSIVE) < 0)
+    if (mount_map_ids(planned->mount, made >= 0 ? made : user_namespace,
+                      planned->options.behaviour & MOUNT_IDMAP_RECURSIVE) < 0)
         return error_errno(err, "the file system of %s cannot be idmapped", config->source);
     return 0;
 }
@@ -80,6 +79,7 @@ int rootfs_plan(struct rootfs *rootfs, struct sources *sources, int user_namespa
 {
     const struct oci_config *config = rootfs->config;
     rootfs->root_place = rootfs->root = rootfs->dev = -1;
+    rootfs->user_namespace = user_namespace;
     if (config->linux.rootfs_propagation &&
         names_lookup(mount_propagations, config->linux.rootfs_propagation, "linux.rootfsPropagation",
                      &rootfs->propagation, err) < 0)

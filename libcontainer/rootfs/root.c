@@ -44,6 +44,8 @@ int rootfs_attach_root(struct rootfs *rootfs, struct error *err)
     auto_close int clone = -1;
     if (!rootfs->root_layers.count && (clone = mount_clone(place, !rootfs->extras.omit_root_submounts)) < 0)
         return error_errno(err, "root.path: bind %s", rootfs->root_source->path);
+    if (clone >= 0 && rootfs->extras.maps_root && mount_map_ids(clone, rootfs->user_namespace, false) < 0)
+        return error_errno(err, "root.path: idmap %s", rootfs->root_source->path);
     if (binds_park(rootfs, place, err) < 0)
         return -1;
     if (is_disposable && clone >= 0)

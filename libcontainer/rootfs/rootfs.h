@@ -11,6 +11,8 @@ struct rootfs_extras {
     /* Leave out whatever the host has mounted below the root directory. */
     bool omit_root_submounts;
     uint64_t root_attributes; /* MOUNT_ATTR_* */
+    /* Idmap the root through the container's user namespace, so that its files keep their owners on disk. */
+    bool maps_root;
     /* If not 0, the root is writable, and its changes go to a tmpfs of this many bytes. */
     uint64_t disposable_root_size;
     /* Made mount points, so that they cannot be renamed or replaced. Parents come first. */
@@ -49,6 +51,7 @@ struct rootfs {
     /* Planned. */
     const struct source *root_source;
     uint64_t propagation;
+    int user_namespace; /* as given to rootfs_plan, whose caller owns it */
     struct LIST_OF(struct planned_mount) mounts;
     struct descriptors root_layers; /* of a disposable root, topmost first */
 

@@ -5,6 +5,7 @@
 #include <grp.h>
 #include <strings.h>
 #include <sys/capability.h>
+#include <sys/fsuid.h>
 #include <sys/prctl.h>
 #include <unistd.h>
 
@@ -122,6 +123,19 @@ int identity_assume(uint32_t uid, uint32_t gid, struct error *err)
     if (set_ids(uid, gid, err) < 0)
         return -1;
     return !held || cap_set_proc(held) < 0 ? error_errno(err, "keep capabilities") : 0;
+}
+
+int identity_assume_for_files(uint32_t uid, uint32_t gid, struct error *err)
+{
+    __attribute__((cleanup(free_capabilities))) cap_t held = cap_get_proc();
+    setfsgid(gid);
+    setfsuid(uid);
+    /* Neither call reports failure, so read the ids back with one that changes nothing. */
+    if ((gid_t)setfsgid((gid_t)-1) != gid || (uid_t)setfsuid((uid_t)-1) != uid)
+        return error_set(err, "the kernel did not switch to %u:%u for files", uid, gid);
+    if (!held || cap_set_proc(held) < 0)
+        return error_errno(err, "keep capabilities");
+    return prctl(PR_SET_DUMPABLE, 0, 0, 0, 0) < 0 ? error_errno(err, "turn non-dumpable") : 0;
 }
 
 int identity_drop_bounding_set(const struct capability_sets *sets, struct error *err)

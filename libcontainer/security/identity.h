@@ -17,6 +17,8 @@ struct capability_sets capabilities_plan(const struct oci_capabilities *wanted, 
 
 /* Takes these ids, and keeps the capabilities that the rest of the set-up needs. */
 must_check int identity_assume(uint32_t uid, uint32_t gid, struct error *err);
+/* Takes these ids for files alone, and keeps all capabilities. */
+must_check int identity_assume_for_files(uint32_t uid, uint32_t gid, struct error *err);
 must_check int identity_drop_bounding_set(const struct capability_sets *sets, struct error *err);
 /* Groups, gid, uid and capabilities, in the one order that works, and all read back. */
 must_check int identity_switch(const struct oci_user *user, const struct capability_sets *sets,

@@ -17,7 +17,8 @@ struct landlock_plan {
 };
 
 struct landlock_plan landlock_plan(struct arena *arena, const struct oci_config *config, bool is_init);
-/* Inside the root, with no_new_privs set. The first `inherited` descriptors can be opened again. */
+/* Inside the root, with no_new_privs or CAP_SYS_ADMIN. The first `inherited` descriptors can be opened again.
+ */
 must_check int landlock_restrict(const struct landlock_plan *plan, int inherited, struct error *err);
 /* Nothing can be opened but what is at or below those paths. */
 must_check int landlock_restrict_to_paths(const struct strings *readable, const struct strings *writable,

@@ -98,7 +98,7 @@ static int give_up_privilege(const struct confinement *confinement, struct error
         strings_add(&arena, &writable, confinement->writable_directory);
     if (prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) < 0)
         return error_errno(err, "forbid new privileges");
-    if (confinement->opens_files_as_root && landlock_version() > 0 &&
+    if (confinement->opens_files_as_root && !confinement->inspects_workload && landlock_version() > 0 &&
         landlock_restrict_to_paths(&everything, &writable, err) < 0)
         return -1;
 

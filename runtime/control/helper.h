@@ -82,6 +82,8 @@ struct confinement {
     uint64_t capabilities;
     bool opens_files_as_root; /* by its file system uid alone, which a program that it runs does not get */
     const char *writable_directory; /* with that: the only place where Landlock lets it write; may be NULL */
+    bool inspects_workload; /* which costs Landlock: that keeps a process from the memory and files of all
+                               others */
 };
 
 must_check int helper_confine(const struct confinement *confinement, struct error *err);

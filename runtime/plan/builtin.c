@@ -7,6 +7,8 @@ const struct string_entry builtin_profiles[BUILTIN_PROFILES] = {
     {"default", JSON({
         "description": "For agents and their tools",
         "user": "non-root",
+        "uid": 1000,
+        "gid": 1000,
         "capabilities": [],
         "root": "read-only",
         "scratch": {"size": "512MiB", "exec": true, "rootSize": "512MiB"},
@@ -30,6 +32,24 @@ const struct string_entry builtin_profiles[BUILTIN_PROFILES] = {
         "capabilities": ["CAP_CHOWN", "CAP_DAC_OVERRIDE", "CAP_FOWNER", "CAP_SETUID", "CAP_SETGID", "CAP_KILL"],
         "root": "disposable",
         "scratch": {"size": "2GiB", "rootSize": "3GiB"},
+        "limits": {"memory": "4GiB", "cpus": 2, "pids": 1024},
+        "seccomp": {"allowGroups": ["debug"]},
+        "init": true
+    })},
+    /*
+     * Without CAP_FSETID a package's setgid programs would silently lose that bit. The last two capabilities
+     * have no power, since the user namespace does not own the network's. They are there because the kernel
+     * refuses to run a program, such as ping, whose file asks for a capability that it cannot get.
+     */
+    {"workbench", JSON({
+        "extends": "default",
+        "description": "For platforms that expect an ordinary container",
+        "user": "same-ids",
+        "sudo": true,
+        "capabilities": ["CAP_CHOWN", "CAP_DAC_OVERRIDE", "CAP_FOWNER", "CAP_SETUID", "CAP_SETGID", "CAP_KILL",
+                         "CAP_FSETID", "CAP_NET_BIND_SERVICE", "CAP_NET_RAW"],
+        "root": "as-asked",
+        "scratch": {"size": "none"},
         "limits": {"memory": "4GiB", "cpus": 2, "pids": 1024},
         "seccomp": {"allowGroups": ["debug"]},
         "init": true

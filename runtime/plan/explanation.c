@@ -24,6 +24,7 @@ struct explanation {
     struct refusals refusals;
     struct strings notes;
     struct planned_files files;
+    enum container_ids ids;
 };
 
 /* clang-format off */
@@ -55,6 +56,7 @@ static const struct shape file = OBJECT_SHAPE(T,
 static const struct shape explanation_shape = OBJECT_SHAPE(T,
     F(profile, "profile", &string_shape),
     F(verdict, "verdict", &string_shape),
+    FIELD(T, ids, "ids", ENUM_OF(CONTAINER_IDS), 0),
     F(changes, "changes", ARRAY_OF(&change)),
     F(refusals, "refusals", ARRAY_OF(&refusal)),
     F(notes, "notes", &strings_shape),
@@ -65,7 +67,7 @@ static const struct shape explanation_shape = OBJECT_SHAPE(T,
 static struct explanation summarise(const struct plan *plan)
 {
     struct explanation summary = {plan->saved.profile_name, plan->refusals.count ? "refuse" : "run",
-                                  plan->changes, .refusals = plan->refusals};
+                                  plan->changes, .refusals = plan->refusals, .ids = plan->saved.ids};
     list_each (warning, plan->warnings)
         strings_add_format(plan->arena, &summary.notes, "Warning: %s.", *warning);
     list_append(plan->arena, &summary.notes, plan->notes);

@@ -47,6 +47,12 @@ struct source_facts {
     struct strings sockets, listening_sockets;
     bool lacks_listener_list;
     struct strings sensitive; /* existing files that the host later runs or trusts, and closed folders */
+
+    /* Gathered only for `"user": "same-ids"`. */
+    bool lacks_idmap;           /* the kernel cannot idmap it, or a mount below it */
+    bool is_mounted_volume;     /* the top of a mount, other than a tmpfs */
+    bool is_privileged_program; /* setuid, setgid or with file capabilities */
+    bool is_open_to_all;        /* for the root: any user of the host can reach it */
 };
 
 enum folder_content {
@@ -85,6 +91,11 @@ struct trust_facts {
     struct strings unusable;        /* files that TRUST_VARIABLES name, but which hold no certificate */
 };
 
+/* The entries of /proc that belong to no process. Gathered only if the container gets the host's ids. */
+struct proc_facts {
+    struct strings public_entries, private_entries; /* the second are those that only root may read */
+};
+
 struct facts {
     /* The caller. For an exec, only these are gathered. */
     struct plan_request request;
@@ -116,6 +127,7 @@ struct facts {
     struct LIST_OF(struct source_facts) sources;
     const char *init_program; /* agentrt-init, if it may be needed */
     struct tier_facts tier;
+    struct proc_facts proc;
 
     /* The image. */
     bool root_takes_mount_points;

@@ -108,13 +108,14 @@ static void harden_root(struct plan *plan, struct oci_config *config)
     const struct profile *profile = &plan->saved.profile;
     /* They would stay writable under a read-only root, and are the host's to begin with. */
     plan->rootfs.omit_root_submounts = true;
-    plan->rootfs.root_attributes = MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV;
+    plan->rootfs.root_attributes =
+        MOUNT_ATTR_NODEV | (config->process.no_new_privileges ? MOUNT_ATTR_NOSUID : 0);
     if (profile->root == ROOT_READ_ONLY && !config->root.readonly) {
         config->root.readonly = true;
         plan_change_value(plan, "root", "root.readonly", &bool_shape, &(bool){false}, &(bool){true});
     }
     /* Also under a read-only root, because this is what gives the image's files to the namespace. */
-    if (profile->root == ROOT_DISPOSABLE || plan->needs_id_range)
+    if (profile->root == ROOT_DISPOSABLE || (plan->needs_id_range && !plan->rootfs.maps_root))
         plan->rootfs.disposable_root_size = profile->scratch.root_size ? profile->scratch.root_size : 1 << 20;
     if (profile->root == ROOT_DISPOSABLE && !config->root.readonly)
         plan_note(
@@ -130,7 +131,11 @@ void harden(struct plan *plan, const struct facts *facts, struct oci_config *con
     uint32_t asked_uid = config->process.user.uid;
     harden_identity(plan, facts, config);
     harden_root(plan, config);
-    harden_binds(plan, facts, config, config->process.user.uid != asked_uid || plan->needs_id_range);
+    bool has_same_ids = plan->saved.profile.user == USER_SAME_IDS;
+    if (has_same_ids)
+        harden_same_ids(plan, facts, config);
+    harden_binds(plan, facts, config,
+                 !has_same_ids && (config->process.user.uid != asked_uid || plan->needs_id_range));
     harden_scratch(plan, facts, config);
     harden_network(plan, config);
     harden_kernel_views(plan, facts, config);

@@ -4,7 +4,7 @@
 #include "runtime/plan/plan.h"
 #include "runtime/state/id_range.h"
 
-#define WORKLOAD_ID 1000 /* what root becomes */
+#define WORKLOAD_ID 1000 /* what root becomes, unless the profile says otherwise */
 #define APPARMOR_PROFILE "agentrt"
 #define SCRATCH_FOLDERS "/tmp /run /var/tmp"
 /* Where distributions keep their root certificates, and the variables that name others. */
@@ -25,6 +25,12 @@ void judge_checkpoints(struct plan *plan, const struct facts *facts);
 /* The parts of harden, one file each. */
 void harden_process(struct plan *plan, const struct facts *facts, struct oci_process *process);
 void harden_identity(struct plan *plan, const struct facts *facts, struct oci_config *config);
+/* harden_ids.c. The last two are for `"user": "same-ids"`: its user namespace, and what follows for mounts.
+ */
+enum container_ids choose_ids(struct arena *arena, const struct facts *facts,
+                              const struct oci_config *config);
+void give_same_ids(struct plan *plan, const struct facts *facts, struct oci_config *config);
+void harden_same_ids(struct plan *plan, const struct facts *facts, struct oci_config *config);
 /* Once the process is hardened. Not when rootless: then id 0 outside the container is no real root. */
 void check_not_host_root(struct plan *plan, const struct oci_config *config,
                          const struct oci_process *process);

@@ -15,9 +15,11 @@ static struct oci_user final_user(struct arena *arena, const struct profile *pro
     struct oci_user user = *asked;
     if (profile->user != USER_NON_ROOT)
         return user;
+    uint32_t uid_for_root = profile->uid ? profile->uid : WORKLOAD_ID;
+    uint32_t gid_for_root = profile->gid ? profile->gid : WORKLOAD_ID;
     /* Root's group owns much of what root does. */
-    user.gid = asked->uid == 0 || asked->gid == 0 ? WORKLOAD_ID : asked->gid;
-    user.uid = asked->uid == 0 ? WORKLOAD_ID : asked->uid;
+    user.gid = asked->uid == 0 || asked->gid == 0 ? gid_for_root : asked->gid;
+    user.uid = asked->uid == 0 ? uid_for_root : asked->uid;
     user.additional_gids = (struct oci_ids){0};
     list_each (gid, asked->additional_gids)
         if (*gid != 0)
@@ -85,6 +87,12 @@ static void lower_inherited_priorities(struct plan *plan, const struct facts *fa
     }
 }
 
+/* Whether the workload's user namespace is one of ours, and so owns none of its other namespaces. */
+static bool has_powerless_namespace(const struct saved_plan *saved)
+{
+    return saved->ids == IDS_UNUSED || saved->ids == IDS_HOST;
+}
+
 void harden_process(struct plan *plan, const struct facts *facts, struct oci_process *process)
 {
     struct arena *arena = plan->arena;
@@ -99,11 +107,15 @@ void harden_process(struct plan *plan, const struct facts *facts, struct oci_pro
                           process->capabilities ? process->capabilities : &none, granted);
         process->capabilities = granted;
     }
-    if (process->capabilities && profile->network.mode != NETWORK_MODE_OPEN)
+    bool may_keep_raw_sockets = profile->network.mode == NETWORK_MODE_OPEN ||
+                                (profile->sudo && has_powerless_namespace(&plan->saved));
+    if (process->capabilities && !may_keep_raw_sockets)
         drop_raw_sockets(plan, process->capabilities);
-    plan_change_value(plan, "no-new-privileges", "process.noNewPrivileges", &bool_shape,
-                      &process->no_new_privileges, &(bool){true});
-    process->no_new_privileges = true;
+    if (!profile->sudo || !has_powerless_namespace(&plan->saved)) {
+        plan_change_value(plan, "no-new-privileges", "process.noNewPrivileges", &bool_shape,
+                          &process->no_new_privileges, &(bool){true});
+        process->no_new_privileges = true;
+    }
     lower_inherited_priorities(plan, facts, process);
 }
 
@@ -203,7 +215,8 @@ static void set_sysctl(struct plan *plan, struct oci_config *config, const char 
 /* These two stand in for CAP_NET_BIND_SERVICE and CAP_NET_RAW. */
 static void allow_low_ports_and_ping(struct plan *plan, const struct facts *facts, struct oci_config *config)
 {
-    bool is_set_from_inside = oci_namespace_find(config, "user") && !plan->needs_id_range;
+    bool is_set_from_inside =
+        oci_namespace_find(config, "user") && !plan->needs_id_range && plan->saved.ids != IDS_HOST;
     if (is_set_from_inside && !oci_namespace_is_new(config, "network"))
         return; /* someone else's namespace */
     uint32_t gid = config->process.user.gid;
@@ -216,8 +229,13 @@ static void allow_low_ports_and_ping(struct plan *plan, const struct facts *fact
 void harden_identity(struct plan *plan, const struct facts *facts, struct oci_config *config)
 {
     const struct profile *profile = &plan->saved.profile;
+    plan->saved.ids = choose_ids(plan->arena, facts, config);
+    if (profile->sudo && plan->saved.ids == IDS_ENGINE && !config->process.no_new_privileges)
+        plan_warn(plan, "sudo will not work, because the user namespace is the engine's own");
     harden_process(plan, facts, &config->process);
-    if (profile->user == USER_NAMESPACED_ROOT)
+    if (profile->user == USER_SAME_IDS && plan->saved.ids != IDS_ENGINE)
+        give_same_ids(plan, facts, config);
+    else if (plan->saved.ids != IDS_NOT_MAPPED)
         give_namespaced_root(plan, facts, config);
     if (profile->user == USER_NON_ROOT) {
         move_single_id(plan, config);

@@ -54,7 +54,8 @@ const struct plan *plan_make(struct arena *arena, const struct facts *facts, str
     confine(plan, facts, checkpoint_uses_criu(&plan->saved.profile));
     plan->launch.wrapper = plan->reaper;
     plan->launch.holds_network = true;
-    plan->launch.user_namespace_last = plan->needs_id_range;
+    plan->launch.user_namespace_last = plan->needs_id_range || plan->saved.ids == IDS_HOST;
+    plan->launch.reopens_null = plan->saved.ids == IDS_HOST;
     /* A tier wraps the container as it is planned so far, so no rule that changes the config may follow. */
     tier_plan_container(plan, facts);
     judge_checkpoints(plan, facts);
@@ -76,6 +77,8 @@ const struct plan *plan_exec(struct arena *arena, const struct facts *facts, con
         return plan;
 
     floor_judge_process(plan, process);
+    process->no_new_privileges |= config.process.no_new_privileges;
+    plan->launch.reopens_null = saved->ids == IDS_HOST;
     harden_process(plan, facts, process);
     harden_credentials(plan, process);
     const char *home = oci_env_get(&config.process, "HOME");

@@ -49,10 +49,15 @@ const char *limits_file_content(struct arena *arena, const struct saved_plan *sa
     return arena_format(arena, "%s\n", json_format(arena, limits, JSON_INDENTED).bytes);
 }
 
+static const char *agent_folder_inside(const struct plan *plan)
+{
+    return plan->saved.profile.user == USER_SAME_IDS ? AGENT_FOLDER_IN_DEV : AGENT_FOLDER_INSIDE;
+}
+
 static void add_agent_file(struct plan *plan, const char *name, const char *content)
 {
     add_own_file(plan, "show-denials", path_from(plan->arena, AGENT_FOLDER, name),
-                 path_from(plan->arena, AGENT_FOLDER_INSIDE, name), content);
+                 path_from(plan->arena, agent_folder_inside(plan), name), content);
 }
 
 /* Its mount point must not be made in a directory of the host's, and it must hide none of the config's
@@ -60,18 +65,19 @@ static void add_agent_file(struct plan *plan, const char *name, const char *cont
 static void add_agent_folder(struct plan *plan, const struct facts *facts)
 {
     const struct oci_config *config = &plan->config;
-    bool has_place = facts->root_takes_mount_points, is_taken = false;
+    const char *inside = agent_folder_inside(plan);
+    bool is_in_dev = text_is(inside, AGENT_FOLDER_IN_DEV);
+    bool has_place = is_in_dev || facts->root_takes_mount_points, is_taken = false;
     size_t index = 0;
     list_each (mount, config->mounts) {
-        if (text_is_one_of(mount->destination, "/run /var/run")) {
+        if (text_is_one_of(mount->destination, is_in_dev ? "/dev" : "/run /var/run")) {
             has_place = text_is(mount->type, "tmpfs") && !oci_mount_is_bind(mount);
             index = list_index(config->mounts, mount) + 1;
         }
-        is_taken = is_taken || path_below(mount->destination, AGENT_FOLDER_INSIDE);
+        is_taken = is_taken || path_below(mount->destination, inside);
     }
     if (!has_place || is_taken) {
-        plan_note(plan,
-                  "There is no place for " AGENT_FOLDER_INSIDE ", so the workload cannot read its denials.");
+        plan_note(plan, "There is no place for %s, so the workload cannot read its denials.", inside);
         return;
     }
 
@@ -82,7 +88,7 @@ static void add_agent_folder(struct plan *plan, const struct facts *facts)
                    limits_file_content(plan->arena, &plan->saved, &config->linux.resources));
     if (plan->saved.profile.limits.timeout)
         add_agent_file(plan, DEADLINE_FILE, NULL); /* `start` writes it */
-    bind_own(plan, facts, "show-denials", index, AGENT_FOLDER, AGENT_FOLDER_INSIDE);
+    bind_own(plan, facts, "show-denials", index, AGENT_FOLDER, inside);
 }
 
 static bool is_readonly(struct arena *arena, const struct oci_config *config, const char *path)

@@ -131,9 +131,26 @@ static int check_credentials(const struct profile *profile, struct error *err)
     return 0;
 }
 
+static int check_user(const struct profile *profile, struct error *err)
+{
+    bool has_namespace = profile->user == USER_NAMESPACED_ROOT || profile->user == USER_SAME_IDS;
+    if (profile->sudo && !has_namespace)
+        return error_set(
+            err,
+            "sudo: a setuid program would be the host's root; set \"user\" to \"same-ids\", or \"sudo\" to false");
+    if (profile->require_unused_ids && !has_namespace)
+        return error_set(
+            err,
+            "requireUnusedIds: this \"user\" always has the host's own ids; set it to \"same-ids\" or \"namespaced-root\"");
+    if (profile->isolation != ISOLATION_NATIVE && (profile->sudo || profile->user == USER_SAME_IDS))
+        return error_set(
+            err, "isolation: only \"native\" has \"sudo\" and the user \"same-ids\"; extend dev instead");
+    return 0;
+}
+
 static int check_profile(struct profile *profile, struct error *err)
 {
-    if (check_credentials(profile, err) < 0)
+    if (check_credentials(profile, err) < 0 || check_user(profile, err) < 0)
         return -1;
     list_each (name, profile->capabilities.names)
         if (capability_number(*name) < 0 || floor_forbids_capability(capability_number(*name)))

@@ -27,6 +27,12 @@ void survey_bound_folder(struct arena *arena, const struct facts *all, int folde
                          struct source_facts *facts);
 /* `root` is -1 if it could not be opened. */
 void survey_image(const struct survey *survey, int root, struct facts *facts);
+/* After survey_mounts. */
+must_check int survey_ids(const struct survey *survey, struct facts *facts, struct error *err);
+/* A user namespace with which to try whether a mount can be idmapped. */
+must_check int survey_trial_namespace(struct error *err);
+/* Whether the file is setuid or setgid, or has capabilities. */
+bool survey_is_privileged_program(struct arena *arena, int fd);
 must_check int survey_trust(const struct survey *survey, struct facts *facts, struct error *err);
 
 /* Adds a random placeholder for each of the profile's credentials that has none yet. */

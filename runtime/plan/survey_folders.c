@@ -203,6 +203,19 @@ static void find_sensitive_files(struct arena *arena, const struct profile_mount
             add_sensitive(arena, folder, entry->path, facts);
 }
 
+/* A workload that owns one could put its own code in it, and a write through mmap leaves the bit in place. */
+static void find_privileged_programs(struct arena *arena, int folder, const struct entries *entries,
+                                     struct source_facts *facts)
+{
+    list_each (entry, *entries) {
+        auto_close int file = entry->type == DT_REG ? fd_open(folder, entry->path, O_PATH,
+                                                              RESOLVE_BENEATH | RESOLVE_NO_SYMLINKS)
+                                                    : -1;
+        if (file >= 0 && survey_is_privileged_program(arena, file))
+            strings_add_once(arena, &facts->sensitive, entry->path);
+    }
+}
+
 static void find_credentials(struct arena *arena, int folder, struct source_facts *facts)
 {
     split_each (path, arena, CREDENTIALS_IN_HOME, ' ') {
@@ -229,6 +242,8 @@ void survey_bound_folder(struct arena *arena, const struct facts *all, int folde
     if (host_source_is_engine_file(all, facts))
         return;
 
+    if (all->profile.user == USER_SAME_IDS)
+        find_privileged_programs(arena, folder, &entries, facts);
     find_listening_sockets(arena, facts);
     find_credentials(arena, folder, facts);
 }

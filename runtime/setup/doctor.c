@@ -14,13 +14,16 @@
 #include "libcontainer/ns/user.h"
 #include "libcontainer/process/pidfd.h"
 #include "libcontainer/process/program.h"
+#include "libcontainer/rootfs/mount_api.h"
 #include "libcontainer/security/label.h"
 #include "libcontainer/security/landlock.h"
 #include "runtime/checkpoint/criu.h"
 #include "runtime/isolation/tier.h"
 #include "runtime/plan/harden.h"
+#include "runtime/plan/survey.h"
 #include "runtime/setup/engine.h"
 #include "runtime/state/helper_path.h"
+#include "specs/base/fd.h"
 #include "specs/base/file.h"
 #include "specs/base/path.h"
 
@@ -140,8 +143,24 @@ static struct finding check_user_namespaces(const struct runtime *runtime)
         return fine("available");
     if (runtime->is_rootless)
         return failure("not available to this user", "no container starts without root", fix);
-    return warning("not available", "the dev profile does not start, nor are the owners of binds mapped",
-                   fix);
+    return warning("not available",
+                   "the profiles dev and workbench do not start, nor are the owners of binds mapped", fix);
+}
+
+/* Engines make a container's root as an overlay. The one tried here is read-only, and is never attached. */
+static struct finding check_ids(const struct runtime *runtime)
+{
+    if (runtime->is_rootless)
+        return fine("those of the engine's user namespace");
+    struct strings layers = strings_split(runtime->arena, "lowerdir=/usr:/etc", ' ');
+    auto_close int user_namespace = survey_trial_namespace(UNREAD_ERROR);
+    auto_close int overlay = mount_new("overlay", "overlay", &layers, 0, UNREAD_ERROR);
+    if (user_namespace >= 0 && overlay >= 0 && mount_map_ids(overlay, user_namespace, false) == 0)
+        return fine("a range that no user of the host has, since the kernel can idmap an overlay");
+    return warning(
+        "the host's own numbers, since the kernel cannot idmap an overlay",
+        "under workbench, an engine's container has the host's uid 0, with no capability on the host",
+        "use a newer kernel, or set requireUnusedIds to refuse such containers");
 }
 
 static bool nftables_answers(void)
@@ -181,7 +200,7 @@ static const struct {
 } host_checks[] = {
     {"kernel", check_kernel},     {"cgroups", check_cgroups},     {"seccomp", check_seccomp},
     {"landlock", check_landlock}, {"lsm", check_security_module}, {"user-namespaces", check_user_namespaces},
-    {"nftables", check_nftables}, {"helpers", check_helpers},
+    {"workbench-ids", check_ids}, {"nftables", check_nftables},   {"helpers", check_helpers},
 };
 
 /* Registered means that `install` would change nothing. A user is also served by root's file. */

@@ -4,12 +4,24 @@
 #include "runtime/state/container.h"
 #include "specs/policy.h"
 
+/* Which ids of the host stand behind the user namespace that a profile asks for. */
+#define CONTAINER_IDS "unused host engine"
+enum container_ids {
+    IDS_NOT_MAPPED, /* the profile asks for none */
+    IDS_UNUSED,     /* a range that no user of the host has */
+    IDS_HOST,       /* the same numbers as inside */
+    IDS_ENGINE,     /* the config brings the namespace, which then owns the container's others */
+};
+
 struct saved_plan {
     uint32_t version;
     const char *profile_name;
     struct profile profile;
     struct policy_audit audit; /* with its path filled in */
     bool forbids_setuid_bits;  /* because a folder of root's is mapped to the workload */
+    bool
+        sets_bits_in_root; /* the supervisor then sets them for the workload, in the container's root alone */
+    enum container_ids ids;
     bool has_agent_folder;
     const char *policy_path;        /* for `policy reload`; NULL if there was no file */
     const char *resolv_conf;        /* the host's path of the one to trust; NULL in mode `open` */
@@ -22,6 +34,8 @@ struct saved_plan {
 
 #define SAVED_PLAN_FILE "policy.json"
 #define AGENT_FOLDER_INSIDE "/run/agentrt"
+#define AGENT_FOLDER_IN_DEV                                                                                  \
+    "/dev/agentrt"                /* where a mount point in the root would end up in the engine's image */
 #define LIMITS_FILE "limits.json" /* these two are in there */
 #define DEADLINE_FILE "deadline"
 #define INIT_IN_CONTAINER "/dev/agentrt-init"

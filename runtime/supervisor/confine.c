@@ -11,8 +11,6 @@
 #include "specs/base/fd.h"
 #include "specs/base/path.h"
 
-#define CAPABILITY(number) (UINT64_C(1) << (number))
-
 #define TO_SUPERVISE                                                                                         \
     "accept4 sendmsg sendto shutdown socketpair connect setsockopt openat pread64 lseek fstat newfstatat geteuid kill wait4"
 /* The proxy inherits this filter, and adds a narrower one before it reads from the workload. */
@@ -23,6 +21,12 @@
     "epoll_wait epoll_pwait epoll_ctl getsockopt getsockname recvfrom writev splice pipe2 dup futex getpid " \
     "gettimeofday time"
 
+/* Only with `sets_bits_in_root`: to look at a calling process, and to act on a file with its ids. */
+#define TO_SET_BITS                                                                                          \
+    "openat2 fchmodat statx readlinkat getegid setgroups setfsuid setfsgid umask capget capset"
+#define CAPABILITIES_TO_SET_BITS                                                                             \
+    (FILE_CAPABILITIES | CAPABILITY(CAP_SYS_PTRACE) | CAPABILITY(CAP_SETUID) | CAPABILITY(CAP_SETGID))
+
 int supervisor_confine(struct supervisor *supervisor, struct error *err)
 {
     const struct saved_plan *plan = &supervisor->plan;
@@ -32,6 +36,8 @@ int supervisor_confine(struct supervisor *supervisor, struct error *err)
         {true, "ioctl", 1, LOW_HALF, SECCOMP_IOCTL_NOTIF_RECV},
         {true, "ioctl", 1, LOW_HALF, SECCOMP_IOCTL_NOTIF_SEND},
         {true, "ioctl", 1, LOW_HALF, SECCOMP_IOCTL_NOTIF_SET_FLAGS},
+        {true, "ioctl", 1, LOW_HALF, SECCOMP_IOCTL_NOTIF_ID_VALID},
+        {true, "ioctl", 1, LOW_HALF, SECCOMP_IOCTL_NOTIF_ADDFD},
         {true, "ftruncate", 0, LOW_HALF, (uint32_t)supervisor->audit.fds[AUDIT_RECENT]},
         {true, "pidfd_send_signal", 0, LOW_HALF, SUPERVISOR_INIT},
     };
@@ -43,14 +49,21 @@ int supervisor_confine(struct supervisor *supervisor, struct error *err)
     if (geteuid() == 0 && plan->placeholders.count)
         capabilities |= CAPABILITY(CAP_DAC_READ_SEARCH);
 
+    bool sets_bits = plan->sets_bits_in_root && !supervisor->serves_network_only;
+    if (sets_bits)
+        capabilities |= CAPABILITIES_TO_SET_BITS;
+    supervisor->capabilities = capabilities;
+    const char *calls =
+        arena_format(supervisor->runtime.arena, "%s %s", TO_SUPERVISE " " TO_START_PROXY " " TO_BE_PROXY,
+                     sets_bits ? TO_SET_BITS : "");
+
     auto_close int cache = container_open_cache(&supervisor->runtime);
     return helper_confine(
-        &(struct confinement){TO_SUPERVISE " " TO_START_PROXY " " TO_BE_PROXY, by_argument,
-                              array_length(by_argument), cache, .workload_uid = supervisor->workload_uid,
-                              .capabilities = capabilities, .opens_files_as_root = true,
-                              .writable_directory =
-                                  plan->audit.path ? path_parent(supervisor->runtime.arena, plan->audit.path)
-                                                   : NULL},
+        &(struct confinement){
+            calls, by_argument, array_length(by_argument), cache, .workload_uid = supervisor->workload_uid,
+            .capabilities = capabilities, .opens_files_as_root = true, .inspects_workload = sets_bits,
+            .writable_directory =
+                plan->audit.path ? path_parent(supervisor->runtime.arena, plan->audit.path) : NULL},
         err);
 }
 

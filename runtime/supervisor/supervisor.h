@@ -7,6 +7,7 @@
  */
 #pragma once
 
+#include <linux/capability.h>
 #include <linux/seccomp.h>
 #include <poll.h>
 
@@ -22,6 +23,10 @@
 #endif
 
 #define MAX_MEMBERS 128
+
+#define CAPABILITY(number) (UINT64_C(1) << (number))
+/* Those of a caller's that count when it creates a file or changes a mode. */
+#define FILE_CAPABILITIES (CAPABILITY(CAP_DAC_OVERRIDE) | CAPABILITY(CAP_FOWNER) | CAPABILITY(CAP_FSETID))
 
 /* Another container of the pod whose network namespace we serve. */
 struct member {
@@ -50,6 +55,9 @@ struct supervisor {
     struct LIST_OF(struct pollfd) polled;
     struct LIST_OF(struct watch) watches;
     uint64_t wake;
+
+    /* confine.c */
+    uint64_t capabilities;
 
     /* syscalls.c */
     struct LIST_OF(int) listeners;
@@ -101,6 +109,11 @@ void requests_turn_away(const struct error *reason);
 /* syscalls.c: calls that the seccomp baseline denies. */
 void syscalls_adopt(struct supervisor *supervisor, int listener);
 void syscalls_watch(struct supervisor *supervisor);
+
+/* setuid_bits.c. Answers a call that asks for such a bit in the container's root. False for any other call.
+ */
+bool setuid_bits_serve(struct supervisor *supervisor, int listener, const struct seccomp_notif *call,
+                       const char *name);
 
 /* limits.c: hits of the memory and pids limits. */
 void limits_open(struct supervisor *supervisor);

@@ -1,6 +1,7 @@
 /*
- * Calls that the baseline denies wait here for their error. Nothing is decided here: no call is ever let
- * through, and once a listener is closed the kernel fails its calls with ENOSYS.
+ * Calls that the baseline denies wait here for their error. No call is ever let
+ * through, though setuid_bits.c carries some out in the caller's place. Once a listener is closed the kernel
+ * fails its calls with ENOSYS.
  */
 #include <errno.h>
 #include <linux/seccomp.h>
@@ -48,6 +49,8 @@ static void deny(struct supervisor *supervisor, int *listener)
     char *known = seccomp_syscall_resolve_num_arch(call.data.arch, call.data.nr);
     const char *name = known ? arena_string(&arena, known) : arena_format(&arena, "%d", call.data.nr);
     free(known);
+    if (setuid_bits_serve(supervisor, *listener, &call, name))
+        return;
     const char *caller = caller_name(&arena, supervisor, call.pid);
     bool is_socket = text_is_one_of(name, "socket socketpair");
 

@@ -133,6 +133,7 @@ static struct facts any_host(struct dice *dice)
         *source = (struct source_facts){*path, .names = strings_split(arena, *path, ' ')};
         source->status =
             (struct stat){.st_mode = S_IFDIR | 0755, .st_uid = roll(dice, 3) * 1000, .st_gid = 100};
+        source->lacks_idmap = !roll(dice, 4);
         source->sensitive = strings_split(arena, roll(dice, 2) ? ".git/config" : "", ' ');
     }
     *list_add(arena, &facts.folders) = (struct image_folder){"/tmp", (enum folder_content)roll(dice, 4)};
@@ -171,7 +172,7 @@ static void check_mount(struct arena *arena, const struct profile *profile, cons
 
 static void check_floor(struct arena *arena, const struct profile *profile, const struct oci_config *config)
 {
-    assert_true(config->process.no_new_privileges);
+    assert_true(config->process.no_new_privileges || (profile->sudo && oci_namespace_is_new(config, "user")));
     struct strings needed = strings_split(arena, "pid ipc mount network", ' ');
     list_each (type, needed)
         assert_true(oci_namespace_is_new(config, *type));
@@ -243,6 +244,9 @@ static bool try_seed(struct arena *arena, uint64_t seed)
     assert_true(text_is_one_of(first->saved.profile_name, flag ? flag : "default strict"));
     if (text_is(first->saved.profile_name, "strict"))
         assert_between(first->saved.profile.limits.timeout, 1, 300000);
+    /* Only the host's own ids, which must be reported, may map anyone to the host's root. */
+    const struct oci_id_mappings *uids = &first->config.linux.uid_mappings;
+    assert_int_equal(uids->count && uids->items[0].host_id == 0, first->saved.ids == IDS_HOST);
     check_floor(arena, &first->saved.profile, &first->config);
     check_profile(arena, &first->saved.profile, &first->config);
 

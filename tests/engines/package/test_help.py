@@ -64,7 +64,7 @@ def test_completion(flags, complete):
         "--root /run ": commands,
         "install ": {"docker", "containerd", "podman"},
         "policy ": {"check", "show"},
-        "--profile ": {"default", "strict", "dev", "browser", "compat"},
+        "--profile ": {"default", "strict", "dev", "workbench", "browser", "compat"},
     }
     offered = complete(list(expected))
     assert len(offered) == len(expected)

@@ -9,7 +9,7 @@ from harness import command, lane
 tomllib = pytest.importorskip("tomllib", reason="reading TOML needs Python 3.11")
 
 PROGRAM = (lane.BUILD / "agentrt").resolve()
-NAMES = {"agentrt", "agentrt-strict", "agentrt-dev", "agentrt-browser", "agentrt-compat"}
+NAMES = {"agentrt", "agentrt-strict", "agentrt-dev", "agentrt-workbench", "agentrt-browser", "agentrt-compat"}
 CRI = {2: "io.containerd.grpc.v1.cri", 3: "io.containerd.cri.v1.runtime", 4: "io.containerd.cri.v1.runtime"}
 OTHER_SETTINGS = {
     "docker": '{"debug": true, "runtimes": {"agentrt-mine": {"path": "/x/agentrt", "runtimeArgs": ["--debug"]}}}',

@@ -8,7 +8,7 @@ def obstacles(agentrt, bundle):
     return [note for note in report["notes"] if "create would fail" in note]
 
 
-@pytest.mark.parametrize("profile", ["default", "strict", "dev", "browser", "compat"])
+@pytest.mark.parametrize("profile", ["default", "strict", "dev", "workbench", "browser", "compat"])
 def test_a_sound_bundle_has_none(agentrt, bundle, shared, profile):
     agentrt.flags = [*agentrt.flags, "--profile", profile]
     bundle.bind(shared, "/workspace").set("linux.sysctl", {"net.ipv4.ip_default_ttl": "32"})

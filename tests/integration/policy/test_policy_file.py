@@ -21,6 +21,7 @@ def show(agentrt, *name):
     ("default", "1GiB", 1, 256, "none", [], False),
     ("strict", "384MiB", 0.5, 64, "5m", [], False),
     ("dev", "4GiB", 2, 1024, "none", ["debug"], True),
+    ("workbench", "4GiB", 2, 1024, "none", ["debug"], True),
     ("browser", "4GiB", 2, 1024, "none", ["nested"], True),
     ("compat", "none", "none", "none", "none", [], False),
 ])
@@ -31,7 +32,7 @@ def test_built_in_profile(agentrt, name, memory, cpus, pids, timeout, groups, in
 
 
 @unprivileged
-@pytest.mark.parametrize("name", ["default", "strict", "dev", "browser", "compat"])
+@pytest.mark.parametrize("name", ["default", "strict", "dev", "workbench", "browser", "compat"])
 def test_a_shown_profile_can_be_pasted_back(agentrt, tmp, name):
     shown = show(agentrt, name)
     jsonschema.validate({"version": 1, "profiles": {"copy": shown}}, SCHEMA)
@@ -231,4 +232,4 @@ def test_credentials_are_noted_by_name_alone(agentrt, config_only):
 def test_check_names_the_file_and_its_profiles(agentrt, tmp):
     file = write_policy(tmp, {"profiles": {"own": {}, "dev": {}}})
     assert agentrt("policy", "check", file).ok().splitlines() == [
-        f"{file}: ok", "Profiles: default, strict, dev, browser, compat, own"]
+        f"{file}: ok", "Profiles: default, strict, dev, workbench, browser, compat, own"]
