@@ -127,13 +127,13 @@ static struct facts any_host(struct dice *dice)
     facts.init_program = "/usr/libexec/agentrt/agentrt-init";
     facts.own_paths = strings_split(arena, "/state", ' ');
     facts.root = (struct source_facts){"/srv/root", .names = strings_split(arena, "/srv/root", ' ')};
+    facts.root.lacks_idmap = roll(dice, 2);
     struct strings paths = strings_split(arena, FINE_SOURCES " " FORBIDDEN_SOURCES, ' ');
     list_each (path, paths) {
         struct source_facts *source = list_add(arena, &facts.sources);
         *source = (struct source_facts){*path, .names = strings_split(arena, *path, ' ')};
         source->status =
             (struct stat){.st_mode = S_IFDIR | 0755, .st_uid = roll(dice, 3) * 1000, .st_gid = 100};
-        source->lacks_idmap = !roll(dice, 4);
         source->sensitive = strings_split(arena, roll(dice, 2) ? ".git/config" : "", ' ');
     }
     *list_add(arena, &facts.folders) = (struct image_folder){"/tmp", (enum folder_content)roll(dice, 4)};
