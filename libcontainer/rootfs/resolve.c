@@ -2,6 +2,8 @@
 
 #include <errno.h>
 #include <linux/openat2.h>
+#include <sys/fsuid.h>
+#include <sys/prctl.h>
 
 #include "specs/base/fd.h"
 #include "specs/base/file.h"
@@ -15,6 +17,31 @@ int root_open(int root, const char *path, int extra_flags)
 int root_open_real(int root, const char *path)
 {
     return fd_open(root, path, O_PATH, RESOLVE_IN_ROOT | RESOLVE_NO_SYMLINKS);
+}
+
+/* Neither call follows a symlink in the last component. */
+static int make_entry(int parent, const char *name, mode_t type)
+{
+    return type == S_IFDIR ? mkdirat(parent, name, 0755) : mknodat(parent, name, S_IFREG | 0644, 0);
+}
+
+/* For an idmapped mount in which we have no id, and so cannot own a file. */
+static int make_entry_as_owner(int parent, const char *name, mode_t type)
+{
+    struct stat status;
+    int death_signal, dumpable = prctl(PR_GET_DUMPABLE, 0, 0, 0, 0);
+    if (fstat(parent, &status) < 0 || prctl(PR_GET_PDEATHSIG, &death_signal, 0, 0, 0) < 0)
+        return -1;
+    gid_t gid = (gid_t)setfsgid(status.st_gid);
+    uid_t uid = (uid_t)setfsuid(status.st_uid);
+    int result = make_entry(parent, name, type), code = errno;
+    setfsuid(uid);
+    setfsgid(gid);
+    /* The kernel resets these two whenever an id changes. */
+    if (prctl(PR_SET_PDEATHSIG, death_signal, 0, 0, 0) < 0 || prctl(PR_SET_DUMPABLE, dumpable == 1, 0, 0, 0) < 0)
+        return -1;
+    errno = code;
+    return result;
 }
 
 /* `budget` bounds the work that an image full of dangling symlinks can cause. */
@@ -32,9 +59,7 @@ static int create(struct arena *arena, int root, const char *path, mode_t type, 
     auto_close int parent = create(arena, root, above, S_IFDIR, budget);
     if (parent < 0)
         return -1;
-    /* Neither call follows a symlink in the last component. */
-    if (*name &&
-        (type == S_IFDIR ? mkdirat(parent, name, 0755) : mknodat(parent, name, S_IFREG | 0644, 0)) < 0) {
+    if (*name && make_entry(parent, name, type) < 0 && (errno != EOVERFLOW || make_entry_as_owner(parent, name, type) < 0)) {
         if (errno != EEXIST)
             return -1;
         /*

@@ -1,7 +1,9 @@
 #include "runtime/lifecycle/create.h"
 
+#include <errno.h>
 #include <limits.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 #include "libcontainer/net/devices.h"
 #include "libcontainer/process/command.h"
@@ -127,7 +129,7 @@ static int claim_id_range(struct creation *creation, struct error *err)
     uint32_t first;
     if (!creation->plan->needs_id_range)
         return 0;
-    if (id_range_claim(&creation->container, &first, err) < 0)
+    if (id_range_claim(&creation->container, creation->plan->pod, &first, err) < 0)
         return -1;
     creation->plan = plan_with_id_range(creation->plan, first);
     return 0;
@@ -165,6 +167,22 @@ static int prepare_init(struct creation *creation, struct error *err)
         make_fifo(creation->container.folder, START_FIFO, &launch->start_fifo, err) < 0)
         return -1;
     return make_fifo(creation->container.folder, REPORT_FIFO, &launch->report_fifo, err);
+}
+
+/* Where this fails, as on NFS, the container can still run, so it is only a warning. */
+static int give_volumes(struct creation *creation, struct error *err)
+{
+    struct arena *arena = creation->runtime->arena;
+    list_each (volume, creation->plan->new_volumes) {
+        const struct source *source = sources_open(arena, &creation->sources, volume->source, err);
+        if (!source)
+            return -1;
+        if (fchownat(source->fd, "", volume->uid, volume->gid, AT_EMPTY_PATH) < 0)
+            strings_add_format(arena, &creation->warnings,
+                               "the new volume %s stays root's, and is not writable: %s", volume->source,
+                               strerror(errno));
+    }
+    return 0;
 }
 
 static int spawn_init(struct creation *creation, struct error *err)
@@ -279,6 +297,8 @@ static const struct create_step {
     {"write files", write_files, WITH_POLICY},
     {"prepare restore", prepare_restorer, RESTORED_INIT},
     {"plan container", prepare_init, ALWAYS},
+    /* Before init, which may make mount points in them. */
+    {"give new volumes", give_volumes, WITH_POLICY},
     /* Before init, whose pid namespace may lie within the timer's. */
     {"start timer", supervision_start_timer, WITH_POLICY | NEW_INIT},
     {"start init", spawn_init, ALWAYS},

@@ -36,12 +36,22 @@ struct plan_request {
 
 /* Paths within the bind are relative to it. */
 struct source_facts {
-    const char *path;         /* as the config has it */
-    struct strings names;     /* every clean path by which the host reaches the same file, links resolved */
-    struct strings shown;     /* host folders that are mounted somewhere below it */
-    struct stat status;       /* zeroed if it does not exist */
-    bool is_kernel_interface; /* on procfs, sysfs or their like */
-    bool is_control_socket;   /* the same file as one, whatever its name */
+    const char *path;           /* as the config has it */
+    struct strings names;       /* every clean path by which the host reaches the same file, links resolved */
+    struct strings shown;       /* host folders that are mounted somewhere below it */
+    struct stat status;         /* zeroed if it does not exist */
+    bool is_kernel_interface;   /* on procfs, sysfs or their like */
+    bool is_control_socket;     /* the same file as one, whatever its name */
+    bool is_in_memory;          /* on a tmpfs */
+    bool is_in_container_layer; /* of Docker's, which keeps images in the same places */
+
+    /* Gathered only for an engine's volume, and from a bounded number of its files. */
+    struct volume_facts {
+        bool is_closed_to_host_users; /* so that none could run a setuid program in it */
+        bool is_empty;
+        bool has_files_of_owner; /* of whoever owns the volume itself */
+        bool has_private_files;  /* of that owner's, which others may not read */
+    } volume;
 
     const char *credential_folder; /* the name of one directly inside */
     struct strings sockets, listening_sockets;

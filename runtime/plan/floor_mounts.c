@@ -97,12 +97,12 @@ static bool judge_device(const struct showing *showing)
 
 static bool refuse_exposure(const struct showing *showing, const char *exposed)
 {
+    bool is_root = showing->source == &showing->facts->root;
     if (exposed)
-        plan_refuse(
-            showing->plan, "host-path", showing->path, "%s %s %s, which exposes %s; %s", showing->path,
-            showing->use == USE_AS_ROOT ? "is" : "binds", showing->source->path, exposed,
-            showing->use == USE_AS_ROOT ? "unpack an image into a folder of its own"
-                                        : "copy what is needed into a folder of its own, and bind that");
+        plan_refuse(showing->plan, "host-path", showing->path, "%s %s %s, which exposes %s; %s",
+                    showing->path, is_root ? "is" : "binds", showing->source->path, exposed,
+                    is_root ? "unpack an image into a folder of its own"
+                            : "copy what is needed into a folder of its own, and bind that");
     return exposed;
 }
 
@@ -158,6 +158,26 @@ static void judge_file_system(struct plan *plan, const struct oci_mount *mount, 
                     path, mount->type, mount->destination);
 }
 
+static bool is_only_lower_layer(struct arena *arena, const struct mount_options *options, const char *path)
+{
+    return !strings_contain(&options->data, arena_format(arena, "upperdir=%s", path)) &&
+           !strings_contain(&options->data, arena_format(arena, "workdir=%s", path));
+}
+
+/* An image that the engine mounts for the container lies among the engine's data, as the root does. */
+static enum path_use use_of(struct arena *arena, const struct facts *facts, const struct oci_mount *mount,
+                            const struct source_facts *source)
+{
+    struct mount_options options = mount_options_parse(arena, &mount->options);
+    bool is_readonly = mount_options_are_readonly(&options), is_bind = oci_mount_is_bind(mount);
+    bool is_image = is_bind ? is_readonly && !source->is_in_container_layer
+                            : is_only_lower_layer(arena, &options, source->path);
+    if (is_image && !source->shown.count &&
+        host_source_layer(arena, facts, source, is_bind ? AS_BIND : AS_LOWER_LAYER))
+        return USE_AS_ROOT;
+    return is_readonly ? USE_READ : USE_WRITE;
+}
+
 static void judge_mount(struct plan *plan, const struct facts *facts, const struct oci_mount *mount,
                         const char *path)
 {
@@ -185,7 +205,8 @@ static void judge_mount(struct plan *plan, const struct facts *facts, const stru
                         "%s names %s, whose backslash the kernel would drop; rename the layer", path,
                         *source);
         else
-            judge_source(&(struct showing){plan, facts, path, known, is_readonly ? USE_READ : USE_WRITE});
+            judge_source(
+                &(struct showing){plan, facts, path, known, use_of(plan->arena, facts, mount, known)});
     }
 }
 

@@ -37,6 +37,9 @@ void check_not_host_root(struct plan *plan, const struct oci_config *config,
 void harden_limits(struct plan *plan, const struct facts *facts, struct oci_config *config);
 void harden_update(struct plan *plan, struct oci_resources *update);
 void harden_binds(struct plan *plan, const struct facts *facts, struct oci_config *config, bool user_changed);
+/* For a bind whose source was surveyed. */
+void harden_owner(struct plan *plan, const struct facts *facts, const struct oci_config *config,
+                  struct oci_mount *mount, bool user_changed);
 void harden_scratch(struct plan *plan, const struct facts *facts, struct oci_config *config);
 void harden_network(struct plan *plan, struct oci_config *config);
 void harden_credentials(struct plan *plan, struct oci_process *process);

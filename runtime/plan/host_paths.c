@@ -5,29 +5,45 @@
 #include "specs/base/path.h"
 
 /*
- * The files and volumes that engines make for a container, without the engine's directory above them. Anyone
- * can make a path of such a shape, so host_path_is_engine_file also checks whose directory it is in.
+ * The volumes and other files that engines make for a container, without the engine's directory above them.
+ * Anyone can make a path of such a shape, so it counts only inside an engine's directory.
  */
+static const char *const engine_volumes[] = {
+    "volumes/*/_data",
+    "io.containerd.grpc.v1.cri/containers/*/volumes/*",
+    "pods/*/volumes/*/*",
+    "pods/*/volume-subpaths/*/*/*",
+    "plugins/kubernetes.io/*/*/*",
+    "k3s/storage/pvc-*",
+    "tmp/safe-mount*", /* where Docker binds a subpath first */
+};
 static const char *const engine_files[] = {
     "containers/*/hosts",
     "containers/*/hostname",
     "containers/*/resolv.conf",
     "containers/*/mounts/*",
-    "volumes/*/_data",
     "buildkit/executor/hosts*",
     "buildkit/executor/resolv*",
     "tmp/buildkit-mount*",
     "io.containerd.*/sandboxes/*/*",
-    "io.containerd.grpc.v1.cri/containers/*/volumes/*",
     "io.containerd.grpc.v1.cri/image-volumes/*/*",
     "nerdctl/*/containers/*/*/*",
     "nerdctl/*/etchosts/*/*/hosts",
     "*-containers/*/userdata/*",
-    "pods/*/volumes/*/*",
-    "pods/*/volume-subpaths/*/*/*",
     "pods/*/containers/*/*",
     "pods/*/etc-hosts",
-    "plugins/kubernetes.io/*/*/*",
+};
+
+/* Where in its directory an engine has an image that it shows to a container. The first part names the layer.
+ */
+static const struct {
+    enum image_mount how;
+    const char *layer, *content;
+} image_places[] = {
+    {AS_BIND, "overlay2/*", "/merged"},
+    {AS_BIND, "rootfs/overlayfs/*", ""},
+    {AS_LOWER_LAYER, "overlay/*", "/merged"},
+    {AS_LOWER_LAYER, "overlay/*", "/diff"},
 };
 
 /* Where engines keep those by default, beside `engine_roots`. */
@@ -129,6 +145,11 @@ static const char *engine_directory_of_root(struct arena *arena, const struct fa
     return NULL;
 }
 
+const char *host_engine_directory(struct arena *arena, const struct facts *facts)
+{
+    return engine_directory_of_root(arena, facts, array_length(root_places));
+}
+
 /* The kubelet's directory can be anywhere, but it has the pod's uid in pods/UID, and in the cgroup's name. */
 static bool is_in_own_pod(struct arena *arena, const struct facts *facts, const char *path)
 {
@@ -144,6 +165,23 @@ static bool is_in_own_pod(struct arena *arena, const struct facts *facts, const 
     return fnmatch(name, facts->cgroups_path, 0) == 0;
 }
 
+const char *host_pod_name(struct arena *arena, const struct facts *facts)
+{
+    /* The kubelet's two ways to name a pod's cgroup, and Podman's two. */
+    static const struct {
+        const char *before, *after;
+    } forms[] = {{"/pod", "/"}, {"-pod", ".slice"}, {"libpod_pod_", ".slice"}, {"/", "/libpod-"}};
+    const size_t shortest = 32, longest = 64;
+    for (const char *rest = facts->cgroups_path; rest && *rest; rest++)
+        array_each (form, forms) {
+            const char *name = text_after(rest, form->before);
+            size_t length = name ? strspn(name, "0123456789abcdef-_") : 0;
+            if (length >= shortest && length <= longest && text_after(name + length, form->after))
+                return arena_copy(arena, name, length);
+        }
+    return NULL;
+}
+
 static bool is_in_engine_directory(const struct facts *facts, const char *path)
 {
     auto_arena struct arena arena = {0};
@@ -153,9 +191,17 @@ static bool is_in_engine_directory(const struct facts *facts, const char *path)
     array_each (pattern, engine_run_directories)
         if (fnmatch(*pattern, path, FNM_PATHNAME | FNM_LEADING_DIR) == 0)
             return true;
-    const char *moved = engine_directory_of_root(&arena, facts, array_length(root_places));
+    const char *moved = host_engine_directory(&arena, facts);
     return (moved && path_below(path, moved)) || is_in_own_pod(&arena, facts, path) ||
            (facts->is_rootless && has_components(path, ".local/share/containers"));
+}
+
+static bool is_engine_volume(const struct facts *facts, const char *path)
+{
+    array_each (pattern, engine_volumes)
+        if (has_components(path, *pattern))
+            return is_in_engine_directory(facts, path);
+    return false;
 }
 
 bool host_path_is_engine_file(const struct facts *facts, const char *path)
@@ -163,7 +209,7 @@ bool host_path_is_engine_file(const struct facts *facts, const char *path)
     array_each (pattern, engine_files)
         if (has_components(path, *pattern))
             return is_in_engine_directory(facts, path);
-    return false;
+    return is_engine_volume(facts, path);
 }
 
 bool host_source_is_engine_file(const struct facts *facts, const struct source_facts *source)
@@ -172,6 +218,39 @@ bool host_source_is_engine_file(const struct facts *facts, const struct source_f
         if (!host_path_is_engine_file(facts, *name))
             return false;
     return true;
+}
+
+bool host_source_is_engine_volume(const struct facts *facts, const struct source_facts *source)
+{
+    list_each (name, source->names)
+        if (!is_engine_volume(facts, *name))
+            return false;
+    return true;
+}
+
+static const char *layer_of(struct arena *arena, const struct facts *facts, const char *path,
+                            enum image_mount how)
+{
+    const char *engine = host_engine_directory(arena, facts),
+               *inside = engine ? path_below(path, engine) : NULL;
+    array_each (place, image_places) {
+        if (!inside || place->how != how ||
+            fnmatch(arena_format(arena, "%s%s", place->layer, place->content), inside,
+                    FNM_PATHNAME | FNM_LEADING_DIR) != 0)
+            continue;
+        const char *name = inside + strcspn(place->layer, "*");
+        return arena_copy(arena, path, (size_t)(strchrnul(name, '/') - path));
+    }
+    return NULL;
+}
+
+const char *host_source_layer(struct arena *arena, const struct facts *facts,
+                              const struct source_facts *source, enum image_mount how)
+{
+    const char *layer = NULL;
+    list_each (name, source->names)
+        layer = layer ? layer : layer_of(arena, facts, *name, how);
+    return layer;
 }
 
 bool host_path_is_installed(const char *path)

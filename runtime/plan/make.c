@@ -3,6 +3,7 @@
 #include "runtime/plan/baseline.h"
 #include "runtime/plan/floor.h"
 #include "runtime/plan/harden.h"
+#include "runtime/plan/host_paths.h"
 
 /* Does for `sandbox` what an engine, or its user, would have done. */
 static void stand_in_for_engine(struct plan *plan, const struct plan_request *request)
@@ -56,6 +57,7 @@ const struct plan *plan_make(struct arena *arena, const struct facts *facts, str
     plan->launch.holds_network = true;
     plan->launch.user_namespace_last = plan->needs_id_range || plan->saved.ids == IDS_HOST;
     plan->launch.reopens_null = plan->saved.ids == IDS_HOST;
+    plan->pod = host_pod_name(arena, facts);
     /* A tier wraps the container as it is planned so far, so no rule that changes the config may follow. */
     tier_plan_container(plan, facts);
     judge_checkpoints(plan, facts);

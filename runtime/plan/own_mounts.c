@@ -124,7 +124,10 @@ static void add_trust(struct plan *plan, const struct facts *facts)
 /* The kernel does an overlay's own work as root, who made it. So root needs an id in each layer. */
 static void map_root(struct arena *arena, struct oci_id_mappings *map)
 {
-    if (map->count == 1 && map->items[0].container_id != 0 && map->items[0].host_id != 0)
+    bool has_root = false;
+    list_each (range, *map)
+        has_root = has_root || range->container_id == 0 || range->host_id == 0;
+    if (map->count && !has_root)
         *list_add(arena, map) = (struct oci_id_mapping){0, 0, 1};
 }
 

@@ -19,6 +19,12 @@ struct refusal {
     const char *rule, *path, *message;
 };
 
+/* An engine's empty volume, and who is to own it on disk. */
+struct new_volume {
+    const char *source;
+    uint32_t uid, gid;
+};
+
 struct changes LIST_OF(struct change);
 struct refusals LIST_OF(struct refusal);
 
@@ -37,6 +43,8 @@ struct plan {
      * nothing. So the id maps are planned with FIRST_ID_RANGE, and plan_with_id_range puts in the real one.
      */
     bool needs_id_range;
+    const char *pod; /* whose containers share that range, or NULL */
+    struct LIST_OF(struct new_volume) new_volumes;
     struct manifest manifest;            /* if the profile has checkpoints */
     struct oci_resources changed_limits; /* for an update */
 

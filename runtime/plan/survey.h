@@ -22,9 +22,10 @@ must_check int survey_host(const struct survey *survey, struct facts *facts, str
 
 /* Its parts, each of which may rely on the profile. */
 must_check int survey_mounts(const struct survey *survey, struct facts *facts, struct error *err);
-/* These two follow no symlink out of the directory, and their effort is bounded. */
+/* These three follow no symlink out of the directory, and their effort is bounded. */
 void survey_bound_folder(struct arena *arena, const struct facts *all, int folder,
                          struct source_facts *facts);
+void survey_engine_storage(struct arena *arena, const struct facts *all, int fd, struct source_facts *source);
 /* `root` is -1 if it could not be opened. */
 void survey_image(const struct survey *survey, int root, struct facts *facts);
 /* After survey_mounts. */

@@ -73,6 +73,7 @@ static int survey_file_system(int fd, struct source_facts *facts, struct error *
     struct statfs system;
     if (fstatfs(fd, &system) < 0)
         return error_errno(err, "query the file system of %s", facts->path);
+    facts->is_in_memory = system.f_type == TMPFS_MAGIC;
     array_each (kind, kinds)
         facts->is_kernel_interface |= (uint32_t)system.f_type == *kind;
     return 0;
@@ -132,6 +133,7 @@ static int survey_source(const struct survey *survey, struct mount_table *table,
          mount.stx_attributes & STATX_ATTR_MOUNT_ROOT) &&
         find_other_names(survey->arena, table, mount.stx_mnt_id, facts, err) < 0)
         return -1;
+    survey_engine_storage(survey->arena, all, fd, facts);
     if (S_ISSOCK(facts->status.st_mode))
         facts->is_control_socket = is_same_as_any(survey->arena, &facts->status, CONTROL_SOCKETS);
     if (S_ISDIR(facts->status.st_mode) && !facts->is_kernel_interface)

@@ -42,10 +42,27 @@ def test_new_files_belong_to_the_folders_owner(inside, workspace, profile):
     assert {(path.stat().st_uid, path.stat().st_gid) for path in workspace.iterdir()} == {(OWNER, OWNER)}
 
 
-def test_dev_cannot_give_a_file_to_another_host_user(agentrt, bundle, workspace):
+@pytest.mark.parametrize("user", [0, 7])
+def test_dev_has_every_user_in_a_bind_and_none_is_the_hosts(agentrt, bundle, workspace, user):
     agentrt.flags = ["--profile", "dev"]
-    agentrt.sh(bundle, "touch file; ! chown 1 file 2>&-")
-    assert (workspace / "file").stat().st_uid == OWNER
+    workspace.chmod(0o777)
+    fill(workspace / "roots", ["key"], owner=0)
+    (workspace / "roots/key").chmod(0o600)
+    bundle.add_file("/etc/passwd", "root:x:0:0::/:/bin/sh\napp:x:1:1::/:/bin/sh\n")
+    bundle.set("process.user", {"uid": user, "gid": user})
+    script = "su app -c 'touch made' && touch given && chown 65535:1 given && ! chown 1 roots/key"
+    agentrt.launch(bundle).sh(script, flags=["--user", "0:0"])
+    assert min(min((workspace / name).stat()[4:6]) for name in ("made", "given")) > 0x70000000
+
+    bundle.id += "-again"
+    bundle.linux["cgroupsPath"] += "-again"
+    assert agentrt.sh(bundle, "stat -c %u made given .; cat roots/key; true").split() == ["1", "65535", str(user)]
+
+
+def test_dev_can_give_the_whole_bind_away(agentrt, bundle, workspace):
+    agentrt.flags = ["--profile", "dev"]
+    agentrt.sh(bundle, "chown 5:5 .")
+    assert agentrt.sh(bundle, "touch file; stat -c %u . file").split() == ["5", "0"]
 
 
 def test_never_maps_no_owner(agentrt, bundle, workspace, tmp):
@@ -150,3 +167,9 @@ def test_repository_bound_without_its_working_tree(agentrt, bundle, workspace):
 def test_always_is_not_combined_with_nested_namespaces(agentrt, bundle, workspace, tmp):
     os.chown(workspace, 0, 0)
     use_profile(agentrt, tmp, extends="browser", mounts={"mapOwner": "always"}).run(bundle).refused("profile")
+
+
+def test_always_is_not_combined_with_setting_file_capabilities(agentrt, bundle, workspace, tmp):
+    os.chown(workspace, 0, 0)
+    use_profile(agentrt, tmp, extends="dev", capabilities=["CAP_SETFCAP"], mounts={"mapOwner": "always"})
+    assert "CAP_SETFCAP" in agentrt.explain(bundle)["refusals"][0]["message"]
