@@ -25,6 +25,7 @@ guest_first_half() {
         $tests/supervisor/test_supervisor.py::test_{denials_of_init_and_of_exec,limits_are_recorded_while_it_runs} \
         $tests/supervisor/test_supervisor.py::test_time_limit_counts_from_start_and_ends_a_paused_container \
         $tests/network/test_gate.py::test_{closed_by_default,open_mode,a_closed_network_logs_what_it_denies} \
+        $tests/workbench/test_workbench.py::test_an_engines_overlay_is_mapped_as_doctor_says \
         tests/guest/test_checkpoint.py ||
         status=1
     tests/guest/boot build/guest "" sh -c 'modprobe tun && chmod 666 /dev/net/tun && exec "$@"' sh \

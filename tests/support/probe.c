@@ -29,13 +29,13 @@ static unsigned long number(const char *text)
     return strtoul(text, NULL, 0);
 }
 
-/* syscall NUMBER [ARGUMENT...] */
+/* syscall NUMBER [ARGUMENT...]: an argument that starts with a slash or a dot is passed as a path. */
 static int make_syscall(char **words)
 {
     unsigned long values[7] = {0};
 
     for (size_t i = 0; i < 7 && words[i]; i++)
-        values[i] = number(words[i]);
+        values[i] = strspn(words[i], "/.") ? (unsigned long)words[i] : number(words[i]);
     return report(syscall((long)values[0], values[1], values[2], values[3], values[4], values[5], values[6]));
 }
 
@@ -62,6 +62,24 @@ static int open_path(char **words)
     int access = words[1] && words[1][0] == 'w' ? O_WRONLY : O_RDONLY;
 
     return report(open(words[0], access | O_NONBLOCK | O_NOCTTY));
+}
+
+/* show PATH: as cat would, but busybox gives up a setuid bit's privilege. */
+static int show_file(char **words)
+{
+    FILE *file = fopen(words[0], "r");
+
+    for (int byte; file && (byte = getc(file)) != EOF;)
+        putchar(byte);
+    return file ? fclose(file) : report(-1);
+}
+
+/* setcap PATH: gives the file CAP_SETUID. */
+static int set_file_capability(char **words)
+{
+    const unsigned char value[20] = {1, 0, 0, 2, 1 << 7};
+
+    return report(syscall(SYS_setxattr, words[0], "security.capability", value, sizeof value, 0));
 }
 
 /* descriptors LIMIT: lists those open below LIMIT, without opening another as ls would. */
@@ -129,7 +147,7 @@ static const struct {
 } commands[] = {
     {"syscall", make_syscall},  {"open", open_path},     {"descriptors", list_descriptors},
     {"allocate", touch_memory}, {"fork", fork_children}, {"repeat", repeat_syscall},
-    {"fail", fail_syscall},
+    {"fail", fail_syscall},     {"show", show_file},     {"setcap", set_file_capability},
 };
 
 int main(int argc, char **argv)
@@ -137,6 +155,7 @@ int main(int argc, char **argv)
     for (size_t i = 0; argc > 2 && i < sizeof(commands) / sizeof(commands[0]); i++)
         if (strcmp(argv[1], commands[i].name) == 0)
             return commands[i].run(argv + 2);
-    fputs("usage: probe syscall|repeat|open|descriptors|allocate|fork|fail ARGUMENT...\n", stderr);
+    fputs("usage: probe syscall|repeat|open|descriptors|allocate|fork|fail|show|setcap ARGUMENT...\n",
+          stderr);
     return 2;
 }
