@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "libcontainer/rootfs/accounts.h"
+#include "libcontainer/rootfs/mount_api.h"
 #include "libcontainer/rootfs/resolve.h"
 #include "runtime/plan/harden.h"
 #include "runtime/plan/host_paths.h"
@@ -239,11 +240,12 @@ void survey_bound_folder(struct arena *arena, const struct facts *all, int folde
             strings_add(arena, &facts->sockets, entry->path);
     list_submodules(arena, folder, &entries);
     find_sensitive_files(arena, &all->profile.mounts, folder, &entries, facts);
-    if (host_source_is_engine_file(all, facts))
+    bool is_engine_file = host_source_is_engine_file(all, facts);
+    if (all->profile.user == USER_SAME_IDS && (!is_engine_file || mount_is_top(folder)))
+        find_privileged_programs(arena, folder, &entries, facts);
+    if (is_engine_file)
         return;
 
-    if (all->profile.user == USER_SAME_IDS)
-        find_privileged_programs(arena, folder, &entries, facts);
     find_listening_sockets(arena, facts);
     find_credentials(arena, folder, facts);
 }

@@ -8,11 +8,10 @@
  */
 #include <errno.h>
 #include <fcntl.h>
+#include <grp.h>
 #include <limits.h>
-#include <linux/capability.h>
 #include <linux/openat2.h>
 #include <stdlib.h>
-#include <sys/fsuid.h>
 #include <sys/ioctl.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -22,7 +21,6 @@
 #include "runtime/supervisor/supervisor.h"
 #include "specs/base/fd.h"
 #include "specs/base/file.h"
-#include "specs/base/path.h"
 
 #define SETUID_BITS (S_ISUID | S_ISGID)
 #define NO_ARGUMENT (-1)
@@ -151,19 +149,16 @@ static int read_request(const struct seccomp_notif *call, const struct call_form
     return request->path ? 0 : -1;
 }
 
-/* Our own groups, the next two ids and the umask count only for files, so nothing else changes with them. */
+/* Changes only what counts for files, so the workload can neither signal nor inspect us meanwhile. */
 static bool assume(const struct file_identity *identity, uint64_t held)
 {
-    struct capability_sets sets = {.permitted = held, .effective = held};
-    if (identity_set_capabilities(&sets, UNREAD_ERROR) < 0 ||
-        syscall(SYS_setgroups, identity->groups.count, identity->groups.items) < 0)
-        return false;
-    setfsgid(identity->gid);
-    setfsuid(identity->uid);
+    struct capability_sets all = {.permitted = held, .effective = held},
+                           its = {.permitted = held, .effective = identity->capabilities};
     umask(identity->umask);
-    sets.effective = identity->capabilities;
-    return (gid_t)setfsgid((gid_t)-1) == identity->gid && (uid_t)setfsuid((uid_t)-1) == identity->uid &&
-           identity_set_capabilities(&sets, UNREAD_ERROR) == 0;
+    return identity_set_capabilities(&all, UNREAD_ERROR) == 0 &&
+           setgroups(identity->groups.count, identity->groups.items) == 0 &&
+           identity_assume_for_files(identity->uid, identity->gid, UNREAD_ERROR) == 0 &&
+           identity_set_capabilities(&its, UNREAD_ERROR) == 0;
 }
 
 /* These two fail with EXDEV for a file outside the root's own mount. */

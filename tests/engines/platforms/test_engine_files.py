@@ -21,7 +21,7 @@ def listing(docker, *args):
     """The members of the archive that a docker command prints."""
     packed = subprocess.run([*docker.client, *args], capture_output=True, check=True, timeout=lane.TIMEOUT).stdout
     with tarfile.open(fileobj=io.BytesIO(packed)) as archive:
-        return {member.name: (member.uid, member.gid, oct(member.mode), member.size) for member in archive}
+        return {member.name: (member.uid, member.gid, oct(member.mode & 0o7777), member.size) for member in archive}
 
 
 def test_diff_export_commit_and_restart(beside_runc, docker):
