@@ -101,7 +101,7 @@ endfunction()
 add_layer(specs FOLDERS specs USES PkgConfig::yajl ${CMAKE_DL_LIBS})
 add_layer(audit FOLDERS runtime/audit USES specs)
 add_layer(container
-          FOLDERS libcontainer/cgroup libcontainer/launch libcontainer/net libcontainer/ns
+          FOLDERS libcontainer/cgroup libcontainer/disk libcontainer/launch libcontainer/net libcontainer/ns
                   libcontainer/process libcontainer/rootfs libcontainer/security
           USES specs PkgConfig::libseccomp PkgConfig::libcap)
 add_layer(state FOLDERS runtime/state USES container)

@@ -108,7 +108,8 @@ static const struct shape limits = OBJECT_SHAPE(T,
     F(memory, "memory", &size_shape),
     F(cpus, "cpus", &cpus_shape),
     F(pids, "pids", &count_shape),
-    F(timeout, "timeout", &duration_shape));
+    F(timeout, "timeout", &duration_shape),
+    F(disk, "disk", &size_shape));
 #undef T
 
 #define T struct profile_scratch

@@ -54,6 +54,7 @@ struct profile_limits {
     uint64_t cpus;   /* thousandths */
     uint64_t pids;
     uint64_t timeout; /* milliseconds */
+    uint64_t disk;    /* bytes */
 };
 
 struct profile_scratch {

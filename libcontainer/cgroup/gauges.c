@@ -25,6 +25,7 @@ static const struct {
                                 {"cpu.stat", "usage_usec", 1000}},
     [GAUGE_MEMORY_PEAK] = {"memory", {"memory.max_usage_in_bytes", NULL, 1}, {"memory.peak", NULL, 1}},
     [GAUGE_MEMORY_LIMIT] = {"memory", {"memory.limit_in_bytes", NULL, 1}, {"memory.max", NULL, 1}},
+    [GAUGE_DIRTY_BYTES] = {"memory", {"memory.stat", "total_dirty", 1}, {"memory.stat", "file_dirty", 1}},
     [GAUGE_OOM_KILLS] = {"memory", {"memory.oom_control", "oom_kill", 1}, {"memory.events", "oom_kill", 1}},
     [GAUGE_PIDS_LIMIT] = {"pids", {"pids.max", NULL, 1}, {"pids.max", NULL, 1}},
     [GAUGE_REFUSED_FORKS] = {"pids", {"pids.events", "max", 1}, {"pids.events", "max", 1}},
@@ -68,7 +69,7 @@ static bool read_control(int fd, char *content, size_t capacity)
 bool gauges_read(const struct gauges *gauges, enum gauge gauge, uint64_t *value)
 {
     const struct gauge_file *file = file_of(gauges, gauge);
-    char content[1024];
+    char content[4096];
     if (!read_control(gauges->fds[gauge], content, sizeof content))
         return false;
     if (file->key)

@@ -12,6 +12,7 @@ enum gauge {
     GAUGE_CPU_MILLISECONDS,
     GAUGE_MEMORY_PEAK,
     GAUGE_MEMORY_LIMIT,
+    GAUGE_DIRTY_BYTES, /* written, and not yet on the disk */
     GAUGE_OOM_KILLS,
     GAUGE_PIDS_LIMIT,
     GAUGE_REFUSED_FORKS,

@@ -74,13 +74,14 @@ static bool raise_limit(const struct json *denial, uint64_t usual, uint64_t *lim
 RAISE(memory)
 RAISE(pids)
 RAISE(timeout)
+RAISE(disk)
 
 static const struct {
     const char *event;
     bool (*answer)(struct draft *draft, const struct json *denial);
 } answers[] = {
     {"syscall.denied", lift_group}, {"net.denied", allow_host},  {"limit.memory", raise_memory},
-    {"limit.pids", raise_pids},     {"deadline", raise_timeout},
+    {"limit.pids", raise_pids},     {"deadline", raise_timeout}, {"limit.disk", raise_disk},
 };
 
 /* Objects are inherited key by key, so `to` gets only the members of `wanted` that `base` does not have. */

@@ -5,6 +5,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "libcontainer/disk/quota.h"
 #include "libcontainer/net/devices.h"
 #include "libcontainer/process/command.h"
 #include "runtime/lifecycle/credentials.h"
@@ -132,6 +133,17 @@ static int claim_id_range(struct creation *creation, struct error *err)
     if (id_range_claim(&creation->container, creation->plan->pod, &first, err) < 0)
         return -1;
     creation->plan = plan_with_id_range(creation->plan, first);
+    return 0;
+}
+
+static int set_quota(struct creation *creation, struct error *err)
+{
+    const struct saved_plan *saved = &creation->plan->saved;
+    const struct saved_disk *disk = &saved->disk;
+    if (disk->project && (quota_adopt(disk->work, disk->project, err) < 0 ||
+                          quota_adopt(disk->folder, disk->project, err) < 0 ||
+                          quota_limit(disk->folder, disk->project, saved->profile.limits.disk, err) < 0))
+        return error_context(err, "limits.disk");
     return 0;
 }
 
@@ -293,6 +305,7 @@ static const struct create_step {
     {"save plan", save_plan, WITH_POLICY},
     {"log creation", log_creation, WITH_POLICY},
     {"claim id range", claim_id_range, WITH_POLICY},
+    {"set quota", set_quota, WITH_POLICY},
     /* Before the next two, which open the sources of our own mounts. */
     {"write files", write_files, WITH_POLICY},
     {"prepare restore", prepare_restorer, RESTORED_INIT},

@@ -1,6 +1,7 @@
 #include <errno.h>
 #include <signal.h>
 
+#include "libcontainer/disk/quota.h"
 #include "libcontainer/process/command.h"
 #include "libcontainer/process/pidfd.h"
 #include "runtime/lifecycle/lifecycle.h"
@@ -44,6 +45,16 @@ static int release_id_range(struct container *container, struct error *err)
     return container->runtime->is_bare ? 0 : id_range_release(container, err);
 }
 
+/* The root is the engine's, which may have removed it already. The files keep their project, for a restart.
+ */
+static int lift_quota(struct container *container, struct error *err)
+{
+    struct saved_plan saved;
+    if (!container->runtime->is_bare && saved_plan_load(container, &saved, err) == 0 && saved.disk.project)
+        ignore_result(quota_limit(saved.disk.folder, saved.disk.project, 0, err));
+    return 0;
+}
+
 static int remove_state(struct container *container, struct error *err)
 {
     return container_remove(container, err);
@@ -56,6 +67,7 @@ static const struct destroy_step destroy_steps[] = {
     {"end supervisor", end_supervisor},
     {"remove cgroup", remove_cgroup},
     {"release id range", release_id_range},
+    {"lift quota", lift_quota},
     /* Last, because it is what finds the rest. */
     {"remove state", remove_state},
 };

@@ -155,12 +155,13 @@ int supervision_watch(struct creation *creation, struct error *err)
     return supervisor_tell(&creation->container, listener_of(&creation->launch), err);
 }
 
-/* Without a supervisor calls are still denied, so only a time limit or a required log stops the caller. */
+/* Without a supervisor calls are still denied, so only a limit that it keeps or a required log stops the
+ * caller. */
 static int tell(const struct container *container, const struct saved_plan *saved,
                 struct control_message message, struct error *err)
 {
     if (supervisor_tell(container, message, err) == 0 ||
-        (!saved->profile.limits.timeout && !saved->audit.required))
+        (!saved->profile.limits.timeout && !saved_plan_watches_disk(saved) && !saved->audit.required))
         return 0;
     return error_set(err, "%s, and policy needs it; delete the container and make a new one",
                      arena_string(container->runtime->arena, err->message));

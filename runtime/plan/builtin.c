@@ -50,7 +50,7 @@ const struct string_entry builtin_profiles[BUILTIN_PROFILES] = {
                          "CAP_FSETID", "CAP_NET_BIND_SERVICE", "CAP_NET_RAW"],
         "root": "as-asked",
         "scratch": {"size": "none"},
-        "limits": {"memory": "4GiB", "cpus": 2, "pids": 1024},
+        "limits": {"memory": "4GiB", "cpus": 2, "pids": 1024, "disk": "20GiB"},
         "seccomp": {"allowGroups": ["debug"]},
         "init": true
     })},

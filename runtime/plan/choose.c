@@ -60,6 +60,7 @@ void adopt_profile(struct plan *plan, const struct facts *facts)
     plan->saved = (struct saved_plan){POLICY_VERSION, facts->profile_name, facts->profile,
                                       facts->policy.file.audit, .policy_path = facts->policy_path};
     plan->saved.audit.path = facts->audit_path;
+    plan->saved.profile.limits.disk = profile_disk_limit(&facts->profile);
 
     const char *wished = string_map_get(annotations, PROFILE_ANNOTATION);
     bool is_unfulfilled = wished && !text_is(wished, facts->profile_name);

@@ -93,6 +93,13 @@ struct tier_facts {
     int64_t cpus; /* that this process may use */
 };
 
+/* Gathered only if the profile has a disk limit. */
+struct disk_facts {
+    const char *upper,
+        *work;        /* the folders of the overlay that is the root; NULL if it is none that we can see */
+    uint32_t project; /* see quota_project_for */
+};
+
 /* Gathered only if the profile has credentials. */
 struct trust_facts {
     struct string_map placeholders; /* a random one for each variable */
@@ -134,6 +141,7 @@ struct facts {
     struct LIST_OF(struct device_number) allowed_devices;
     const char *cgroups_path; /* as the config has it, or NULL. It tells which pod this is */
     struct source_facts root;
+    struct disk_facts disk;
     struct LIST_OF(struct source_facts) sources;
     const char *init_program; /* agentrt-init, if it may be needed */
     struct tier_facts tier;

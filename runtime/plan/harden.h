@@ -34,6 +34,7 @@ void harden_same_ids(struct plan *plan, const struct facts *facts, struct oci_co
 /* Once the process is hardened. Not when rootless: then id 0 outside the container is no real root. */
 void check_not_host_root(struct plan *plan, const struct oci_config *config,
                          const struct oci_process *process);
+void harden_disk(struct plan *plan, const struct facts *facts);
 void harden_limits(struct plan *plan, const struct facts *facts, struct oci_config *config);
 void harden_update(struct plan *plan, struct oci_resources *update);
 void harden_binds(struct plan *plan, const struct facts *facts, struct oci_config *config, bool user_changed);

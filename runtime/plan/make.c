@@ -52,6 +52,7 @@ const struct plan *plan_make(struct arena *arena, const struct facts *facts, str
     harden(plan, facts, &plan->config);
     /* After the floor has judged the config's mounts, because it would refuse a bind of our own files. */
     add_own_mounts(plan, facts);
+    harden_disk(plan, facts);
     confine(plan, facts, checkpoint_uses_criu(&plan->saved.profile));
     plan->launch.wrapper = plan->reaper;
     plan->launch.holds_network = true;

@@ -45,6 +45,7 @@ const char *limits_file_content(struct arena *arena, const struct saved_plan *sa
     add_limit(arena, limits, "milliCpus", share < INT32_MAX ? (int64_t)(share * 1000 + 0.5) : 0);
     add_limit(arena, limits, "pids", resources->pids.limit.value);
     add_limit(arena, limits, "timeoutMs", (int64_t)saved->profile.limits.timeout);
+    add_limit(arena, limits, "diskBytes", (int64_t)saved->profile.limits.disk);
     json_add(limits, "network", shape_encode(arena, ENUM_OF(NETWORK_MODES), &saved->profile.network.mode));
     return arena_format(arena, "%s\n", json_format(arena, limits, JSON_INDENTED).bytes);
 }

@@ -166,7 +166,8 @@ static int check_profile(struct profile *profile, struct error *err)
     } pairs[] = {{"memory", limits->memory, ceilings->memory},
                  {"cpus", limits->cpus, ceilings->cpus},
                  {"pids", limits->pids, ceilings->pids},
-                 {"timeout", limits->timeout, ceilings->timeout}};
+                 {"timeout", limits->timeout, ceilings->timeout},
+                 {"disk", limits->disk, ceilings->disk}};
     array_each (pair, pairs)
         if (pair->ceiling && pair->limit > pair->ceiling)
             return error_set(err, "limits.%s is above ceilings.%s, which may be inherited; set both",
@@ -185,6 +186,11 @@ int policy_profile(struct arena *arena, const struct policy *policy, const char 
         return locate(arena, policy, file_profile(policy, name), arena_format(arena, "profiles.%s", name),
                       err);
     return 0;
+}
+
+uint64_t profile_disk_limit(const struct profile *profile)
+{
+    return profile->limits.disk ? profile->limits.disk : profile->ceilings.disk;
 }
 
 bool policy_sets_limit(const struct policy *policy, const char *name, const char *key)

@@ -142,6 +142,7 @@ int survey_host(const struct survey *survey, struct facts *facts, struct error *
     if ((has_init && !(facts->init_program = helper_find(survey->arena, "agentrt-init", err))) ||
         survey_mounts(survey, facts, err) < 0 ||
         (profile->user == USER_SAME_IDS && survey_ids(survey, facts, err) < 0) ||
+        (profile_disk_limit(profile) && survey_disk(survey, facts, err) < 0) ||
         (profile->credentials.count && survey_trust(survey, facts, err) < 0))
         return -1;
     return profile->checkpoint ? survey_checkpoint(survey, facts, err) : 0;

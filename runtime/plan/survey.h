@@ -34,6 +34,7 @@ must_check int survey_ids(const struct survey *survey, struct facts *facts, stru
 must_check int survey_trial_namespace(struct error *err);
 /* Whether the file is setuid or setgid, or has capabilities. */
 bool survey_is_privileged_program(struct arena *arena, int fd);
+must_check int survey_disk(const struct survey *survey, struct facts *facts, struct error *err);
 must_check int survey_trust(const struct survey *survey, struct facts *facts, struct error *err);
 
 /* Adds a random placeholder for each of the profile's credentials that has none yet. */

@@ -22,6 +22,14 @@ static const struct shape whole_profile = {SHAPE_CUSTOM, sizeof(struct profile),
                                            .encode = encode_profile};
 
 /* clang-format off */
+#define T struct saved_disk
+static const struct shape disk = OBJECT_SHAPE(T,
+    FIELD(T, folder, "folder", &string_shape, 0),
+    FIELD(T, is_layer, "isLayer", &bool_shape, 0),
+    FIELD(T, work, "work", &string_shape, 0),
+    FIELD(T, project, "project", INTEGER(uint32_t, 0, UINT32_MAX), 0));
+#undef T
+
 #define T struct saved_plan
 const struct shape saved_plan_shape = OBJECT_SHAPE(T,
     FIELD(T, version, "version", INTEGER(uint32_t, 1, POLICY_VERSION), FIELD_REQUIRED),
@@ -37,6 +45,7 @@ const struct shape saved_plan_shape = OBJECT_SHAPE(T,
     FIELD(T, tier_program, "engine", &string_shape, 0),
     FIELD(T, placeholders, "placeholders", &string_map_shape, 0),
     FIELD(T, has_no_engine, "hasNoEngine", &bool_shape, 0),
+    FIELD(T, disk, "disk", &disk, 0),
     FIELD(T, also_allowed, "alsoAllowed", &strings_shape, 0),
     FIELD(T, forbids_setuid_bits, "forbidsSetuidBits", &bool_shape, 0));
 /* clang-format on */

@@ -13,6 +13,14 @@ enum container_ids {
     IDS_ENGINE,     /* the config brings the namespace, which then owns the container's others */
 };
 
+/* How limits.disk is enforced. */
+struct saved_disk {
+    const char *folder; /* that takes the root's writes; NULL if none needs a limit */
+    bool is_layer;      /* it holds only what the container has added, and not its image */
+    const char *work;   /* with a project: the overlay's other folder, where files are made first */
+    uint32_t project;   /* of its quota; 0 if the supervisor watches it instead */
+};
+
 struct saved_plan {
     uint32_t version;
     const char *profile_name;
@@ -30,6 +38,7 @@ struct saved_plan {
     struct string_map placeholders; /* by variable; it has a broker if it has any */
     bool has_no_engine;             /* these two are as in struct plan_request */
     struct strings also_allowed;
+    struct saved_disk disk;
 };
 
 #define SAVED_PLAN_FILE "policy.json"
@@ -43,6 +52,11 @@ struct saved_plan {
 #define TRUST_INSIDE "/dev/agentrt-ca.pem"
 
 extern const struct shape saved_plan_shape;
+
+static inline bool saved_plan_watches_disk(const struct saved_plan *saved)
+{
+    return saved->disk.folder && !saved->disk.project;
+}
 
 /* What a container was admitted under. Later changes to the policy file reach it only by a reload. */
 must_check int saved_plan_load(const struct container *container, struct saved_plan *saved,

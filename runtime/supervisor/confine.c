@@ -13,6 +13,7 @@
 
 #define TO_SUPERVISE                                                                                         \
     "accept4 sendmsg sendto shutdown socketpair connect setsockopt openat pread64 lseek fstat newfstatat geteuid kill wait4"
+#define TO_WATCH_DISK "fstatfs openat2 getdents64"
 /* The proxy inherits this filter, and adds a narrower one before it reads from the workload. */
 #define TO_START_PROXY                                                                                         \
     "clone clone3 execve setsid dup2 dup3 fcntl close_range rt_sigaction rt_sigprocmask mmap mprotect access " \
@@ -43,10 +44,10 @@ int supervisor_confine(struct supervisor *supervisor, struct error *err)
     };
     /* To mark our sockets for the gate. */
     uint64_t capabilities = plan->has_no_engine ? 0 : CAPABILITY(CAP_NET_ADMIN);
-    if (geteuid() == 0 && supervisor->timer >= 0)
+    if (geteuid() == 0 && (supervisor->timer >= 0 || saved_plan_watches_disk(plan)))
         capabilities |= CAPABILITY(CAP_KILL);
-    /* A secret belongs to root, but the directories above it need not. */
-    if (geteuid() == 0 && plan->placeholders.count)
+    /* A secret belongs to root, but the directories above it need not. Nor need those in the root. */
+    if (geteuid() == 0 && (plan->placeholders.count || saved_plan_watches_disk(plan)))
         capabilities |= CAPABILITY(CAP_DAC_READ_SEARCH);
 
     bool sets_bits = plan->sets_bits_in_root && !supervisor->serves_network_only;
@@ -54,8 +55,8 @@ int supervisor_confine(struct supervisor *supervisor, struct error *err)
         capabilities |= CAPABILITIES_TO_SET_BITS;
     supervisor->capabilities = capabilities;
     const char *calls =
-        arena_format(supervisor->runtime.arena, "%s %s", TO_SUPERVISE " " TO_START_PROXY " " TO_BE_PROXY,
-                     sets_bits ? TO_SET_BITS : "");
+        arena_format(supervisor->runtime.arena, "%s %s %s", TO_SUPERVISE " " TO_START_PROXY " " TO_BE_PROXY,
+                     plan->disk.folder ? TO_WATCH_DISK : "", sets_bits ? TO_SET_BITS : "");
 
     auto_close int cache = container_open_cache(&supervisor->runtime);
     return helper_confine(

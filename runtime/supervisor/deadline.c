@@ -17,12 +17,6 @@
 
 #define LONGEST_WARNING 30000
 
-static void kill_container(int init, const struct kill_switch *kill_switch)
-{
-    ignore_result(process_signal(init, SIGKILL)); /* it may have ended */
-    kill_switch_pull(kill_switch);
-}
-
 void timer_main(uint32_t workload_uid)
 {
     struct error ignored; /* the supervisor reports that we have gone */
@@ -45,9 +39,10 @@ void timer_main(uint32_t workload_uid)
         else if (errno != EAGAIN)
             break;
     }
-    kill_container(first.fds[CONTROL_FD],
-                   &(struct kill_switch){first.fds[CONTROL_CGROUP_KILL], first.fds[CONTROL_CGROUP_MEMBERS],
-                                         first.fds[CONTROL_CGROUP_FREEZER]});
+    supervisor_kill_container(first.fds[CONTROL_FD],
+                              &(struct kill_switch){first.fds[CONTROL_CGROUP_KILL],
+                                                    first.fds[CONTROL_CGROUP_MEMBERS],
+                                                    first.fds[CONTROL_CGROUP_FREEZER]});
     _exit(0);
 }
 
@@ -70,11 +65,9 @@ static void record(struct supervisor *supervisor, const char *event, uint64_t re
 /* If the timer has gone, these two sends fail, and notice_timer_end deals with that. */
 void deadline_open(struct supervisor *supervisor)
 {
-    const struct record *record = &supervisor->container.record;
     if (!limit_of(supervisor))
         return;
-    struct kill_switch means = supervisor->kill_switch =
-        kill_switch_open(&record->cgroup, record->owns_pid_namespace);
+    struct kill_switch means = supervisor->kill_switch;
     supervisor->timer = SUPERVISOR_TIMER;
     ignore_result(
         control_send(supervisor->timer, &(struct control_message){CONTROL_DEADLINE,
@@ -100,7 +93,7 @@ void deadline_start(struct supervisor *supervisor)
 static void notice_timer_end(struct supervisor *supervisor, int *timer)
 {
     fd_close(timer);
-    kill_container(supervisor->init, &supervisor->kill_switch);
+    supervisor_kill_container(supervisor->init, &supervisor->kill_switch);
     if (!supervisor->started ||
         clock_milliseconds() < supervisor->started + limit_of(supervisor) + DEADLINE_GRACE)
         record(supervisor, "supervisor.lost", 0);

@@ -1,10 +1,12 @@
 #include "runtime/supervisor/supervisor.h"
 
+#include <signal.h>
 #include <stdio.h>
 #include <sys/random.h>
 #include <unistd.h>
 
 #include "libcontainer/net/visit.h"
+#include "libcontainer/process/pidfd.h"
 #include "specs/base/clock.h"
 #include "specs/base/fd.h"
 #include "specs/base/number.h"
@@ -36,8 +38,13 @@ static int open_container(struct supervisor *supervisor, struct error *err)
     supervisor->tally.audit = &supervisor->audit;
     container_close(container);
     if (!supervisor->serves_network_only) {
+        if (supervisor->plan.profile.limits.timeout || saved_plan_watches_disk(&supervisor->plan))
+            supervisor->kill_switch =
+                kill_switch_open(&container->record.cgroup, container->record.owns_pid_namespace);
         limits_open(supervisor);
         deadline_open(supervisor);
+        if (disk_open(supervisor, err) < 0)
+            return -1;
     }
     return getrandom(&supervisor->ca_seed, sizeof supervisor->ca_seed, 0) < 0 ? error_errno(err, "getrandom")
                                                                               : 0;
@@ -72,10 +79,17 @@ void supervisor_wake_at(struct supervisor *supervisor, uint64_t time)
         supervisor->wake = time;
 }
 
+void supervisor_kill_container(int init, const struct kill_switch *kill_switch)
+{
+    ignore_result(process_signal(init, SIGKILL)); /* it may have ended */
+    kill_switch_pull(kill_switch);
+}
+
 static void record_exit(struct supervisor *supervisor)
 {
     struct arena *arena = supervisor->runtime.arena;
     limits_count(supervisor);
+    disk_finish(supervisor);
     struct json *fields = gauges_describe(arena, &supervisor->gauges);
     if (supervisor->started)
         json_add(fields, "wallMs", json_unsigned(arena, clock_milliseconds() - supervisor->started));
@@ -123,6 +137,7 @@ static void take_turn(struct supervisor *supervisor)
     if (!supervisor->has_ended) {
         syscalls_watch(supervisor);
         limits_watch(supervisor);
+        disk_watch(supervisor);
         deadline_watch(supervisor);
         supervisor_wake_at(supervisor, tally_tick(&supervisor->tally));
     }

@@ -10,8 +10,10 @@
 #include <linux/capability.h>
 #include <linux/seccomp.h>
 #include <poll.h>
+#include <sys/vfs.h>
 
 #include "libcontainer/cgroup/gauges.h"
+#include "libcontainer/disk/walk.h"
 #include "runtime/audit/tally.h"
 #include "runtime/control/helper.h"
 #include "runtime/control/message.h"
@@ -35,6 +37,23 @@ struct member {
     struct string_map placeholders;
 };
 
+/* Sizes are in bytes. */
+struct disk_watch {
+    int folder;
+    struct statfs space; /* at the last look */
+    uint64_t next_look;
+    bool was_full; /* under a quota; the rest is for a root without one */
+
+    uint64_t allowed;
+    uint64_t used, gone; /* by the last count, and from the whole file system since that began */
+    uint64_t suspected;  /* see fills_disk_unseen */
+
+    bool is_counting;
+    struct walk walk;
+    struct timespec since; /* files that last changed before this are the image's */
+    uint64_t sum, counted_at, count_took;
+};
+
 struct supervisor;
 /* Called when `*fd` is ready, or was until an earlier handler of the same turn ran. So it must not block. */
 typedef void supervisor_handler(struct supervisor *supervisor, int *fd);
@@ -47,6 +66,7 @@ struct supervisor {
     uint32_t workload_uid;
     bool serves_network_only, has_ended;
     int init, control;
+    struct kill_switch kill_switch; /* if we keep a limit on time or disk */
     struct audit audit;
     struct tally tally;
     struct denials denials;
@@ -69,9 +89,11 @@ struct supervisor {
     struct pollfd alarms[2];
     uint64_t hits[2], next_look, last_look;
 
+    /* disk.c */
+    struct disk_watch disk;
+
     /* deadline.c */
     int timer;
-    struct kill_switch kill_switch;
     uint64_t started;
     bool has_warned, has_expired;
 
@@ -94,6 +116,7 @@ int supervisor_main(int argc, char **argv);
 /* For the `*_watch` functions, which say before each turn what to wait for. A descriptor of -1 is skipped. */
 void supervisor_watch(struct supervisor *supervisor, int *fd, short events, supervisor_handler *handler);
 void supervisor_wake_at(struct supervisor *supervisor, uint64_t time);
+void supervisor_kill_container(int init, const struct kill_switch *kill_switch);
 /* Logs the container's end, once. Exits, unless the rest of a pod still needs the network. */
 void supervisor_finish(struct supervisor *supervisor);
 
@@ -119,6 +142,11 @@ bool setuid_bits_serve(struct supervisor *supervisor, int listener, const struct
 void limits_open(struct supervisor *supervisor);
 void limits_watch(struct supervisor *supervisor);
 void limits_count(struct supervisor *supervisor);
+
+/* disk.c: the limit on what is added to the root. */
+must_check int disk_open(struct supervisor *supervisor, struct error *err);
+void disk_watch(struct supervisor *supervisor);
+void disk_finish(struct supervisor *supervisor);
 
 /* deadline.c: the time limit. */
 void deadline_open(struct supervisor *supervisor);

@@ -27,7 +27,8 @@ def show(agentrt, *name):
 ])
 def test_built_in_profile(agentrt, name, memory, cpus, pids, timeout, groups, init):
     profile = show(agentrt, name)
-    assert profile["limits"] == {"memory": memory, "cpus": cpus, "pids": pids, "timeout": timeout}
+    assert profile["limits"] == {"memory": memory, "cpus": cpus, "pids": pids, "timeout": timeout,
+                                 "disk": "20GiB" if name == "workbench" else "none"}
     assert (profile["seccomp"]["allowGroups"], profile["init"]) == (groups, init)
 
 
@@ -42,11 +43,11 @@ def test_a_shown_profile_can_be_pasted_back(agentrt, tmp, name):
 @unprivileged
 def test_profiles_inherit_key_by_key(agentrt, tmp):
     agentrt.flags = ["--policy", write_policy(tmp, {"profiles": {
-        "child": {"extends": "parent", "limits": {"pids": 7, "timeout": "none"}},
+        "child": {"extends": "parent", "limits": {"pids": 7, "timeout": "none", "disk": "none"}},
         "parent": {"extends": "dev", "limits": {"memory": "1.5G", "timeout": "90s"}},
         "dev": {"limits": {"cpus": "250m"}}}})]
     profile = show(agentrt, "child")
-    assert profile["limits"] == {"memory": "1536MiB", "cpus": 0.25, "pids": 7, "timeout": "none"}
+    assert profile["limits"] == {"memory": "1536MiB", "cpus": 0.25, "pids": 7, "timeout": "none", "disk": "none"}
     assert profile["user"] == "namespaced-root"
 
 

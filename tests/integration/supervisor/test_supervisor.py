@@ -243,7 +243,7 @@ def test_the_agent_can_read_its_limits(agentrt, bundle, configure):
     agentrt("update", "--memory", 1 << 29, bundle.id).ok()
     assert json.loads(container.sh("cat /run/agentrt/limits.json")) == {
         "version": 1, "profile": "default", "memoryBytes": 1 << 29, "milliCpus": 1000, "pids": 256,
-        "timeoutMs": 3600000, "network": "allowlist"}
+        "diskBytes": None, "timeoutMs": 3600000, "network": "allowlist"}
     assert 3500 < int(container.sh("cat /run/agentrt/deadline")) - time.time() <= 3600
 
 
