@@ -7,8 +7,10 @@
 
 #define OBSTACLE "Policy aside, create would fail on this host: "
 
-/* The checks of `create` that make nothing. They give only notes, as the bundle may be meant for another
- * host. */
+/*
+ * The checks of `create` that make nothing. They give only notes, as the bundle may be meant for another
+ * host.
+ */
 static void note_obstacles(const struct plan *plan, struct sources *sources, struct json *notes)
 {
     struct arena *arena = plan->arena;

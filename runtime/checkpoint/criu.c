@@ -51,14 +51,14 @@ int criu_begin(struct arena *arena, struct criu *criu, const struct checkpoint *
     criu->criu_set_images_dir_fd(checkpoint->directory);
     criu->criu_set_work_dir_fd(checkpoint->work);
     criu->criu_set_log_level(log_is_debug() ? LOG_EVERYTHING : LOG_WARNINGS);
-    /* Restored processes then stay in CRIU's own group, which is the container's. */
+    /* If CRIU ignores cgroups, restored processes stay in its own, which is the container's. */
     criu->criu_set_manage_cgroups_mode(CGROUPS_IGNORED);
     criu->criu_set_tcp_established(checkpoint->tcp_established);
     criu->criu_set_file_locks(checkpoint->file_locks);
     return 0;
 }
 
-/* Later errors follow from it. Lines read "Error (criu/FILE.c:LINE): TEXT". */
+/* Returns the log's first error, which is the cause of the others. Lines read "Error (FILE:LINE): TEXT". */
 static const char *first_error(struct arena *arena, int folder, const char *log)
 {
     struct text content;
@@ -79,12 +79,14 @@ static const char *first_error(struct arena *arena, int folder, const char *log)
 int criu_perform(struct arena *arena, int (*action)(void), const struct checkpoint *checkpoint,
                  const char *log, struct error *err)
 {
-    /* What CRIU's own helpers print would land in the container's output, or beside our one error. */
+    /* Silence stderr. What CRIU's helpers print would land in the container's output, or beside our error. */
     auto_close int null = open("/dev/null", O_WRONLY | O_CLOEXEC);
     auto_close int own = fcntl(STDERR_FILENO, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
     if (null < 0 || own < 0 || dup2(null, STDERR_FILENO) < 0)
         return error_errno(err, "set stderr aside");
-    /* CRIU runs tar by PATH, and would take options from files that the caller's variables name. */
+    /*
+     * Give CRIU a plain environment. It runs tar by PATH, and reads options from files that variables name.
+     */
     char **callers = environ, *plain[] = {arena_string(arena, "PATH=" USUAL_PATH), NULL};
     environ = plain;
     int result = action();

@@ -35,7 +35,8 @@ static const char *mount_that_shows(struct arena *arena, const struct oci_config
     return is_inside(arena, path, config->root.path) ? "/" : NULL;
 }
 
-/* The container must reach neither the directory, which need not exist yet, nor a symlink on the way to it.
+/*
+ * The container must reach neither the directory, which need not exist yet, nor a symlink on the way to it.
  */
 static int resolve(struct arena *arena, const struct oci_config *config, const char **path, struct error *err)
 {

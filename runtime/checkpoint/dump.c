@@ -97,7 +97,10 @@ static bool is_covered(const struct oci_config *config, const struct oci_mount *
     return false;
 }
 
-/* A restore would refuse this too, but by then the container is gone. */
+/*
+ * The workload can move a bind by renaming a directory above it. A restore would refuse that, but by then the
+ * container would be gone.
+ */
 static int check_binds_in_place(const struct container *container, const struct oci_config *config,
                                 struct error *err)
 {

@@ -59,7 +59,10 @@ static int lend_streams(struct restoration *restoration, struct error *err)
     return 0;
 }
 
-/* Over the root's own folder, which nothing needs by its path any more. Only this namespace sees it. */
+/*
+ * Mounts a tmpfs, the shelf, over the root directory, which nothing needs by its path any more. Only this
+ * mount namespace sees it.
+ */
 static int make_shelf(struct restoration *restoration, struct error *err)
 {
     struct rootfs *rootfs = &restoration->launch->rootfs;
@@ -71,7 +74,10 @@ static int make_shelf(struct restoration *restoration, struct error *err)
     return 0;
 }
 
-/* CRIU takes paths. Those on the shelf lead through nothing that the container's files could redirect. */
+/*
+ * Binds `source` on the shelf. CRIU takes paths, and one on the shelf leads through nothing that the
+ * container's files could redirect.
+ */
 static int shelve(struct restoration *restoration, int source, const char *name, const char **path,
                   struct error *err)
 {
@@ -87,7 +93,7 @@ static int shelve(struct restoration *restoration, int source, const char *name,
     return mount_attach(clone, place) < 0 ? error_errno(err, "bind") : 0;
 }
 
-/* Of the mount that a descriptor is on. */
+/* Those of the RESTRICTIONS flags that the descriptor's mount has. */
 static unsigned long restrictions(int fd, unsigned long if_unknown)
 {
     struct statvfs status;
@@ -103,7 +109,10 @@ static int lend_mounts(struct restoration *restoration, struct error *err)
         const char *key =
             criu_mount_key(restoration->launch->arena, list_index(restoration->saved.mounts, point));
         auto_close int source = root_open_real(root, *point);
-        /* Renaming the folder above moves a mask. What it hid would then be lent in its place. */
+        /*
+         * Renaming a directory above a mask moves the mask. We would then give CRIU the hidden file in its
+         * place.
+         */
         if (source >= 0 && !mount_is_top(source) && !(restrictions(source, 0) & ST_RDONLY))
             return error_set(err,
                              "the checkpoint has a mount at %.300s, and the config has none; "
@@ -114,15 +123,14 @@ static int lend_mounts(struct restoration *restoration, struct error *err)
         if (criu->criu_add_ext_mount(key, path) < 0)
             return error_set(err, "libcriu refused its options");
     }
-    /* The newer mount code of CRIU 3.17 fails on two binds that receive mounts from one folder of the host's.
-     */
+    /* CRIU 3.17's newer mount code fails if two binds receive mounts from one directory of the host's. */
     criu->criu_set_mntns_compat_mode(true);
     if (shelve(restoration, root, "root", &path, err) < 0)
         return error_context(err, "root.path");
     return criu->criu_set_root(path) < 0 ? error_set(err, "libcriu refused its options") : 0;
 }
 
-/* CRIU 3.17 does not save this flag. Set here, it is inherited. */
+/* CRIU 3.17 does not save no_new_privs. So set it here, and the restored processes inherit it. */
 static int forbid_new_privileges(struct restoration *restoration, struct error *err)
 {
     (void)restoration;
@@ -146,7 +154,9 @@ static int check_places(const struct launch *launch, int restored_root, const st
     return 0;
 }
 
-/* CRIU brings back the mounts that were saved. The tree built here has those that are due today. */
+/*
+ * CRIU restores the mounts as they were saved. Check them against the tree that we built from today's config.
+ */
 static int check_tree(const struct restoration *restoration, pid_t init, struct error *err)
 {
     const struct launch *launch = restoration->launch;
@@ -161,7 +171,10 @@ static int check_tree(const struct restoration *restoration, pid_t init, struct 
     return 0;
 }
 
-/* The last notice at which a failure still makes CRIU kill what it has restored. None of that has run. */
+/*
+ * Waits for `start` at "post-restore". No restored process has run by then, and it is the last notice at
+ * which a failure still makes CRIU kill them.
+ */
 static int hold_back(char *action, void *notice)
 {
     if (!text_is(action, "post-restore"))

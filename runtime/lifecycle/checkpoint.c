@@ -6,20 +6,22 @@
 #include "specs/base/fd.h"
 #include "specs/base/file.h"
 
-/* The tier's launcher is started as an exec. Its stdout is the directory to save to, and its stderr the log.
- */
+/* Starts the tier's launcher as an exec, with the directory to save to as stdout and the log as stderr. */
 static int save_by_tier(const struct container *container, struct checkpoint *checkpoint,
                         const struct oci_config *config, const struct manifest *manifest, struct error *err)
 {
     struct arena *arena = container->runtime->arena;
     if (container_status(container) == STATUS_PAUSED)
-        return error_set(err, "the tier's engine is paused with the container; resume it first");
-    /* At a restore it is read as the workload's user. The directory above it keeps the host's users out. */
+        return error_set(err, "the tier's program is paused with the container; resume it first");
+    /*
+     * Anyone may read this directory, since a restore does so as the workload's user. The one above it keeps
+     * the host's users out.
+     */
     struct planned_file state = {FILE_DIRECTORY, .name = TIER_STATE};
     if (files_write(checkpoint->directory, &(struct planned_files){&state, 1, 0}, err) < 0)
         return error_context(err, "%s", checkpoint->path);
     auto_close int directory = openat(checkpoint->directory, TIER_STATE, O_PATH | O_CLOEXEC);
-    /* As a mount of its own, ".." leads nowhere from it. */
+    /* Pass it as a mount of its own, so that the launcher cannot leave it by "..". */
     auto_close int mount = directory < 0 ? -1 : mount_clone(directory, false);
     auto_close int log =
         openat(checkpoint->work, DUMP_LOG, O_WRONLY | O_CREAT | O_TRUNC | O_NOFOLLOW | O_CLOEXEC, 0600);
@@ -35,7 +37,7 @@ static int save_by_tier(const struct container *container, struct checkpoint *ch
     fd_close(&execution.launch.pidfd);
     int status = process_reap(execution.launch.pid);
     if (status != 0)
-        return error_set(err, "the tier's engine failed with status %d; see %s/" DUMP_LOG, status,
+        return error_set(err, "the tier's program failed with status %d; see %s/" DUMP_LOG, status,
                          checkpoint->work_path);
     return checkpoint_write_manifest(arena, checkpoint, manifest, err);
 }

@@ -1,5 +1,7 @@
-/* The runtime's part in credentials: checking their files, and the container's trust. It never reads a
- * secret. */
+/*
+ * The runtime's part in credentials: checking their files, and the container's trust. It never reads a
+ * secret.
+ */
 #pragma once
 
 #include "runtime/state/saved_plan.h"

@@ -49,14 +49,14 @@ static int remove_state(struct container *container, struct error *err)
     return container_remove(container, err);
 }
 
-/* Each can be repeated. Mounts need no step: they end with the container's namespace. */
+/* Each step can be repeated after a failure. Mounts need none: they end with the container's namespace. */
 static const struct destroy_step destroy_steps[] = {
     {"end processes", end_processes},
-    /* Its last act is to read what the cgroup used. */
+    /* Before the cgroup goes, because the supervisor's last act is to log what the cgroup used. */
     {"end supervisor", end_supervisor},
     {"remove cgroup", remove_cgroup},
     {"release id range", release_id_range},
-    /* Last, because it is what finds the rest. */
+    /* Last, because a second attempt needs the record to find all the rest. */
     {"remove state", remove_state},
 };
 
@@ -66,7 +66,7 @@ int lifecycle_destroy(struct container *container, struct error *err)
         return error_context(err, "delete container %s", container->id);
     container_unlock(container);
 
-    /* The spec has the remaining hooks run after one fails. */
+    /* Run the hooks one by one, because the spec wants the remaining ones to run after one has failed. */
     struct oci_state state = container_state(container, STATUS_STOPPED);
     list_each (hook, container->record.hooks.poststop) {
         struct error failure;

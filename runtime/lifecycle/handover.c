@@ -11,7 +11,7 @@
 
 #define MAX_PASSED_FDS 65536
 
-/* Socket activation: systemd's descriptors come first, if they are meant for this very process. */
+/* Passes on systemd's activation sockets, if LISTEN_PID says that they are meant for this very process. */
 static int pass_activation_sockets(struct launch *launch, struct error *err)
 {
     const char *count_text = getenv("LISTEN_FDS"), *pid_text = getenv("LISTEN_PID");

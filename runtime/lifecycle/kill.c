@@ -10,7 +10,10 @@ int lifecycle_kill(const struct container *container, int signal, bool all, stru
     const struct record *record = &container->record;
     /* A later container may have taken over the cgroup's path. Its processes are not ours to signal. */
     bool has_cgroup = record->cgroup.folders.count && !cgroup_is_taken_over(&record->cgroup);
-    /* Only the end of a pid 1 takes the other processes with it. And a frozen process cannot end. */
+    /*
+     * Kill the whole cgroup if init is no pid 1, whose end would take the others with it. Do so too if the
+     * container is paused, since a frozen process cannot end until the cgroup is thawed.
+     */
     if (signal == SIGKILL && has_cgroup && (!record->owns_pid_namespace || cgroup_is_frozen(&record->cgroup)))
         all = all || container_status(container) != STATUS_STOPPED;
     /* A tier's program would die of a signal that the workload might handle, so only its launcher gets it. */

@@ -8,7 +8,9 @@
 #include "specs/base/file.h"
 #include "specs/base/step.h"
 
-/* Init holds the report FIFO until execve closes it, so its end without a message means success. */
+/*
+ * Init holds the report FIFO open until execve closes it. So if that ends with no message, the program runs.
+ */
 static int release_init(struct container *container, struct error *err)
 {
     struct message report;
@@ -32,7 +34,7 @@ static int record_start(struct container *container, struct error *err)
 
 static int run_hooks(struct container *container, struct error *err)
 {
-    /* A hook may call the runtime. */
+    /* Unlock first, because a hook may call the runtime for this same container. */
     container_unlock(container);
     struct oci_state state = container_state(container, STATUS_RUNNING);
     return hooks_run("poststart", &container->record.hooks.poststart, &state, NULL, err);
@@ -55,7 +57,7 @@ int lifecycle_start(struct container *container, struct error *err)
     if (steps_run(start_steps, container, err) == 0)
         return 0;
 
-    /* The spec has a failure here stop the container. Its caller then deletes it. */
+    /* By the spec, a failure here stops the container. Our caller then deletes it. */
     container_unlock(container);
     auto_close int pidfd = container_open_init(container);
     if (pidfd >= 0 && lifecycle_kill(container, SIGKILL, false, UNREAD_ERROR) == 0)

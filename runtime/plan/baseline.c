@@ -12,8 +12,8 @@
 #include "runtime/plan/harden.h"
 
 /*
- * Anything in neither list gets ENOSYS, on which programs fall back. That is how clone3, whose flags a
- * filter cannot see, and io_uring, whose operations pass no filter, are kept out.
+ * A call that is in neither list gets ENOSYS, so that programs fall back to an older one. That keeps out
+ * clone3, whose flags a filter cannot see, and io_uring, whose operations pass no filter.
  */
 static const char *const allowed[] = {
     /* Descriptors. */
@@ -103,7 +103,7 @@ static void deny_socket_families(struct arena *arena, struct oci_seccomp *except
     for (uint64_t family = 0; family < AF_NETLINK; family++)
         if (family != AF_UNIX && family != AF_INET && family != AF_INET6)
             when(arena, add_rule(arena, exceptions, calls, EAFNOSUPPORT), 0, "SCMP_CMP_EQ", family, 0);
-    /* The old way to ask for a packet socket, which would send past the network's gate. */
+    /* SOCK_PACKET is the old way to ask for a packet socket, which would send past the network's gate. */
     when(arena, when(arena, add_rule(arena, exceptions, calls, EAFNOSUPPORT), 0, "SCMP_CMP_EQ", AF_INET, 0),
          1, "SCMP_CMP_MASKED_EQ", SOCKET_TYPE_BITS, SOCK_PACKET);
     /* This also catches an allowed family with bits set above it. */
@@ -163,7 +163,7 @@ struct seccomp_baseline *baseline_for(struct arena *arena, const struct saved_pl
     array_each (flag, namespace_flags)
         if (!nested)
             when_set(arena, add_rule(arena, exceptions, "clone", EPERM), 0, *flag);
-    /* Both type into a terminal, which may be the operator's. */
+    /* These two ioctls inject keystrokes into a terminal, which may be the operator's. */
     const uint64_t typing[] = {TIOCSTI, TIOCLINUX};
     array_each (request, typing)
         when(arena, add_rule(arena, exceptions, "ioctl", EPERM), 1, "SCMP_CMP_MASKED_EQ", LOW_HALF, *request);
@@ -185,7 +185,10 @@ const char *baseline_rule(const char *call)
                : "seccomp";
 }
 
-/* An engine's stock filter knows nothing of the groups, and would deny what the operator has lifted. */
+/*
+ * Allows a group's calls in the config's own filter too. An engine's stock filter knows nothing of our
+ * groups, and would still deny what the operator has allowed.
+ */
 static void lift(struct plan *plan, struct oci_seccomp *profile, const char *names)
 {
     struct arena *arena = plan->arena;

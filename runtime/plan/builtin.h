@@ -2,6 +2,6 @@
 
 #include "specs/shape.h"
 
-/* Name and JSON text. They are read by the same code as the operator's, and `policy show` prints them. */
+/* The built-in profiles, as name and JSON text. The same code reads them and the operator's. */
 #define BUILTIN_PROFILES 5
 extern const struct string_entry builtin_profiles[BUILTIN_PROFILES];

@@ -3,7 +3,7 @@
 #include "runtime/plan/baseline.h"
 #include "runtime/plan/harden.h"
 
-/* Where mounts are stacked a name repeats, and its values are joined. */
+/* Adds a value to the manifest. Stacked mounts have the same name, so their values are joined. */
 static void note(struct arena *arena, struct manifest *manifest, const char *name, const struct json *value)
 {
     const char *earlier = string_map_get(&manifest->confinement, name);
@@ -20,7 +20,7 @@ static void note_members(struct arena *arena, struct manifest *manifest, const s
              json_member(json_member(config, parent), key));
 }
 
-/* Sources are left out, since an engine makes new ones for each container. So are our own mounts. */
+/* Leaves out our own mounts, and every source, since an engine makes new ones for each container. */
 static void note_mounts(struct arena *arena, struct manifest *manifest, const struct oci_config *config)
 {
     list_each (mount, config->mounts) {

@@ -1,4 +1,4 @@
-/* Which profile applies, and how annotations may narrow it. */
+/* Chooses the profile, and applies the annotations that may narrow it. */
 #include "runtime/plan/harden.h"
 #include "specs/quantity.h"
 

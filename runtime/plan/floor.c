@@ -106,12 +106,12 @@ bool floor_allows_device(const struct facts *facts, struct device_number device)
 static void judge_device_rule(struct plan *plan, const struct facts *facts,
                               const struct oci_device_rule *rule, const char *path)
 {
-    /* A node that can be made but not opened is harmless. */
+    /* Access "m" only lets a process make the node. That is harmless as long as it cannot be opened. */
     if (!rule->allow || text_is(rule->access, "m"))
         return;
     struct device_number device = {text_is(rule->type, "b"), rule->major.is_set ? rule->major.value : -1,
                                    rule->minor.is_set ? rule->minor.value : -1};
-    /* Every engine sends a rule for the console, 5:1, and makes no such node. */
+    /* Every engine sends a rule for the console, 5:1. It is not refused, but dropped later (harden.c). */
     bool is_console = !device.is_block && device.major == 5 && device.minor == 1;
     if (!text_is_one_of(rule->type, "b c") || device.major < 0)
         plan_refuse(
@@ -131,7 +131,9 @@ static void judge_devices(struct plan *plan, const struct facts *facts, const st
     list_each (device, linux->devices) {
         const char *path = arena_format(arena, "linux.devices[%zu]", list_index(linux->devices, device));
         struct device_number number = {text_is(device->type, "b"), device->major, device->minor};
-        /* The container's terminals come with its devpts. One listed here could only be the host's. */
+        /*
+         * The container's own terminals come from its devpts mount, so one that is listed here is the host's.
+         */
         if (text_is_one_of(device->type, "c u") && device->major == UNIX98_PTY_SLAVE_MAJOR)
             plan_refuse(plan, "device", path, "%s passes in the host's terminal %s; remove it, and use -t",
                         path, device->path);

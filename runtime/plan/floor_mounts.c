@@ -68,7 +68,10 @@ static bool judge_other_sockets(const struct showing *showing)
                         "%s binds %s, which holds %s, " CONTROL_REMEDY, showing->path, source->path, *below);
             return true;
         }
-        /* A mask would be lost when the server makes its socket anew. Those not seen listening are masked. */
+        /*
+         * Refuse a socket that listens, because a mask over it would be lost when its server makes it anew.
+         * Other socket files are only masked (harden_binds.c).
+         */
         if (strings_contain(&source->listening_sockets, *below) &&
             !floor_allows_socket(profile, source, *below))
             found = *below;
@@ -87,7 +90,7 @@ static bool judge_device(const struct showing *showing)
     if (!S_ISCHR(status->st_mode) && !S_ISBLK(status->st_mode))
         return false;
     struct device_number device = {S_ISBLK(status->st_mode), major(status->st_rdev), minor(status->st_rdev)};
-    /* A terminal's number is a default one, but the host's own node leads to someone's session. */
+    /* Terminals are among the default devices, but a node in the host's devpts leads to someone's session. */
     if (!floor_allows_device(showing->facts, device) || showing->source->is_kernel_interface)
         plan_refuse(showing->plan, "device", showing->path,
                     "%s binds the device %s; add it to the profile's devices.allow", showing->path,
@@ -126,7 +129,10 @@ static void judge_source(const struct showing *showing)
         judge_places(showing, &source->names) || judge_control_sockets(showing, &source->shown) ||
         judge_places(showing, &source->shown) || judge_other_sockets(showing))
         return;
-    /* /etc/localtime is a link out of /etc, and changing its target changes the host all the same. */
+    /*
+     * Check the path as it was written, too. /etc/localtime is a symlink out of /etc, and writing to its
+     * target changes the host's settings all the same.
+     */
     if (showing->use == USE_WRITE && path_below(path_clean(showing->plan->arena, source->path), "/etc"))
         refuse_exposure(showing, "the host's /etc");
     else if (source->is_kernel_interface)
@@ -151,7 +157,7 @@ static void judge_file_system(struct plan *plan, const struct oci_mount *mount, 
     else if (text_is(mount->type, "sysfs") && !is_readonly)
         plan_refuse(plan, "privileged", path,
                     "%s makes /sys writable; remove --privileged, or add the option \"ro\"", path);
-    /* The masks go by path. */
+    /* The masks cover paths below /proc and /sys, so a mount anywhere else would have none. */
     else if ((text_is(mount->type, "proc") && !text_is(mount->destination, "/proc")) ||
              (text_is(mount->type, "sysfs") && !text_is(mount->destination, "/sys")))
         plan_refuse(plan, "privileged", path, "%s mounts a second, unmasked %s at %s; use the usual one",

@@ -52,7 +52,10 @@ void require_path(struct plan *plan, const char *rule, const char *place, struct
         plan_change(plan, rule, place, NULL, json_string(plan->arena, path));
 }
 
-/* Rootless configs bind the host's /sys, which they may not mount. The mechanism has that fallback. */
+/*
+ * A rootless config binds the host's /sys, in case it may not mount its own. The floor would refuse that
+ * bind, so ask for a sysfs instead. If the kernel denies it, libcontainer falls back to a read-only bind.
+ */
 static void replace_sys_bind(struct plan *plan, struct oci_config *config)
 {
     struct oci_mount *sys = oci_mount_find(config, "/sys");
@@ -73,7 +76,10 @@ static void harden_kernel_views(struct plan *plan, const struct facts *facts, st
     split_each (path, arena, USUAL_READONLY_PATHS, ' ')
         require_path(plan, "masks", "linux.readonlyPaths", &linux->readonly_paths, path);
 
-    /* Node and Java size their heaps by what they find there, or else by the host. */
+    /*
+     * Mount the cgroup if the config does not. Node and Java size their heaps by the limit that they find
+     * there, and otherwise by the host's memory.
+     */
     const struct oci_mount *sys = oci_mount_find(config, "/sys");
     if (sys && text_is(sys->type, "sysfs") && !oci_mount_find(config, "/sys/fs/cgroup"))
         insert_mount(plan, "limits", config, list_index(config->mounts, sys) + 1,
@@ -84,14 +90,17 @@ static void harden_kernel_views(struct plan *plan, const struct facts *facts, st
             !mount_options_are_readonly(&options))
             require_options(plan, "masks", mount, "ro rro");
     }
-    /* On v2 the mount shows the whole tree, unless a namespace cuts it. */
+    /* On cgroup v2, that mount shows the host's whole tree unless there is a cgroup namespace. */
     if (facts->is_cgroup_v2 && !oci_namespace_find(config, "cgroup")) {
         list_add(arena, &linux->namespaces)->type = "cgroup";
         plan_change(plan, "masks", "linux.namespaces", NULL, json_string(arena, "cgroup"));
     }
 }
 
-/* Engines allow the host's console, 5:1, and make no such node. With CAP_MKNOD a workload could. */
+/*
+ * Engines allow the host's console, 5:1, although they make no node for it. A workload with CAP_MKNOD could
+ * make one, so remove the rule.
+ */
 static void drop_console_rule(struct plan *plan, struct oci_device_rules *rules)
 {
     for (size_t i = rules->count; i-- > 0;) {
@@ -106,14 +115,20 @@ static void drop_console_rule(struct plan *plan, struct oci_device_rules *rules)
 static void harden_root(struct plan *plan, struct oci_config *config)
 {
     const struct profile *profile = &plan->saved.profile;
-    /* They would stay writable under a read-only root, and are the host's to begin with. */
+    /*
+     * What the host has mounted below the root directory is the host's, and would stay writable under a
+     * read-only root.
+     */
     plan->rootfs.omit_root_submounts = true;
     plan->rootfs.root_attributes = MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV;
     if (profile->root == ROOT_READ_ONLY && !config->root.readonly) {
         config->root.readonly = true;
         plan_change_value(plan, "root", "root.readonly", &bool_shape, &(bool){false}, &(bool){true});
     }
-    /* Also under a read-only root, because this is what gives the image's files to the namespace. */
+    /*
+     * A namespaced root user needs the overlay even if the root is read-only, because that is what makes the
+     * image's files appear as that user's.
+     */
     if (profile->root == ROOT_DISPOSABLE || plan->needs_id_range)
         plan->rootfs.disposable_root_size = profile->scratch.root_size ? profile->scratch.root_size : 1 << 20;
     if (profile->root == ROOT_DISPOSABLE && !config->root.readonly)

@@ -14,8 +14,7 @@
 
 /* Starts the saved plan from the profile that the facts name, or refuses. */
 void adopt_profile(struct plan *plan, const struct facts *facts);
-/* Judges the config by the floor, then changes it to suit the profile. Doing so twice changes nothing more.
- */
+/* Judges the config by the floor, then changes it to suit the profile. A second pass changes nothing. */
 void harden(struct plan *plan, const struct facts *facts, struct oci_config *config);
 /* Adds our own files and the mounts that show them. */
 void add_own_mounts(struct plan *plan, const struct facts *facts);
@@ -25,7 +24,10 @@ void judge_checkpoints(struct plan *plan, const struct facts *facts);
 /* The parts of harden, one file each. */
 void harden_process(struct plan *plan, const struct facts *facts, struct oci_process *process);
 void harden_identity(struct plan *plan, const struct facts *facts, struct oci_config *config);
-/* Once the process is hardened. Not when rootless: then id 0 outside the container is no real root. */
+/*
+ * Call this once the process is hardened, and not when rootless: there, id 0 outside the container is not the
+ * host's root.
+ */
 void check_not_host_root(struct plan *plan, const struct oci_config *config,
                          const struct oci_process *process);
 void harden_limits(struct plan *plan, const struct facts *facts, struct oci_config *config);
@@ -52,7 +54,7 @@ bool config_covers(const struct oci_config *config, const char *path);
 /* `name` is in the state directory. add_own_mounts shows the file at `path_inside`. */
 void add_own_file(struct plan *plan, const char *rule, const char *name, const char *path_inside,
                   const char *content);
-/* Adds the options that a mount lacks, so that they count, and records the change. */
+/* Appends those of the options, separated by spaces, that would change the mount, and records that. */
 void require_options(struct plan *plan, const char *rule, struct oci_mount *mount, const char *options);
 void insert_mount(struct plan *plan, const char *rule, struct oci_config *config, size_t index,
                   struct oci_mount mount);

@@ -1,4 +1,4 @@
-/* The host folders that a container may have: usable by its user, and no way to run code on the host. */
+/* Hardens binds: the workload's user can use them, but cannot use them to run code on the host. */
 #include "runtime/plan/floor.h"
 #include "runtime/plan/harden.h"
 #include "runtime/plan/host_paths.h"
@@ -17,7 +17,7 @@ static void add_range(struct arena *arena, struct oci_id_mappings *map, uint32_t
         *list_add(arena, map) = (struct oci_id_mapping){on_disk, shown, size};
 }
 
-/* The two ids trade places and all others stay, so that no file loses its owner. */
+/* An id map in which `a` and `b` trade places. All other ids stay, so that no file loses its owner. */
 static struct oci_id_mappings swap_ids(struct arena *arena, uint32_t a, uint32_t b)
 {
     struct oci_id_mappings map = {0};
@@ -56,7 +56,7 @@ static void map_owner(struct plan *plan, const struct facts *facts, const struct
         return;
     }
 
-    /* Every id in a namespace is its root's to use, so there only the owner's may be mapped. */
+    /* The root of a user namespace can become any id in it. So there, map the owner's id and no other. */
     if (config->linux.uid_mappings.count) {
         add_range(arena, &mount->uid_mappings, status->st_uid, uid, 1);
         add_range(arena, &mount->gid_mappings, status->st_gid, gid, 1);
@@ -64,7 +64,10 @@ static void map_owner(struct plan *plan, const struct facts *facts, const struct
         mount->uid_mappings = swap_ids(arena, status->st_uid, uid);
         mount->gid_mappings = swap_ids(arena, status->st_gid, gid);
     }
-    /* A setuid bit set in here would be root's on the host, whatever this mount's options. */
+    /*
+     * If the workload set a setuid bit here, the file would be setuid root on the host, whatever this mount's
+     * options.
+     */
     plan->saved.forbids_setuid_bits |= status->st_uid == 0 || status->st_gid == 0;
     if (status->st_uid == 0 && strings_contain(&plan->saved.profile.seccomp.allow_groups, "nested"))
         plan_refuse(
@@ -79,7 +82,10 @@ static void map_owner(struct plan *plan, const struct facts *facts, const struct
 static void protect(struct plan *plan, struct oci_config *config, const char *destination, const char *below)
 {
     struct arena *arena = plan->arena;
-    /* Or the folder above could be renamed, and a new one made in its place. */
+    /*
+     * Pin each directory on the way. Otherwise the workload could rename one, and make a new one with an
+     * unprotected file in its place.
+     */
     for (const char *end = below; *end; end += *end == '/') {
         end = strchrnul(end, '/');
         const char *pinned = path_from(arena, destination, arena_copy(arena, below, (size_t)(end - below)));
@@ -103,7 +109,7 @@ static void harden_bind(struct plan *plan, const struct facts *facts, struct oci
         plan, "binds", mount,
         arena_format(arena, "rnosuid %s %s", is_device ? "" : "rnodev", is_readonly ? "rro" : ""));
 
-    /* Sockets in an engine's volume are there for containers to share. */
+    /* Mask the sockets, but not in an engine's volume: those are there for containers to share. */
     bool is_engine_file = host_source_is_engine_file(facts, source);
     list_each (below, source->sockets)
         if (!is_engine_file && !floor_allows_socket(&plan->saved.profile, source, *below))
@@ -118,7 +124,7 @@ static void harden_bind(struct plan *plan, const struct facts *facts, struct oci
         protect(plan, config, mount->destination, *below);
 }
 
-/* What is written to an overlay lands in its upper layer, which is a folder of the host's like a bind. */
+/* Writes to an overlay land in its upper layer, a directory of the host's. So protect that like a bind. */
 static void harden_overlay(struct plan *plan, const struct facts *facts, struct oci_config *config,
                            struct oci_mount *mount)
 {

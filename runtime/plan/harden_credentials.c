@@ -1,4 +1,4 @@
-/* What a process gets in place of its credentials. */
+/* Gives a process placeholders instead of the profile's credentials, and points it to our CA bundle. */
 #include "runtime/plan/harden.h"
 
 static void note_exposed(struct plan *plan, const struct oci_process *process)
@@ -15,7 +15,7 @@ static void note_exposed(struct plan *plan, const struct oci_process *process)
     }
 }
 
-/* Every entry of that name goes, and none is recorded: it may be the real value. */
+/* Removes every entry of that name. The old value is not recorded, because it may be the real secret. */
 static void replace_variable(struct plan *plan, struct oci_process *process, const char *name,
                              const char *value)
 {

@@ -1,4 +1,7 @@
-/* Limits fill in what the config leaves open. One that the engine's user set stands, up to the ceiling. */
+/*
+ * The profile's limits apply where the config sets none. A limit that the config does set is kept, unless it
+ * is above the profile's ceiling.
+ */
 #include <inttypes.h>
 
 #include "runtime/plan/harden.h"
@@ -27,7 +30,10 @@ static void set(struct plan *plan, const char *path, struct optional_int *value,
     *value = (struct optional_int){true, to};
 }
 
-/* `fill` is false for an update, where what is not mentioned stays as it is. "Unlimited" is never kept. */
+/*
+ * `fill` is false for an update, in which a limit that is not mentioned stays as it is. A request for
+ * "unlimited" always gets the profile's limit.
+ */
 static void apply(struct plan *plan, const struct facts *facts, const struct limit *limit, bool fill,
                   struct strings *impossible)
 {
@@ -54,7 +60,10 @@ static bool read_unified(const char *text, struct optional_int *value)
     return text_is(text, "max") || number_parse_signed(text, 0, INT64_MAX, &value->value);
 }
 
-/* These files of cgroup v2 are the same limits by another name, and would be written last. */
+/*
+ * Some keys of linux.resources.unified are the same limits under other names, and would be written last. Move
+ * them into the ordinary fields, where the ceilings apply.
+ */
 static void fold_unified(struct plan *plan, struct oci_resources *resources)
 {
     const struct profile *profile = &plan->saved.profile;
@@ -136,14 +145,20 @@ static void drop_engine_defaults(struct plan *plan, const struct string_map *ann
         set(plan, "linux.resources.pids.limit", &resources->pids.limit, (int64_t)usual);
 }
 
-/* Cgroup v1 refuses a quota above the parent's, and so also a parent's that falls below its child's. */
+/*
+ * Cgroup v1 refuses a quota that is above the parent's, and refuses to lower the parent's below a child's. So
+ * the quota that we add must fit.
+ */
 static void fit_quota_below_parent(struct plan *plan, uint64_t above, struct oci_config *config)
 {
     const struct profile *profile = &plan->saved.profile;
     struct oci_resources *resources = &config->linux.resources;
     const char *path = "linux.resources.cpu.quota";
     uint64_t fitting = quota_for(above, resources->cpu.period.value);
-    /* Any quota on the pause container would keep its pod from being made smaller. The pod's holds for it. */
+    /*
+     * A quota on the pause container would keep its pod from being resized. The pod's own quota limits it
+     * anyway.
+     */
     if (text_is(string_map_get(&config->annotations, "io.kubernetes.cri.container-type"), "sandbox") &&
         (!profile->ceilings.cpus || above <= profile->ceilings.cpus))
         set(plan, path, &resources->cpu.quota, -1);
@@ -167,7 +182,10 @@ void harden_update(struct plan *plan, struct oci_resources *update)
     const struct oci_resources *current = &plan->config.linux.resources;
     drop_engine_defaults(plan, &plan->config.annotations, update);
     fold_unified(plan, update);
-    /* Each of a pair means something only beside the other. */
+    /*
+     * A quota means something only with its period, and swap only with the memory limit. So complete each
+     * pair.
+     */
     if (update->cpu.period.is_set && !update->cpu.quota.is_set)
         update->cpu.quota = current->cpu.quota;
     if (update->cpu.quota.is_set && !update->cpu.period.is_set)

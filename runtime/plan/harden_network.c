@@ -1,4 +1,4 @@
-/* What the network's gate and proxy rely on. */
+/* Decides which resolv.conf the proxy trusts, and whether the gate lets root reach an engine's resolver. */
 #include <linux/capability.h>
 
 #include "runtime/plan/harden.h"
@@ -24,7 +24,10 @@ void harden_network(struct plan *plan, struct oci_config *config)
     if (saved->profile.network.mode == NETWORK_MODE_OPEN)
         return;
 
-    /* Whoever chooses the resolver chooses where allowed names lead. So never the image, nor the workload. */
+    /*
+     * Whoever chooses the resolver chooses where allowed names lead. So use the host's resolv.conf or the
+     * engine's, never the image's, and do not let the workload write to it.
+     */
     saved->resolv_conf = RESOLV_CONF;
     list_each (mount, config->mounts) {
         struct strings sources = mount_host_paths(arena, mount);
@@ -33,7 +36,10 @@ void harden_network(struct plan *plan, struct oci_config *config)
             saved->resolv_conf = sources.items[0];
         }
     }
-    /* Docker keeps it in containers/ID, and names its resolver there only later, in a hook. */
+    /*
+     * Recognise Docker by where it keeps that file, containers/ID. It writes its resolver's address there
+     * only later, in a hook.
+     */
     bool is_docker =
         text_is(path_last(path_parent(arena, path_parent(arena, saved->resolv_conf))), "containers");
     saved->lets_root_resolve = is_docker && !can_be_root_in_network(plan, config);

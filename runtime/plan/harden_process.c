@@ -1,4 +1,4 @@
-/* Who the workload is, and what lets it work as that user. */
+/* Decides the workload's user and capabilities, and adds what it needs to work as that user. */
 #include <linux/capability.h>
 #include <sched.h>
 
@@ -15,7 +15,7 @@ static struct oci_user final_user(struct arena *arena, const struct profile *pro
     struct oci_user user = *asked;
     if (profile->user != USER_NON_ROOT)
         return user;
-    /* Root's group owns much of what root does. */
+    /* Replace group 0 too, because it has access to many of root's files. */
     user.gid = asked->uid == 0 || asked->gid == 0 ? WORKLOAD_ID : asked->gid;
     user.uid = asked->uid == 0 ? WORKLOAD_ID : asked->uid;
     user.additional_gids = (struct oci_ids){0};
@@ -33,7 +33,10 @@ static bool has_capability(const struct strings *set, const char *wanted)
     return false;
 }
 
-/* What the profile gives, less what the engine's user dropped. An unedited config dropped nothing. */
+/*
+ * The profile's capabilities, less those that the engine's user dropped. A config that still has the
+ * example's list from `spec` counts as having dropped none.
+ */
 static struct oci_capabilities *final_capabilities(struct arena *arena, const struct profile *profile,
                                                    const struct oci_process *process)
 {
@@ -52,7 +55,9 @@ static struct oci_capabilities *final_capabilities(struct arena *arena, const st
     return granted;
 }
 
-/* It could mark a socket as one of agentrt-egress, or forge a reply, and so pass the network's gate. */
+/*
+ * With CAP_NET_RAW, the workload could mark a socket as the proxy's or forge a reply, and so pass the gate.
+ */
 static void drop_raw_sockets(struct plan *plan, struct oci_capabilities *granted)
 {
     struct oci_capabilities before = *granted;
@@ -68,8 +73,10 @@ static void drop_raw_sockets(struct plan *plan, struct oci_capabilities *granted
     plan_change_value(plan, "network", "process.capabilities", &oci_capabilities_shape, &before, granted);
 }
 
-/* A limit that the config leaves out is inherited from the engine, whose own may allow what the floor
- * refuses. */
+/*
+ * A limit that the config leaves out is inherited from the engine, whose own may allow what the floor
+ * refuses.
+ */
 static void lower_inherited_priorities(struct plan *plan, const struct facts *facts,
                                        struct oci_process *process)
 {
@@ -148,7 +155,7 @@ static void give_namespaced_root(struct plan *plan, const struct facts *facts, s
         plan->needs_id_range = true;
         return;
     }
-    /* The engine's own namespace will do, if no id in it is one that accounts on the host have. */
+    /* The engine's own user namespace will do, if it maps no id that an account on the host could have. */
     bool is_apart = linux->uid_mappings.count && !(facts->host_namespaces & CLONE_NEWUSER);
     uint32_t lowest = facts->is_rootless && facts->own_uid == 0 ? 1 : ID_RANGE_SIZE;
     list_each (range, linux->uid_mappings)
@@ -163,7 +170,7 @@ static void give_namespaced_root(struct plan *plan, const struct facts *facts, s
             facts->is_rootless ? "map it to subordinate ids (Podman: --userns=auto)" : "remove the mappings");
 }
 
-/* An ordinary user has one id to give, and it goes to whoever the workload is. */
+/* A rootless config maps a single id, usually to root. Map it to the workload's user instead. */
 static void move_single_id(struct plan *plan, struct oci_config *config)
 {
     struct oci_linux *linux = &config->linux;
@@ -192,7 +199,10 @@ static void set_sysctl(struct plan *plan, struct oci_config *config, const char 
 {
     struct arena *arena = plan->arena;
     const char *asked = string_map_get(&config->linux.sysctl, key);
-    /* Podman lets group 0 ping, which the workload no longer is. */
+    /*
+     * Keep the config's value, except for Podman's "0 0". That lets only group 0 ping, which the workload has
+     * left.
+     */
     if (asked && (!text_is(asked, "0 0") || text_is(value, "0 0")))
         return;
     string_map_set(arena, &config->linux.sysctl, key, value);
@@ -200,7 +210,7 @@ static void set_sysctl(struct plan *plan, struct oci_config *config, const char 
                 json_string(arena, value));
 }
 
-/* These two stand in for CAP_NET_BIND_SERVICE and CAP_NET_RAW. */
+/* These two sysctls let the workload do without CAP_NET_BIND_SERVICE and CAP_NET_RAW. */
 static void allow_low_ports_and_ping(struct plan *plan, const struct facts *facts, struct oci_config *config)
 {
     bool is_set_from_inside = oci_namespace_find(config, "user") && !plan->needs_id_range;

@@ -1,4 +1,4 @@
-/* What makes a read-only root liveable: bounded scratch folders, a home, and a name for the user. */
+/* Adds what a workload needs under a read-only root: scratch directories, a home, and a name for its user. */
 #include <inttypes.h>
 
 #include "libcontainer/rootfs/accounts.h"
@@ -22,7 +22,7 @@ static const char *size_option(struct arena *arena, uint64_t bytes)
     return arena_format(arena, "size=%" PRIu64 "k", (bytes + 1023) / 1024);
 }
 
-/* The engine's own, such as Docker's --tmpfs and ctr's /run, get the same bounds as ours. */
+/* A tmpfs of the config's, such as Docker's --tmpfs or ctr's /run, gets the same bounds as ours. */
 static void bound_tmpfs(struct plan *plan, const struct oci_config *config, struct oci_mount *mount)
 {
     struct arena *arena = plan->arena;
@@ -43,7 +43,10 @@ static void bound_tmpfs(struct plan *plan, const struct oci_config *config, stru
         require_options(plan, "scratch", mount, arena_format(arena, "uid=%u gid=%u", user->uid, user->gid));
 }
 
-/* Returns whether the folder is writable now, or the config's to provide. */
+/*
+ * Inserts a tmpfs at `*index`, unless the config has a mount that covers the path. Returns false if the image
+ * has no place to mount one.
+ */
 static bool add_scratch(struct plan *plan, const struct facts *facts, struct oci_config *config,
                         const char *path, size_t *index)
 {
@@ -62,8 +65,10 @@ static bool add_scratch(struct plan *plan, const struct facts *facts, struct oci
     uint64_t size = text_is(path, "/run") && scratch->size > RUN_SIZE ? RUN_SIZE : scratch->size;
     const char *owner =
         is_shared ? "mode=1777" : arena_format(arena, "mode=755 uid=%u gid=%u", user->uid, user->gid);
-    /* Keep the image's files visible. A copy can be given to the user, but would take too long if there are
-     * many. */
+    /*
+     * Keep the image's files visible. A copy can be given to the user, but would take too long if there are
+     * many.
+     */
     const char *copy = user->uid == 0 ? "tmpcopyup" : "x-agentrt.own-copy";
     const char *filling = content == FOLDER_SMALL ? copy : content == FOLDER_LARGE ? "x-agentrt.overlay" : "";
     const char *options = arena_format(arena, "nosuid nodev %s %s %s %s", scratch->exec ? "" : "noexec",
@@ -85,7 +90,7 @@ static const char *free_name(struct arena *arena, const char *file, uint32_t id)
     return accounts_have_name(file, "agent") ? arena_format(arena, "agent%u", id) : "agent";
 }
 
-/* whoami, ssh, git and many libraries stop at a user with no name. */
+/* Adds the user and its group to /etc/passwd and /etc/group. Without a name, whoami, ssh and git fail. */
 static void name_user(struct plan *plan, const struct facts *facts, const struct oci_user *user,
                       const char *home)
 {
@@ -115,7 +120,10 @@ void harden_scratch(struct plan *plan, const struct facts *facts, struct oci_con
         if (text_is(mount->type, "tmpfs") && !oci_mount_is_bind(mount))
             bound_tmpfs(plan, config, mount);
 
-    /* Before the config's mounts, so that those land on top and no link of the image's leads into them. */
+    /*
+     * Insert ours before the config's mounts, so that those land on top. Otherwise a symlink in the image
+     * could also point into a bind, and we would make the mount point on the host.
+     */
     size_t index = 0;
     split_each (folder, arena, SCRATCH_FOLDERS, ' ')
         if (!text_is(folder, "/var/tmp") || facts_of_folder(facts, folder) != FOLDER_MISSING)

@@ -47,7 +47,7 @@ static const char *const root_places[] = {
 };
 #define USUAL_ROOT_PLACES 2
 
-/* Below /run, or a user's /run/user/UID. */
+/* Where control sockets are, relative to /run or to a user's /run/user/UID. */
 #define CONTROL_PLACES                                                                                       \
     "docker.sock docker containerd crio podman buildkit libvirt systemd dbus bus k3s cri-dockerd.sock "      \
     "dockershim.sock snapd.socket"
@@ -62,7 +62,7 @@ static const char *const engine_roots[] = {
     "/var/lib/etcd",   "/var/lib/libvirt",    "/var/lib/buildkit",   "/var/lib/lxd",     "/var/lib/incus",
     "/run/containers", "/run/runc",           "/run/crun",           "/run/netns",
 };
-/* The host runs what is in these. */
+/* The host runs the programs in these, so a container must not write to them. */
 static const char *const program_folders[] = {
     "/bin",
     "/sbin",
@@ -210,7 +210,7 @@ const char *host_path_control_socket(struct arena *arena, const struct facts *fa
 static const char *exposes_engine(struct arena *arena, const struct facts *facts, const char *path,
                                   enum path_use use)
 {
-    /* A container's root lies inside these. */
+    /* A container's root normally lies inside one of these, so as a root only the whole of one is refused. */
     array_each (root, engine_roots)
         if (use == USE_AS_ROOT ? path_below(*root, path) != NULL : overlaps(*root, path))
             return arena_format(arena, "an engine's data in %s", *root);
@@ -239,7 +239,7 @@ static const char *exposes_system(struct arena *arena, const char *path, enum pa
         if (use == USE_WRITE && overlaps(path, *folder))
             return arena_format(arena, "the programs in %s to changes", *folder);
 
-    /* A project of root's is fine. Its settings are not. */
+    /* A project below /root may be bound. Root's dotfiles may not be bound writable, but for its .cache. */
     const char *in_root = path_below(path, "/root");
     if (in_root && (!*in_root || (use == USE_WRITE && *in_root == '.' && !path_below(in_root, ".cache"))))
         return "root's home folder";

@@ -55,8 +55,10 @@ static void add_agent_file(struct plan *plan, const char *name, const char *cont
                  path_from(plan->arena, AGENT_FOLDER_INSIDE, name), content);
 }
 
-/* Its mount point must not be made in a directory of the host's, and it must hide none of the config's
- * mounts. */
+/*
+ * Its mount point must not be made in a directory of the host's, and it must hide none of the config's
+ * mounts.
+ */
 static void add_agent_folder(struct plan *plan, const struct facts *facts)
 {
     const struct oci_config *config = &plan->config;

@@ -59,8 +59,10 @@ static const char *const engine_phrases[] = {
     "open executable",   "failed to run runc",      "not running",    "does not exist",
 };
 
-/* Writes the first space in each of them as "\x20", which is how text_printable writes what is unsafe to
- * show. */
+/*
+ * Writes the first space in each of them as "\x20", which is how text_printable writes what is unsafe to
+ * show.
+ */
 static const char *without_engine_phrases(struct arena *arena, const char *message)
 {
     array_each (phrase, engine_phrases) {

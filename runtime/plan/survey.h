@@ -1,5 +1,4 @@
-/* The survey: opens and reads all that the rules need to know. It changes nothing that a container would see.
- */
+/* The survey opens and reads all that the rules need to know. It changes nothing that a container sees. */
 #pragma once
 
 #include "runtime/plan/facts.h"
@@ -32,8 +31,7 @@ must_check int survey_trust(const struct survey *survey, struct facts *facts, st
 /* Adds a random placeholder for each of the profile's credentials that has none yet. */
 must_check int survey_placeholders(struct arena *arena, const struct profile *profile,
                                    struct string_map *placeholders, struct error *err);
-/* Adds where a path, which may be NULL, leads. Also each symlink on the way: whoever can replace one chooses
- * the file. */
+/* Adds where a path, which may be NULL, leads, and each symlink on the way (see file_resolve). */
 void survey_way_to(struct arena *arena, const char *path, struct strings *places);
 /* Whether the host would run a file at this path in a workspace, or take orders from it, were there one. */
 bool survey_is_sensitive(const char *path, bool is_folder, const struct strings *protect);

@@ -13,7 +13,7 @@
 #include "specs/base/file.h"
 #include "specs/base/path.h"
 
-/* A start must not take longer the bigger a workspace is. */
+/* These bound the search, so that a start does not take longer the bigger a workspace is. */
 #define BIND_ENTRY_BUDGET 4096
 #define BIND_FOLDER_BUDGET 256
 #define SMALL_FOLDER_ENTRIES 256
@@ -22,7 +22,7 @@
 
 #define SUBMODULES ".git/modules"
 
-/* What the host runs, or takes orders from, when someone next works in the folder. */
+/* Files that programs on the host run, or take settings from, when someone next works in the directory. */
 #define SENSITIVE_AT_TOP                                                                                        \
     ".git/hooks .git/config .git/config.worktree .gitconfig .envrc .vscode .idea .devcontainer .husky .claude " \
     ".codex .cursor .gemini .mcp.json .bashrc .bash_profile .bash_login .profile .zshrc .zshenv .zprofile"
@@ -63,7 +63,10 @@ static bool is_closed(int top, const char *path)
     return faccessat(top, *path ? path : ".", R_OK | X_OK, AT_EACCESS) < 0 && errno == EACCES;
 }
 
-/* Level by level, without the folders named in `skipped`. False if anything was out of reach or budget. */
+/*
+ * Lists breadth first, without entering the directories named in `skipped`. Returns false if the list is
+ * incomplete.
+ */
 static bool list_tree(struct arena *arena, int top, size_t budget, const char *skipped,
                       struct entries *entries)
 {
@@ -89,7 +92,7 @@ static bool exists(int folder, const char *path)
     return fstatat(folder, path, &status, AT_SYMLINK_NOFOLLOW) == 0;
 }
 
-/* The kernel's list finds a listening socket however deep it lies. */
+/* Uses the kernel's list of sockets, which finds a listening one however deep in the bind it lies. */
 static void find_listening_sockets(struct arena *arena, struct source_facts *facts)
 {
     const char *table = file_read_or_null(arena, "/proc/net/unix", 64 * 1024 * 1024);
@@ -110,7 +113,10 @@ static void find_listening_sockets(struct arena *arena, struct source_facts *fac
     }
 }
 
-/* In any repository, submodule or worktree below the bind. A file named .git says where the real one is. */
+/*
+ * Whether it is a hook or config of any repository, submodule or worktree in the bind. A regular file named
+ * .git counts too, because it tells git where the repository is.
+ */
 static bool is_git_control_file(const struct entry *entry, bool is_repository)
 {
     const char *name = path_last(entry->path);
@@ -132,7 +138,7 @@ bool survey_is_sensitive(const char *path, bool is_folder, const struct strings 
     for (char *letter = lowered; *letter; letter++)
         *letter = (char)tolower((unsigned char)*letter);
 
-    /* At any depth, since any folder can be opened as a project. */
+    /* Match these at any depth, since any directory can be opened as a project. */
     const char *slashed = arena_format(&arena, "%s/", lowered);
     split_each (name, &arena, SENSITIVE_AT_TOP, ' ')
         if (strstr(slashed, arena_format(&arena, "/%s/", name)))
@@ -148,7 +154,7 @@ bool survey_is_sensitive(const char *path, bool is_folder, const struct strings 
     return false;
 }
 
-/* If links lead elsewhere in the bind, the host runs what is there. */
+/* Also adds where the path leads, if symlinks take it elsewhere in the bind: the host would run that file. */
 static void add_sensitive(struct arena *arena, int folder, const char *path, struct source_facts *facts)
 {
     strings_add_once(arena, &facts->sensitive, path);
@@ -159,7 +165,10 @@ static void add_sensitive(struct arena *arena, int folder, const char *path, str
         strings_add_once(arena, &facts->sensitive, below);
 }
 
-/* An earlier run may have closed a folder to hide its contents, and this one could open it again. */
+/*
+ * An earlier run may have made a directory unreadable to hide what is in it, and this run could undo that. So
+ * protect the first such directory on the path as a whole.
+ */
 static void add_first_closed(struct arena *arena, int folder, const char *path, struct source_facts *facts)
 {
     for (const char *end = path; end; end = *end ? strchrnul(end + 1, '/') : NULL) {
@@ -171,7 +180,7 @@ static void add_first_closed(struct arena *arena, int folder, const char *path, 
     }
 }
 
-/* With a budget of its own: submodules lie deep, and a large working tree would use up the bind's. */
+/* Submodules get their own budget. They lie deep, and a large working tree would use up the bind's first. */
 static void list_submodules(struct arena *arena, int folder, struct entries *entries)
 {
     struct entries below = {0};
@@ -218,7 +227,10 @@ static void find_credentials(struct arena *arena, int folder, struct source_fact
 void survey_bound_folder(struct arena *arena, const struct facts *all, int folder, struct source_facts *facts)
 {
     struct entries entries = {0};
-    /* These cannot be bound writable, and only root fills them. Listening sockets are found all the same. */
+    /*
+     * Do not search /usr and its like: they cannot be bound writable, and only root fills them. A socket that
+     * listens there is still found below.
+     */
     if (!host_path_is_installed(facts->names.items[0]))
         list_tree(arena, folder, BIND_ENTRY_BUDGET, "node_modules objects refs logs __pycache__", &entries);
     list_each (entry, entries)
@@ -265,7 +277,7 @@ static const char *read_accounts(const struct survey *survey, int root, const ch
     return err.code == ENOENT && facts->root_takes_mount_points ? "" : NULL;
 }
 
-/* An ordinary user's overlay can add to a folder only if both its owner and its group are theirs. */
+/* A rootless overlay can add a file to a directory only if the directory's owner and group are the user's. */
 static bool can_add_to_etc(int root)
 {
     struct stat status;

@@ -1,5 +1,4 @@
-/* The survey of the root and of the mounts' sources: what each really is, and by which other names it goes.
- */
+/* Surveys the root and the mounts' sources: what each really is, and which other names it has. */
 #include <linux/magic.h>
 #include <stdlib.h>
 #include <sys/vfs.h>
@@ -127,7 +126,7 @@ static int survey_source(const struct survey *survey, struct mount_table *table,
     struct statx mount;
     if (survey_file_system(fd, facts, err) < 0 || find_mount(fd, path, &mount, err) < 0)
         return -1;
-    /* An engine's own file is what its name says, unless the engine has mounted something there. */
+    /* An engine's own file has no other names that matter, unless the engine has mounted something there. */
     if ((!host_path_is_engine_file(all, facts->names.items[0]) ||
          mount.stx_attributes & STATX_ATTR_MOUNT_ROOT) &&
         find_other_names(survey->arena, table, mount.stx_mnt_id, facts, err) < 0)

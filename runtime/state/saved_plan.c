@@ -1,7 +1,6 @@
 #include "runtime/state/saved_plan.h"
 
-/* A saved profile inherits nothing, so a missing choice means damage. It must not count as the mildest one.
- */
+/* A saved profile is complete, so a missing choice means damage. It must not count as the mildest one. */
 static int decode_profile(struct arena *arena, const struct json *json, void *value, struct error *err)
 {
     const struct profile *profile = value;

@@ -30,6 +30,6 @@ struct saved_plan {
 
 extern const struct shape saved_plan_shape;
 
-/* What a container was admitted under. Later changes to the policy file reach it only by a reload. */
+/* Later changes to the policy file do not reach a container's saved plan, except by `policy reload`. */
 must_check int saved_plan_load(const struct container *container, struct saved_plan *saved,
                                struct error *err);

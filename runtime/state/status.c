@@ -6,7 +6,10 @@
 #include "specs/base/fd.h"
 #include "specs/base/file.h"
 
-/* Start times count from boot, and a state folder on a disk outlives that. */
+/*
+ * A start time counts from boot, and a state directory on a disk outlives a boot. So record which boot it
+ * was.
+ */
 static const char *boot_id(struct arena *arena)
 {
     const char *id = file_read_or_null(arena, "/proc/sys/kernel/random/boot_id", 64);
@@ -34,7 +37,9 @@ int container_open_network(const struct container *container, int init, struct e
 {
     const char *path = arena_format(container->runtime->arena, "/proc/%d/ns/net", container->record.pid);
     auto_close int network = open(path, O_RDONLY | O_CLOEXEC);
-    /* That was opened by pid, which is init's only while init lives. */
+    /*
+     * We opened that by pid. It is init's namespace only if init still lives, so that the pid was not reused.
+     */
     if (init < 0 || network < 0 || process_await_end(init, 0))
         return error_set(err, "container not running");
     return fd_take(&network);
@@ -43,7 +48,10 @@ int container_open_network(const struct container *container, int init, struct e
 enum container_status container_status(const struct container *container)
 {
     if (!container->record.pid) {
-        /* A create holds the lock to its end. Tried on this descriptor, a lock of our own does not count. */
+        /*
+         * With no pid yet, a create either still holds the lock or has died. We try the lock on our own
+         * descriptor, so that one which we hold ourselves does not count.
+         */
         return flock(container->folder, LOCK_SH | LOCK_NB) < 0 ? STATUS_CREATING : STATUS_STOPPED;
     }
     auto_close int pidfd = container_open_init(container);
@@ -51,7 +59,7 @@ enum container_status container_status(const struct container *container)
         return STATUS_STOPPED;
     if (cgroup_is_frozen(&container->record.cgroup))
         return STATUS_PAUSED;
-    /* This opens only while init is at the other end, waiting. */
+    /* Opening a FIFO like this fails unless it has a reader, which is init as it waits for `start`. */
     auto_close int fifo = openat(container->folder, START_FIFO, O_WRONLY | O_NONBLOCK | O_CLOEXEC);
     return fifo >= 0 ? STATUS_CREATED : STATUS_RUNNING;
 }

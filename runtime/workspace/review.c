@@ -41,7 +41,10 @@ static uint64_t nanoseconds(clockid_t clock)
     return (uint64_t)now.tv_sec * 1000000000 + (uint64_t)now.tv_nsec;
 }
 
-/* Files are stamped by a coarse clock. This moment lies between all earlier stamps and all later ones. */
+/*
+ * Files get their times from a coarse clock. Returns a moment that is after every earlier change's time and
+ * before every later one's.
+ */
 static uint64_t dividing_moment(void)
 {
     uint64_t moment = nanoseconds(CLOCK_REALTIME);
@@ -105,7 +108,10 @@ const char *review_read_link(struct arena *arena, int top, const char *path)
     return link < 0 ? NULL : fd_read_link(arena, link, "");
 }
 
-/* The command may have left files with mode 0. Where this fails, reading those fails, and says so. */
+/*
+ * The command may have left files with mode 0. In a user namespace of our own we can read them anyway. If
+ * entering one fails, reading them fails later with its own error.
+ */
 static void override_own_modes(struct arena *arena)
 {
     const char *uids = arena_format(arena, "%u %u 1", geteuid(), geteuid());
@@ -134,7 +140,10 @@ int review_open(struct arena *arena, const char *path, struct review *review, st
     override_own_modes(arena);
     if ((review->layer = review_open_below(review->folder, OVERLAY_UPPER, O_RDONLY | O_DIRECTORY)) < 0)
         return error_errno(err, "open %s/" OVERLAY_UPPER, path);
-    /* The kernel leaves a folder there that its owner's rm could not enter. */
+    /*
+     * Remove the overlay's work directory. The kernel leaves one in it that even its owner's `rm` cannot
+     * enter.
+     */
     if (folder_remove(review->folder, OVERLAY_WORK, err) < 0 || review_compare(review, err) < 0)
         return -1;
     return review_find_conflicts(review, err);

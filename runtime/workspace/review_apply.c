@@ -8,10 +8,13 @@
 #include "specs/base/file.h"
 #include "specs/base/path.h"
 
-/* One name, so that the next run finds what an interrupted one left. */
+/*
+ * Each change is made under this name, then renamed. It is fixed, so that a later run finds what an
+ * interrupted one left.
+ */
 #define DRAFT ".agentrt-apply"
 
-/* Holes stay holes: they cost the command nothing, and could fill the disk. */
+/* Keeps holes. A huge sparse file costs the command nothing, and a plain copy of it could fill the disk. */
 static int copy_data(int from, int to, off_t size)
 {
     for (off_t at = 0; (at = lseek(from, at, SEEK_DATA)) >= 0;) {
@@ -49,7 +52,7 @@ static void remove_draft(int parent)
     errno = saved;
 }
 
-/* What root puts there belongs to whoever had the file, or else the folder. */
+/* If we are root, gives the draft to the owner of the file that it replaces, or else of its directory. */
 static int give_away(const struct review *review, const struct file_change *change, int parent)
 {
     struct stat owner = change->before;

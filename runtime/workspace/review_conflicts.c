@@ -14,7 +14,7 @@
 
 struct entries LIST_OF(struct string_entry);
 
-/* With no ctime, which `apply` itself changes when it removes one of a file's hard links. */
+/* Leaves out the ctime, because `apply` itself changes that when it removes one of a file's hard links. */
 static const char *fingerprint(struct arena *arena, const struct stat *status)
 {
     if (S_ISDIR(status->st_mode))
@@ -67,7 +67,10 @@ static bool is_conflict(const struct review *review, const struct file_change *c
 {
     if (change->kind != CHANGE_ADDED)
         return !known || !text_is(known->value, fingerprint(review->arena, &change->before));
-    /* The host has deleted it, unless this takes the place of a folder or is one: then `apply` may have. */
+    /*
+     * An added file that is in the base was deleted on the host. But where a directory is involved, an
+     * earlier `apply` may have deleted it.
+     */
     return known && strchr(known->value, ':') && !S_ISDIR(change->after.st_mode);
 }
 

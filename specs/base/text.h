@@ -46,8 +46,10 @@ size_t text_utf8_length(const char *bytes, size_t available);
 /* The same, and which character that is. */
 size_t text_utf8_decode(const char *bytes, size_t available, uint32_t *character);
 bool text_is_utf8(const char *text);
-/* Whether a character has no shape of its own, so that it could steer a terminal, reorder a line or hide
- * text. */
+/*
+ * Whether a character has no shape of its own, so that it could steer a terminal, reorder a line or hide
+ * text.
+ */
 bool text_is_invisible(uint32_t character);
 /* Invisible characters and invalid UTF-8 become \xNN, byte by byte. */
 const char *text_printable(struct arena *arena, const char *string);

@@ -15,15 +15,16 @@
 /* Marks a container that began with no network. The saved profile cannot say so, as a reload changes it. */
 #define OFFLINE_MARK OUTER_ROOT "/offline"
 
-/* The launcher gives these up for those of a new user namespace, or is in one already. */
+/*
+ * These end up counting only in a user namespace: the launcher enters a new one, unless it is in one already.
+ */
 #define LAUNCHER_CAPABILITIES                                                                                \
     "CAP_CHOWN CAP_DAC_OVERRIDE CAP_DAC_READ_SEARCH CAP_FOWNER CAP_FSETID CAP_KILL CAP_SETGID CAP_SETUID "   \
     "CAP_SETPCAP CAP_SYS_CHROOT CAP_SYS_PTRACE CAP_SYS_ADMIN CAP_SETFCAP"
 /* runsc asks whether the sandbox lives by signalling it, and that process may be another user's. */
 #define CLIENT_CAPABILITIES "CAP_KILL"
 
-/* Debian 12 has one of the faulty versions. Only running runsc tells which it is, so `explain` cannot warn.
- */
+/* Warns of a faulty runsc, such as Debian 12's. That takes running it, so `explain` cannot warn. */
 static int survey(struct arena *arena, const struct profile *profile, bool is_dry_run,
                   struct tier_facts *facts, struct error *err)
 {
@@ -81,7 +82,9 @@ static const char *guest_config(const struct plan *plan)
     return shape_format(plan->arena, &oci_config_shape, &guest, JSON_ONE_LINE).bytes;
 }
 
-/* The guest loads them. runsc's own --oci-seccomp would leave out every exec, and turn each error into EPERM.
+/*
+ * Our guest program loads the filters. runsc's own --oci-seccomp would leave out every exec, and turn each
+ * error into EPERM.
  */
 static int pass_filters(const struct plan *plan, const struct seccomp_filters *filters, int directory,
                         struct oci_process *launcher, struct error *err)
@@ -113,9 +116,12 @@ static const struct seccomp_baseline *runsc_baseline(struct arena *arena, struct
     saved.profile.seccomp.allow_groups = strings_split(arena, "debug nested", ' ');
     struct seccomp_baseline *baseline = baseline_for(arena, &saved);
     overrule(arena, &baseline->allowlist, RUNSC_CALLS, "SCMP_ACT_ALLOW");
-    /* runsc would give away whatever files its stdio are. Its file server uses fchownat. */
+    /*
+     * Make fchown do nothing. Otherwise runsc would chown whichever files its stdio are. Its file server uses
+     * fchownat instead.
+     */
     overrule(arena, &baseline->allowlist, "fchown", "SCMP_ACT_ERRNO");
-    /* There is no listener of ours to protect, and systrap probes for one. */
+    /* Allow seccomp listeners: gVisor's systrap platform probes for one, and we have none here to protect. */
     overrule(arena, &baseline->exceptions, "seccomp", NULL);
     return baseline;
 }
@@ -165,7 +171,10 @@ static void plan_container(struct plan *plan, const struct facts *facts)
     *list_add(arena, mounts) = oci_mount_new(arena, "/covered", "tmpfs", "tmpfs", "ro nosuid nodev noexec");
     if (restored)
         tier_show(arena, mounts, path_from(arena, restored->path, TIER_STATE), "/" TIER_STATE);
-    /* gVisor has its own. Through the host's, runsc's file server could reach the launcher's memory. */
+    /*
+     * gVisor has its own /proc and /sys. Through the host's, its file server could reach the launcher's
+     * memory.
+     */
     tier_mask(plan, "/proc");
     tier_mask(plan, "/sys");
     plan_launcher(plan, facts, restored ? "restore" : "run", LAUNCHER_CAPABILITIES);

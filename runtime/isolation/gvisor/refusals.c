@@ -1,4 +1,4 @@
-/* What the gvisor tier cannot do as it was promised. */
+/* Refuses configs that the tier `gvisor` could not run as they ask. */
 #include "runtime/isolation/gvisor/gvisor.h"
 
 #define LEAST_PIDS 128 /* runsc has about 50 threads before the workload forks */

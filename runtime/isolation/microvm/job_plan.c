@@ -1,4 +1,6 @@
-/* From the container's config to the guest's. The host's side keeps enforcing all that it did. */
+/*
+ * Makes the guest's config from the container's. All that the host enforces still applies outside the guest.
+ */
 #include <sys/resource.h>
 #include <sys/statvfs.h>
 
@@ -27,18 +29,25 @@ static uint64_t flags_on_host(const struct oci_mount *mount, const struct mount_
     return flags | options->own.attr_set | options->tree.attr_set;
 }
 
-/* A mount of the host's is bound again, because virtiofs carries none of its flags. */
+/*
+ * The guest binds each of the host's mounts over itself with the same flags, because virtiofs passes on none.
+ */
 static struct oci_mount plan_mount(struct arena *arena, const struct oci_mount *mount)
 {
     static const struct named_value flags[] = {
         {"ro", MOUNT_ATTR_RDONLY}, {"noexec", MOUNT_ATTR_NOEXEC}, {"nosymfollow", MOUNT_ATTR_NOSYMFOLLOW}};
     struct mount_options options = mount_options_parse(arena, &mount->options);
-    /* On the host its files would take memory twice: there, and in the guest's cache. */
+    /*
+     * The guest mounts an empty tmpfs itself. On the host, its files would take memory a second time in the
+     * guest's cache.
+     */
     bool is_empty_tmpfs = !oci_mount_is_bind(mount) && text_is(mount->type, "tmpfs") &&
                           !(options.behaviour & (MOUNT_COPY_UP | MOUNT_OVERLAY));
     if (mount_is_of_the_kernel(mount) || is_empty_tmpfs)
         return *mount;
-    /* Where a user namespace kept the host from mounting its own. */
+    /*
+     * /sys is a bind if a user namespace kept the host from mounting a sysfs. The guest can mount a real one.
+     */
     if (text_is(mount->destination, "/sys"))
         return oci_mount_new(arena, "/sys", "sysfs", "sysfs", "ro nosuid nodev noexec");
     struct oci_mount bind = {mount->destination, "bind", mount->destination,
@@ -50,7 +59,9 @@ static struct oci_mount plan_mount(struct arena *arena, const struct oci_mount *
     return bind;
 }
 
-/* A native workload inherits the engine's limit, where a bare kernel's is 4096. */
+/*
+ * Passes on the engine's limit on open files, which a native workload inherits. A new kernel's is only 4096.
+ */
 static void inherit_file_limit(struct arena *arena, struct oci_process *process)
 {
     struct rlimit own;

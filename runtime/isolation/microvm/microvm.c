@@ -43,7 +43,7 @@ static int check_boot_file(struct arena *arena, const char *folder, const char *
     const char *path = path_from(arena, folder, name);
     if (stat(path, &status) < 0)
         return error_set(err, "%s is missing; run \"agentrt-prepare-microvm %s\"", path, folder);
-    /* It is read as the workload's user, and decides what every guest runs. */
+    /* QEMU reads it as the workload's user. And whoever can write to it decides what every guest runs. */
     if (!S_ISREG(status.st_mode) || (status.st_mode & (S_IROTH | S_IWGRP | S_IWOTH)) != S_IROTH)
         return error_set(
             err,
@@ -62,7 +62,9 @@ static int survey(struct arena *arena, const struct profile *profile, bool is_dr
     const char *folder = boot_files(profile), *files[] = {KERNEL_FILE, INITRAMFS_FILE};
     if (geteuid() != 0 || landlock_version() == 0)
         return error_set(err, "confining its engines takes root, and Landlock of Linux 5.19 or later");
-    /* Debian 13 leaves a link here to the separate one, which only root can ask to enter a chroot. */
+    /*
+     * On Debian 13 this is a symlink to the separate virtiofsd, which enters a chroot only when run as root.
+     */
     struct stat share;
     if (lstat(VIRTIOFSD, &share) < 0 || !S_ISREG(share.st_mode))
         return error_set(err, "it needs QEMU 7's own " VIRTIOFSD ", and the separate virtiofsd will not do; "
@@ -144,8 +146,10 @@ static int64_t guest_cpus(const struct oci_cpu *cpu, int64_t count)
     return count < MAX_CPUS ? count : MAX_CPUS;
 }
 
-/* virtiofsd gets what it needs to enter its chroot, and beyond that no more power over files than the
- * workload. */
+/*
+ * virtiofsd gets what it needs to enter its chroot, and beyond that no more power over files than the
+ * workload.
+ */
 static void grant_capabilities(struct plan *plan)
 {
     struct arena *arena = plan->arena;

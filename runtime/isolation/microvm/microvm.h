@@ -8,7 +8,8 @@
 
 extern const struct tier microvm_tier;
 
-/* Adds the boot files that a profile of the policy file names, if any, to the paths that no container gets.
+/*
+ * Adds the boot files that a profile of the policy file names, if any, to the paths that no container gets.
  */
 void microvm_add_boot_files(struct arena *arena, const struct json *profile, struct strings *paths);
 

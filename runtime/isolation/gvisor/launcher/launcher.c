@@ -23,7 +23,10 @@
 #define RUNSC_FAILED 125
 #define PATIENCE_MICROSECONDS 2000
 
-/* The workload chose none of `words`. In a session of its own, runsc gets no signal from the terminal. */
+/*
+ * `words` must hold nothing that the workload chose. runsc gets its own session, so that the terminal's
+ * signals do not reach it.
+ */
 static pid_t spawn_runsc(const struct launcher *launcher, const char *words, bool is_quiet)
 {
     struct arena *arena = launcher->arena;
@@ -67,7 +70,10 @@ static bool signal_inside(struct launcher launcher, pid_t inner, int number)
                      true);
 }
 
-/* `outer` ends as the process `inner` does, and hands signals on to the terminal's foreground. */
+/*
+ * Forwards signals until `outer` ends. That is the runsc process which mirrors `inner`, a pid under gVisor. A
+ * signal sent to `outer` goes to the terminal's foreground process.
+ */
 static int relay(const struct launcher *launcher, pid_t outer, pid_t inner)
 {
     sigset_t all;
@@ -80,13 +86,16 @@ static int relay(const struct launcher *launcher, pid_t outer, pid_t inner)
         siginfo_t signal;
         if (sigwaitinfo(&all, &signal) < 0 || signal.si_signo == SIGCHLD)
             continue;
-        /* The second way also serves when the limit on processes leaves no room for the first. */
+        /*
+         * Use `runsc kill` unless the terminal sent the signal, or the limit on pids leaves no room to run
+         * it.
+         */
         if (signal.si_code == SI_KERNEL || !signal_inside(*launcher, inner, signal.si_signo))
             kill(outer, signal.si_signo);
     }
 }
 
-/* If the sandbox does not start, pid 1 ends, and the caller with it. */
+/* This needs no timeout. If the sandbox does not start, our pid 1 ends, and takes this process with it. */
 static void await_sandbox(void)
 {
     while (access(READY, F_OK) < 0)
@@ -100,7 +109,7 @@ static int lock_when_ready(void)
     return ready < 0 || flock(ready, LOCK_EX) < 0 ? -1 : fd_take(&ready);
 }
 
-/* Its exit code alone would pass for the workload's. */
+/* Looks for a panic of gVisor's kernel, whose exit code would otherwise pass for the workload's. */
 static int check_for_panic(struct arena *arena, struct error *err)
 {
     char start[256] = "";
@@ -123,20 +132,23 @@ static int run_init(struct launcher *launcher, struct error *err)
     if (!sandbox)
         return error_set(
             err, "runsc did not start the sandbox; if it says nothing above, the limits may be too low");
-    /* At the memory limit Linux would kill one of systrap's stubs, and the rest may then wait for ever. */
+    /*
+     * Be the one that is killed at the memory limit. If Linux killed one of gVisor's stub processes instead,
+     * the others might wait for ever.
+     */
     if (file_write(AT_FDCWD, "/proc/self/oom_score_adj", "1000", err) < 0)
         return -1;
     if (mkdir(READY, 0700) < 0)
         return error_errno(err, "make " READY);
     int code = relay(launcher, sandbox, 1);
-    /* Saving ends the sandbox, and our own end would take the saver with it. */
+    /* A checkpoint ends the sandbox. Wait for its lock, because our end as pid 1 would kill it half way. */
     auto_close int ready = lock_when_ready();
     return check_for_panic(launcher->arena, err) < 0 ? -1 : code;
 }
 
 static int run_checkpoint(struct launcher *launcher, struct error *err)
 {
-    /* Held to the very end of this process. */
+    /* The lock is held until this process ends, and keeps pid 1 from ending before us. */
     if (lock_when_ready() < 0)
         return error_errno(err, "lock " READY);
     const char *unsaved = file_read_or_null(launcher->arena, LAUNCHER_UNSAVED, PATH_MAX);
@@ -150,7 +162,7 @@ static int run_checkpoint(struct launcher *launcher, struct error *err)
     return run_runsc(launcher, words, false) ? 0 : error_set(err, "runsc did not save the sandbox");
 }
 
-/* A file that runsc inherits. */
+/* Joins the parts of the exec's process from our environment, in a file that runsc inherits. */
 static int collect_process(struct arena *arena, struct error *err)
 {
     auto_close int fd = memfd_create("process", 0);
@@ -161,7 +173,7 @@ static int collect_process(struct arena *arena, struct error *err)
     return fd_take(&fd);
 }
 
-/* SIGKILL cannot be passed on, so a child waits for it. Returns that child. */
+/* We cannot forward SIGKILL. So start a child that kills `inner` if we die, and return its pid. */
 static pid_t post_sentinel(const struct launcher *launcher, pid_t inner)
 {
     int ends[2];

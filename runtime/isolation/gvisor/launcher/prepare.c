@@ -27,8 +27,8 @@ static int read_plan(struct launcher *launcher, struct error *err)
 }
 
 /*
- * runsc remounts a read-only root without these two, which fails once a user namespace has locked them. Its
- * file server neither runs a program nor opens a device.
+ * Clears nosuid and nodev. runsc remounts a read-only root without them, which fails once a user namespace
+ * has locked them. That is safe, as its file server neither runs a program nor opens a device.
  */
 static int loosen_root(struct launcher *launcher, struct error *err)
 {
@@ -67,7 +67,9 @@ static bool has_only_mounts(const struct launcher *launcher, int folder, const c
     return listing != NULL;
 }
 
-/* runsc takes a path, in which the image's links would lead through the outer root. So it gets one of ours.
+/*
+ * runsc takes a bind's source as a path, in which the image's symlinks would lead through the outer root. So
+ * bind the source at a path of our own, and give it that.
  */
 static int stage_bind(struct launcher *launcher, struct oci_mount *mount, int source, mode_t mode,
                       struct error *err)
@@ -105,7 +107,7 @@ static int pass_mount(struct launcher *launcher, int source, const char *destina
             return -1;
         return stage_bind(launcher, mount, source, status.st_mode, err);
     }
-    /* One of gVisor's own is faster, and part of a checkpoint. */
+    /* An empty tmpfs becomes one of gVisor's own, which is faster and is saved in a checkpoint. */
     strings_add_format(arena, &mount->options, "mode=%o", status.st_mode & ALLPERMS);
     strings_add_format(arena, &mount->options, "uid=%u", status.st_uid);
     strings_add_format(arena, &mount->options, "gid=%u", status.st_gid);
@@ -121,7 +123,9 @@ static bool is_kernels_own(const char *path)
            path_below(path, "/sys");
 }
 
-/* The image's links decide where a path leads, and the host's /proc would then take the place of gVisor's. */
+/*
+ * Through the image's symlinks a destination could lead into /proc, and put the host's in place of gVisor's.
+ */
 static int check_place(struct arena *arena, int source, const char *destination, struct error *err)
 {
     const char *whole = fd_path(arena, source), *path = whole ? text_after(whole, WORKLOAD_ROOT) : NULL;
@@ -138,7 +142,10 @@ static bool tmp_is_link(void)
     return lstat(WORKLOAD_ROOT "/tmp", &status) == 0 && S_ISLNK(status.st_mode);
 }
 
-/* Where /tmp is no mount, and empty or missing, runsc would put a writable one, of no set size. */
+/*
+ * If /tmp is no mount and is empty or missing, runsc would add a writable one with no size limit. Prevent
+ * that.
+ */
 static void plan_tmp(struct launcher *launcher, int root)
 {
     struct arena *arena = launcher->arena;
@@ -150,7 +157,7 @@ static void plan_tmp(struct launcher *launcher, int root)
         *list_add(arena, &launcher->config.mounts) = oci_mount_new(arena, "/tmp", "tmpfs", "tmpfs", "ro");
 }
 
-/* runsc follows the links in a bind's destination first, and then no longer knows it for /tmp. */
+/* If /tmp is a symlink, runsc resolves it first, then takes /tmp for unmounted and replaces it. */
 static int check_tmp(struct launcher *launcher, struct error *err)
 {
     const struct oci_mount *tmp = oci_mount_find(&launcher->config, "/tmp");

@@ -16,7 +16,7 @@
 #define CONNECT_ATTEMPTS 300
 #define CONNECT_PAUSE_NS 10000000
 
-/* The message may hold the guest's words. */
+/* Prints the message in a safe form, since it may hold text from the guest, and returns the exit code. */
 static int report(int code, const struct error *err)
 {
     auto_arena struct arena arena = {0};
@@ -45,10 +45,10 @@ int launcher_drop_capabilities(struct error *err)
 static int run_init(struct machine *machine, bool has_terminal, struct error *err)
 {
     int ends[2];
-    pid_t keeper;
-    if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) < 0 || (keeper = fork()) < 0)
+    pid_t runner;
+    if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) < 0 || (runner = fork()) < 0)
         return error_errno(err, "start the microVM");
-    if (keeper == 0) {
+    if (runner == 0) {
         close(ends[0]);
         _exit(report(machine_run(machine, ends[1], err), err));
     }
@@ -58,19 +58,21 @@ static int run_init(struct machine *machine, bool has_terminal, struct error *er
     int code = client_run(ends[0], has_terminal, err);
     if (code >= 0 || err->code != EPIPE)
         return code;
-    /* If the machine has failed, its keeper says why. */
-    auto_close int pidfd = process_open(keeper);
+    /* If the machine has failed, its runner says why. */
+    auto_close int pidfd = process_open(runner);
     if (pidfd < 0 || !process_await_end(pidfd, 3000))
         return -1;
     *err->message = '\0';
-    return process_reap(keeper);
+    return process_reap(runner);
 }
 
 int microvm_launcher_main(int argc, char **argv)
 {
     struct error err = {.message = LAUNCHER " is for agentrt to run"};
     sigset_t all;
-    /* For good, and in the programs too: `kill --all` is meant for the workload. */
+    /*
+     * Block all signals for good, in QEMU and virtiofsd too, because `kill --all` is meant for the workload.
+     */
     sigfillset(&all);
     sigprocmask(SIG_BLOCK, &all, NULL);
     prctl(PR_SET_DUMPABLE, 0, 0, 0, 0);

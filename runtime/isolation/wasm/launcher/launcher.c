@@ -10,7 +10,7 @@
 #include "specs/base/file.h"
 #include "specs/base/path.h"
 
-/* These would show wasmer, not the module. wasmer has a /dev of its own. */
+/* The module does not get these: they would describe wasmer's process, and wasmer has a /dev of its own. */
 #define WITHHELD "proc sys dev"
 
 /* No cache, because that holds native code. Few threads, because they count towards the limit on pids. */
@@ -28,7 +28,10 @@ static void add_volume(struct command *command, const char *source, const char *
     strings_add_format(command->arena, &command->args, "--volume=%s:/%s", source, name);
 }
 
-/* Such as /lib. Only within the root's own mount, which is read-only, so that it stays what it is now. */
+/*
+ * Resolves a symlink such as /lib. It must stay in the root's own mount, which is read-only, so that its
+ * target cannot change later.
+ */
 static const char *follow_link(struct arena *arena, int root, const char *name)
 {
     auto_close int folder = fd_open(root, name, O_PATH | O_DIRECTORY, RESOLVE_IN_ROOT | RESOLVE_NO_XDEV);

@@ -83,7 +83,7 @@ static int write_manifest(struct arena *arena, int folder, const struct oci_proc
     return file_replace(folder, "wasmer.toml", manifest.bytes, manifest.length, 0400, err);
 }
 
-/* Each is named after the pid of its wasmer, and takes up the container's memory. */
+/* Each package takes up the container's memory, and is named after the pid of the wasmer that uses it. */
 static void remove_ended_packages(void)
 {
     auto_closedir DIR *listing = fd_list(AT_FDCWD, PACKAGES);
