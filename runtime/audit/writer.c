@@ -207,6 +207,9 @@ static bool deliver(struct arena *arena, struct audit *audit, int sink, const ch
 static void show_to_agent(struct arena *arena, struct audit *audit, struct json *line)
 {
     int fd = audit->fds[AUDIT_RECENT];
+    /* That reason names the secret's path on the host. */
+    if (text_is(json_member_string(line, "rule"), "credential-file") && json_member_string(line, "reason"))
+        json_member(line, "reason")->text = "the secret cannot be read";
     json_add(line, "explanation", json_string(arena, event_describe(arena, line)));
     struct text text = json_format(arena, line, JSON_ONE_LINE);
     text_add(&text, "\n");

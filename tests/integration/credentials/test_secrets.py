@@ -70,7 +70,9 @@ def test_a_file_that_becomes_unusable(workload, service, secret_file, logged, tm
     for client in (kept, workload):
         assert client.request("/", workload.bearer).status in (403, 502)
     assert len(service.requests) == 1
-    logged("net.denied", host=HOST, rule="credential-file")
+    assert str(secret_file) in logged("net.denied", host=HOST, rule="credential-file")["reason"]
+    shown = workload.container.sh("cat /run/agentrt/denials.jsonl")
+    assert "credential-file" in shown and str(secret_file) not in shown
     write_secret(tmp / "next").rename(secret_file)
     assert workload.request("/", workload.bearer).status == 200
 
