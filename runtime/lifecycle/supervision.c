@@ -171,7 +171,10 @@ int supervision_before_start(const struct container *container, struct error *er
         agent_folder_show_deadline(container, &saved, err) < 0 ||
         record(container, &saved, "start", NULL, NULL, err) < 0)
         return -1;
-    return tell(container, &saved, (struct control_message){.type = CONTROL_START}, err);
+    /* The timer learns of the start from the supervisor, so the command must not run before that has
+     * answered. */
+    struct control_message start = {CONTROL_START, .wants_answer = saved.profile.limits.timeout != 0};
+    return tell(container, &saved, start, err);
 }
 
 int supervision_watch_exec(const struct container *container, const struct launch *launch, struct error *err)

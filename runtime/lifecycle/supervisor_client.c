@@ -96,6 +96,8 @@ int supervisor_tell(const struct container *container, struct control_message me
 {
     if (release_1_tell(container, &message))
         return 0;
+    if (message.wants_answer)
+        return supervisor_ask(container, message, err);
     auto_close int socket = supervisor_connect(container, CONTROL_SOCKET, err);
     if (socket < 0)
         return -1;

@@ -26,7 +26,7 @@ must_check int timer_start(const struct container *container, struct launch *lau
 
 /* For one request. `name` is CONTROL_SOCKET, or a link to that of another container. */
 must_check int supervisor_connect(const struct container *container, const char *name, struct error *err);
-/* Does not wait for an answer. */
+/* Waits only if the message wants an answer, which a supervisor of the first release never gives. */
 must_check int supervisor_tell(const struct container *container, struct control_message message,
                                struct error *err);
 must_check int supervisor_ask(const struct container *container, struct control_message message,

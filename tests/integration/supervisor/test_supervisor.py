@@ -256,3 +256,13 @@ def test_a_profile_can_hide_that(agentrt, bundle, configure):
 def test_no_mount_point_is_left_in_a_bound_run(agentrt, bundle, shared):
     agentrt.sh(bundle.bind(shared, "/run"), "true")
     assert not list(shared.iterdir())
+
+
+def test_it_does_not_start_before_the_timer_knows_the_time_limit(agentrt, bundle, configure):
+    configure(limits={"timeout": "1s"})
+    container = agentrt.create(bundle)
+    supervisor = supervisors(bundle.id)["supervisor"]
+    os.kill(supervisor, signal.SIGSTOP)
+    result = agentrt("start", container.id)
+    os.kill(supervisor, signal.SIGCONT)
+    result.error("the supervisor does not answer", "policy needs it")
