@@ -1,8 +1,10 @@
 #include "runtime/proxy/proxy.h"
 
 #include <errno.h>
+#include <signal.h>
 #include <stdio.h>
 #include <sys/epoll.h>
+#include <sys/prctl.h>
 #include <sys/resource.h>
 #include <unistd.h>
 
@@ -38,12 +40,13 @@ static _Noreturn void finish(void)
     _exit(0); /* exit handlers would meet the filter */
 }
 
+/* For a closed network too, as a reload may open it when our filter no longer lets us do this. */
 static int raise_file_limit(const struct network_rules *rules, struct error *err)
 {
     struct rlimit files;
-    if (network_is_proxied(rules) &&
-        (getrlimit(RLIMIT_NOFILE, &files) < 0 || files.rlim_max < DESCRIPTORS_NEEDED ||
-         setrlimit(RLIMIT_NOFILE, &(struct rlimit){files.rlim_max, files.rlim_max}) < 0))
+    bool is_raised = getrlimit(RLIMIT_NOFILE, &files) == 0 &&
+                     setrlimit(RLIMIT_NOFILE, &(struct rlimit){files.rlim_max, files.rlim_max}) == 0;
+    if (network_is_proxied(rules) && (!is_raised || files.rlim_max < DESCRIPTORS_NEEDED))
         return error_set(err, PROXY_PROGRAM " needs %d open files; raise the hard limit of the engine",
                          DESCRIPTORS_NEEDED);
     return 0;
@@ -136,6 +139,9 @@ int proxy_main(int argc, char **argv)
         fputs(PROXY_PROGRAM ": agentrt starts this program itself\n", stderr);
         return 2;
     }
+    /* If we hung or were taken over, we would otherwise outlive the supervisor, with its ports and
+     * connections. */
+    prctl(PR_SET_PDEATHSIG, SIGKILL);
     take_order(&proxy, 0);
 
     for (;;) {

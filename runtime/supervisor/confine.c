@@ -14,7 +14,7 @@
 #define CAPABILITY(number) (UINT64_C(1) << (number))
 
 #define TO_SUPERVISE                                                                                         \
-    "accept4 sendmsg sendto shutdown socketpair connect setsockopt openat pread64 lseek fstat newfstatat geteuid kill wait4"
+    "accept4 sendmsg sendto shutdown socketpair connect setsockopt openat pread64 lseek fstat newfstatat geteuid kill wait4 waitid"
 /* The proxy inherits this filter, and adds a narrower one before it reads from the workload. */
 #define TO_START_PROXY                                                                                         \
     "clone clone3 execve setsid dup2 dup3 fcntl close_range rt_sigaction rt_sigprocmask mmap mprotect access " \

@@ -60,8 +60,8 @@ static void adopt_lasting(struct supervisor *supervisor, struct control_message 
 }
 
 /* All that can fail comes first. The proxy switches as it answers, and we do before we next hear from it. */
-int network_apply(struct supervisor *supervisor, struct control_message *request, struct text *certificate,
-                  struct error *err)
+int network_apply(struct supervisor *supervisor, int runtime, struct control_message *request,
+                  struct text *certificate, struct error *err)
 {
     __attribute__((cleanup(network_settings_free))) struct network_settings next = {0};
     struct member *member = find_place(supervisor, request);
@@ -69,6 +69,9 @@ int network_apply(struct supervisor *supervisor, struct control_message *request
         return error_set(err, "its network namespace has %d containers already", MAX_MEMBERS);
     if (network_settings_read(request, &next, err) < 0 || check_secrets(&next.plan.profile, err) < 0)
         return -1;
+    /* A runtime that has stopped waiting has told its user that nothing changed. */
+    if (poll(&(struct pollfd){runtime, POLLRDHUP, 0}, 1, 0) == 1)
+        return error_set(err, "the runtime has gone");
     adopt_lasting(supervisor, request);
 
     const enum control_role replaced[] = {CONTROL_PLAN, CONTROL_CA_FILE, CONTROL_HOST_ROOTS};

@@ -68,8 +68,10 @@ static bool serve_request(struct supervisor *supervisor, int patience)
 int proxy_give_order(struct supervisor *supervisor, const struct control_message *order,
                      struct text *certificate, struct error *err)
 {
-    if (!supervisor->proxy && spawn(supervisor, err) < 0)
+    if (!supervisor->proxy && spawn(supervisor, err) < 0) {
+        network_report_lost_proxy(supervisor, 0);
         return -1;
+    }
     struct control_message files = *order;
     files.wants_answer = true;
     for (int role = CONTROL_PACKET_LOG; role < CONTROL_ROLES; role++)

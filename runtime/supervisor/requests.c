@@ -23,8 +23,8 @@ static int tell_denials(struct supervisor *supervisor, int fd, struct error *err
     return denials_write(&supervisor->denials, fd) < 0 ? error_errno(err, "write the denials") : 0;
 }
 
-static int serve(struct supervisor *supervisor, struct control_message *request, struct text *answer,
-                 struct error *err)
+static int serve(struct supervisor *supervisor, int runtime, struct control_message *request,
+                 struct text *answer, struct error *err)
 {
     int *fd = &request->fds[CONTROL_FD];
     switch (request->type) {
@@ -47,7 +47,7 @@ static int serve(struct supervisor *supervisor, struct control_message *request,
         supervisor_finish(supervisor);
         return 0;
     case CONTROL_NETWORK:
-        return network_apply(supervisor, request, answer, err);
+        return network_apply(supervisor, runtime, request, answer, err);
     case CONTROL_FOLLOW:
         network_follow(supervisor, fd_take(fd));
         return 0;
@@ -67,7 +67,7 @@ void requests_serve(struct supervisor *supervisor, int *control)
             return;
         struct error err;
         struct text answer = text_new(&arena);
-        int result = serve(supervisor, &request, &answer, &err);
+        int result = serve(supervisor, runtime, &request, &answer, &err);
         /* If the runtime has gone, there is no one to tell. */
         ignore_result(control_answer(runtime, &request, result,
                                      (struct control_message){.body = answer.bytes, .length = answer.length},

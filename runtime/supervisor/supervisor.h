@@ -116,7 +116,7 @@ void deadline_finish(struct supervisor *supervisor);
 _Noreturn void timer_main(uint32_t workload_uid);
 
 /* network.c: the rules in force, and the containers that share them. */
-must_check int network_apply(struct supervisor *supervisor, struct control_message *request,
+must_check int network_apply(struct supervisor *supervisor, int runtime, struct control_message *request,
                              struct text *certificate, struct error *err);
 void network_follow(struct supervisor *supervisor, int line);
 void network_watch(struct supervisor *supervisor);

@@ -1,8 +1,12 @@
 """Which process of a network namespace may do what, and what happens when one dies or a reload fails."""
+import fcntl
 import os
+import re
 import shutil
 import signal
 import socket
+import subprocess
+from pathlib import Path
 
 import pytest
 
@@ -125,3 +129,61 @@ def test_a_flood_of_connections_takes_little_of_the_log(allow, agentrt, pod, tmp
     lines = events(agentrt, container.id, "net.allowed")
     assert sum(line["count"] for line in lines) == sum(line["sent"] for line in lines) == 1500
     assert len(lines) < 500 + 2 * events(agentrt, container.id, "exit")[0]["wallMs"] / 1000 + 10
+
+
+def test_a_reload_that_gave_up_is_not_carried_out_later(allow, agentrt, set_network, pod, logged):
+    container = allow("other.example.net")
+    supervisor = supervisors(container.id)["supervisor"]
+    set_network("other.example.net", "web.example.com")
+    # The container's lock holds the reload between its first question to the supervisor and its order.
+    folder = os.open(agentrt.root / container.id, os.O_RDONLY)
+    fcntl.flock(folder, fcntl.LOCK_EX)
+    with subprocess.Popen([agentrt.program, "--root", agentrt.root, *agentrt.flags, "policy", "reload",
+                           container.id]) as reload:
+        try:
+            wait_for(lambda: "lock" in Path(f"/proc/{reload.pid}/wchan").read_text(), "it to await the lock")
+            os.kill(supervisor, signal.SIGSTOP)
+            os.close(folder)
+            wait_for(lambda: "poll" in Path(f"/proc/{reload.pid}/wchan").read_text(), "it to await the answer")
+        finally:
+            reload.kill()
+    os.kill(supervisor, signal.SIGCONT)
+    agentrt("explain", container.id).ok()  # the supervisor answers in turn
+    assert pod.resolve("web.example.com") is None
+    logged("net.denied", host="web.example.com", rule="network")
+
+
+def test_a_proxy_that_hangs_ends_with_its_supervisor(allow):
+    container = allow(f"{WEB}:22")
+    os.kill(*proxies(), signal.SIGSTOP)
+    os.kill(supervisors(container.id)["supervisor"], signal.SIGKILL)
+    wait_for(lambda: not proxies(), "the proxy to follow")
+
+
+def test_a_proxy_that_cannot_start_is_logged(make_runtime, agentrt, member, pod, tmp, logged):
+    for program in ("agentrt", "agentrt-supervisor", "agentrt-proxy"):
+        shutil.copy(lane.BUILD / program, tmp)
+    damaged = make_runtime(tmp / "agentrt")
+    damaged.flags = agentrt.flags
+    container = damaged.launch(member)
+    (tmp / "agentrt-proxy").chmod(0o644)
+    with pytest.raises(ConnectionRefusedError):
+        pod.connect(WEB, GREETING_PORT)
+    logged("helper.lost", helper="agentrt-proxy")
+    filters = seccomp.filters_of(supervisors(container.id)["supervisor"])
+    assert seccomp.allows(filters, seccomp.number("waitid")), "glibc 2.39 reaps a failed spawn with it"
+    container.delete("--force").ok()
+
+
+def test_a_proxy_from_a_closed_spell_has_room_for_every_connection(allow, agentrt, set_network, pod):
+    agentrt.launcher = ["prlimit", "--nofile=1024:4096"]
+    container = allow(f"{WEB}:22")
+    set_network()
+    agentrt("policy", "reload", container.id).ok()
+    (first,) = proxies()
+    os.kill(first, signal.SIGKILL)
+    wait_for(lambda: not procfs.is_alive(first), "its end")
+    assert pod.resolve("other.example.net") is None
+    set_network(f"{WEB}:22")
+    agentrt("policy", "reload", container.id).ok()
+    assert re.search(r"open files +4096 ", Path(f"/proc/{proxies()[0]}/limits").read_text())
