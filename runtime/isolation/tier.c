@@ -124,9 +124,6 @@ void tier_plan_container(struct plan *plan, const struct facts *facts)
     /* These hooks would run beside the tier's program, outside its boundary. */
     if (plan->config.hooks.start_container.count)
         tier_refuse(plan, "hooks.startContainer", "cannot run startContainer hooks; remove them");
-    if (plan->saved.profile.mounts.allow_sockets.count)
-        tier_refuse(plan, "mounts",
-                    "cannot reach the host's sockets; remove mounts.allowSockets from the profile");
 
     plan->saved.tier_program = facts->tier.program;
     begin_outer_config(plan, facts);
@@ -135,6 +132,10 @@ void tier_plan_container(struct plan *plan, const struct facts *facts)
     files_add(arena, &plan->files, FILE_DIRECTORY, OUTER_ROOT WORKLOAD_ROOT, NULL);
     list_append(arena, &plan->files, facts->tier.links);
     tier->plan_container(plan, facts);
+    /* Last, because the tier may have refused one particular socket, which says more. */
+    if (plan->saved.profile.mounts.allow_sockets.count)
+        tier_refuse(plan, "mounts",
+                    "cannot reach the host's sockets; remove mounts.allowSockets from the profile");
 }
 
 void tier_plan_exec(struct plan *plan, const struct facts *facts)

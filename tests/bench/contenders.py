@@ -52,6 +52,8 @@ def find_contenders(folder):
         peer = Contender(name, program, folder, template)
         # agentrt hardens the config while it is timed; the peers are handed the result.
         config = ours.runtime.explain(ours.bundle)["config"]
+        # The sources of our own mounts exist only once agentrt creates the container.
+        config["mounts"] = [mount for mount in config["mounts"] if "x-agentrt.own" not in mount.get("options", ())]
         if name == "crun" and cgroups.UNIFIED:
             del config["linux"]["resources"]["devices"]  # conda-forge's build cannot load them
         peer.use(config)

@@ -142,10 +142,11 @@ static void plan_launcher(struct plan *plan, const struct facts *facts, const ch
     plan->launch.baseline = runsc_baseline(arena, plan->saved);
     plan->launch.use_landlock = false; /* it forbids mounts */
 
+    const char *program = "/" GVISOR_LAUNCHER;
     const char *sandbox = arena_format(arena, "agentrt-%.*s", NAME_BYTES, facts->request.id);
     const char *network = gvisor_is_offline(&plan->saved.profile) ? "none" : "host";
-    tier_add_arguments(
-        plan, (const char *[]){"/" GVISOR_LAUNCHER, verb, plan->saved.tier_program, sandbox, network, NULL});
+    tier_add_arguments(plan,
+                       (const char *[]){program, verb, plan->saved.tier_program, sandbox, network, NULL});
 }
 
 static void plan_container(struct plan *plan, const struct facts *facts)
