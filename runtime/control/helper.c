@@ -85,8 +85,10 @@ static int take_own_uid(const struct confinement *confinement, struct error *err
         uint32_t id = *candidate + (*candidate == confinement->workload_uid);
         if (identity_switch(&(struct oci_user){.uid = id, .gid = id}, &sets, err) == 0)
             return 0;
+        if (is_host_root)
+            return -1;
     }
-    return is_host_root ? -1 : 0;
+    return 0;
 }
 
 static int give_up_privilege(const struct confinement *confinement, struct error *err)

@@ -5,6 +5,8 @@
  *
  * The lifecycle carries a plan out and `explain` shows it. Neither changes it. So a new feature is a field
  * here, a rule that fills it (make.c lists the rules), and a step that carries it out (lifecycle/create.c).
+ * Its policy key is declared in specs/policy.c and the schema beside it, and the rule finds it in
+ * `saved.profile`.
  */
 #pragma once
 

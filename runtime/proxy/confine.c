@@ -1,4 +1,7 @@
-/* What the proxy keeps. It comes from the supervisor without privilege, so this is only its filter. */
+/*
+ * What the proxy keeps. It comes from the supervisor without privilege, so this is only its filter. It
+ * inherits the supervisor's too, so a call that is added here must also be in supervisor/confine.c.
+ */
 #include <fcntl.h>
 #include <netinet/in.h>
 #include <sys/mman.h>

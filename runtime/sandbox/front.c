@@ -64,6 +64,8 @@ static int take_secrets(struct arena *arena, struct front *front, struct error *
             return error_context(err, "read the secrets to redact");
         redactor_add_secret(arena, redactor, secret.bytes);
     }
+    if (errno != ECONNRESET)
+        return error_errno(err, "receive the secrets to redact");
     array_each (stream, front->output.streams)
         *(stream->redactor = arena_new(arena, struct redactor)) = *redactor;
     return 0;
