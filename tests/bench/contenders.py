@@ -15,7 +15,8 @@ class Contender:
     def __init__(self, name, program, folder, template):
         self.name = name
         # On a tmpfs, as on a real host.
-        self.runtime = Runtime(Path(program), Path("/run"))
+        Path("/run", f"bench-{name}").mkdir(exist_ok=True)
+        self.runtime = Runtime(Path(program), Path("/run", f"bench-{name}"))
         self.version = command.run([program, "--version"]).ok().splitlines()[0].split()[-1]
         self.bundle = Bundle(folder, template)
 
@@ -59,6 +60,9 @@ def find_contenders(folder):
         peer.use(config)
         contenders.append(peer)
     ours.peers = contenders[1:]
+    if (program := lane.BUILD / "released/programs/agentrt").exists():
+        contenders.append(Contender("released", program, folder, template))
+        contenders[-1].use(docker_config())
     if program := shutil.which("bwrap"):
         contenders.append(Contender("bubblewrap", program, folder, template))
     return contenders

@@ -22,7 +22,7 @@ class Measure:
     setting: Callable  # a context around all of one contender's samples
 
 
-def measure(name, title, unit, peers=("runc", "crun"), share=1.0, setting=contextlib.nullcontext):
+def measure(name, title, unit, peers=("released", "runc", "crun"), share=1.0, setting=contextlib.nullcontext):
     def register(take):
         MEASURES[name] = Measure(title, unit, take, peers, share, setting)
         return take
@@ -121,9 +121,9 @@ def calls(contender):
     return float(contender.runtime.run(bundle).err.split("real")[1].split()[0]) * 1000
 
 
-@measure("sandbox", "true in a sandbox over the host's programs", "ms", peers=("bubblewrap",))
+@measure("sandbox", "true in a sandbox over the host's programs", "ms", peers=("released", "bubblewrap"))
 def sandbox(contender):
-    if contender.name == "agentrt":
+    if contender.name != "bubblewrap":
         return milliseconds(contender, "sandbox", "--", "true")
     view = [word for path in ("/usr", "/bin", "/lib", "/lib64", "/etc/alternatives", "/etc/ld.so.cache",
                               "/etc/ssl/certs") for word in ("--ro-bind-try", path, path)]
