@@ -1,4 +1,4 @@
-/* The host folders that a container may have: usable by its user, and no way to run code on the host. */
+/* Hardens binds: the workload's user can use them, but cannot use them to run code on the host. */
 #include "runtime/plan/floor.h"
 #include "runtime/plan/harden.h"
 #include "runtime/plan/host_paths.h"
@@ -13,7 +13,10 @@ static bool is_kubernetes_token(const struct oci_mount *mount)
 static void protect(struct plan *plan, struct oci_config *config, const char *destination, const char *below)
 {
     struct arena *arena = plan->arena;
-    /* Or the folder above could be renamed, and a new one made in its place. */
+    /*
+     * Pin each directory on the way. Otherwise the workload could rename one, and make a new one with an
+     * unprotected file in its place.
+     */
     for (const char *end = below; *end; end += *end == '/') {
         end = strchrnul(end, '/');
         const char *pinned = path_from(arena, destination, arena_copy(arena, below, (size_t)(end - below)));
@@ -37,7 +40,7 @@ static void harden_bind(struct plan *plan, const struct facts *facts, struct oci
         plan, "binds", mount,
         arena_format(arena, "rnosuid %s %s", is_device ? "" : "rnodev", is_readonly ? "rro" : ""));
 
-    /* Sockets in an engine's volume are there for containers to share. */
+    /* Mask the sockets, but not in an engine's volume: those are there for containers to share. */
     bool is_engine_file = host_source_is_engine_file(facts, source);
     list_each (below, source->sockets)
         if (!is_engine_file && !floor_allows_socket(&plan->saved.profile, source, *below))
@@ -50,7 +53,7 @@ static void harden_bind(struct plan *plan, const struct facts *facts, struct oci
         protect(plan, config, mount->destination, *below);
 }
 
-/* What is written to an overlay lands in its upper layer, which is a folder of the host's like a bind. */
+/* Writes to an overlay land in its upper layer, a directory of the host's. So protect that like a bind. */
 static void harden_overlay(struct plan *plan, const struct facts *facts, struct oci_config *config,
                            struct oci_mount *mount)
 {

@@ -58,6 +58,6 @@ static inline bool saved_plan_watches_disk(const struct saved_plan *saved)
     return saved->disk.folder && !saved->disk.project;
 }
 
-/* What a container was admitted under. Later changes to the policy file reach it only by a reload. */
+/* Later changes to the policy file do not reach a container's saved plan, except by `policy reload`. */
 must_check int saved_plan_load(const struct container *container, struct saved_plan *saved,
                                struct error *err);

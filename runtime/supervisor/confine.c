@@ -12,7 +12,7 @@
 #include "specs/base/path.h"
 
 #define TO_SUPERVISE                                                                                         \
-    "accept4 sendmsg sendto shutdown socketpair connect setsockopt openat pread64 lseek fstat newfstatat geteuid kill wait4"
+    "accept4 sendmsg sendto shutdown socketpair connect setsockopt openat pread64 lseek fstat newfstatat geteuid kill wait4 waitid"
 #define TO_WATCH_DISK "fstatfs openat2 getdents64"
 /* The proxy inherits this filter, and adds a narrower one before it reads from the workload. */
 #define TO_START_PROXY                                                                                         \

@@ -15,7 +15,8 @@ class Contender:
     def __init__(self, name, program, folder, template):
         self.name = name
         # On a tmpfs, as on a real host.
-        self.runtime = Runtime(Path(program), Path("/run"))
+        Path("/run", f"bench-{name}").mkdir(exist_ok=True)
+        self.runtime = Runtime(Path(program), Path("/run", f"bench-{name}"))
         self.version = command.run([program, "--version"]).ok().splitlines()[0].split()[-1]
         self.bundle = Bundle(folder, template)
 
@@ -52,11 +53,16 @@ def find_contenders(folder):
         peer = Contender(name, program, folder, template)
         # agentrt hardens the config while it is timed; the peers are handed the result.
         config = ours.runtime.explain(ours.bundle)["config"]
+        # The sources of our own mounts exist only once agentrt creates the container.
+        config["mounts"] = [mount for mount in config["mounts"] if "x-agentrt.own" not in mount.get("options", ())]
         if name == "crun" and cgroups.UNIFIED:
             del config["linux"]["resources"]["devices"]  # conda-forge's build cannot load them
         peer.use(config)
         contenders.append(peer)
     ours.peers = contenders[1:]
+    if (program := lane.BUILD / "released/programs/agentrt").exists():
+        contenders.append(Contender("released", program, folder, template))
+        contenders[-1].use(docker_config())
     if program := shutil.which("bwrap"):
         contenders.append(Contender("bubblewrap", program, folder, template))
     return contenders
