@@ -6,6 +6,7 @@
 #include "runtime/history/recall.h"
 #include "runtime/history/suggestion.h"
 #include "runtime/lifecycle/reload.h"
+#include "runtime/plan/conflicts.h"
 #include "specs/base/log.h"
 
 static int check(const struct runtime *runtime, const char *file, struct error *err)
@@ -14,6 +15,13 @@ static int check(const struct runtime *runtime, const char *file, struct error *
     if (policy_load(runtime->arena, file ? file : runtime->policy_path, runtime->is_rootless, &policy, err) <
         0)
         return -1;
+    struct strings conflicts = conflicts_of_policy(runtime->arena, &policy, runtime->is_rootless);
+    list_each (line, conflicts)
+        printf("%s: %s\n", policy.path, *line);
+    if (conflicts.count)
+        return error_set(
+            err, "policy %s: those profiles ask for what will not happen, and are refused; the others run",
+            policy.path);
     struct strings names = policy_profile_names(runtime->arena, &policy);
     printf("%s: %s\nProfiles: %s\n", policy.path,
            policy.has_file ? "ok" : "no such file, so the built-in policy applies",
@@ -49,6 +57,8 @@ static int suggest(const struct runtime *runtime, const char *id, struct error *
         return -1;
     list_each (denial, suggestion.left_out)
         log_warning("left out: %s", text_printable(runtime->arena, *denial));
+    list_each (note, suggestion.notes)
+        log_warning("%s", *note);
     if (history.omission)
         log_warning("%s", history.omission);
     if (suggestion.is_empty)

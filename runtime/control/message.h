@@ -51,6 +51,9 @@ enum control_type {
 
     /* From a supervisor to its timer. Body: when to kill the container, by clock_milliseconds. */
     CONTROL_DEADLINE,
+
+    /* From the runtime to a supervisor. Body: a JSON object whose one member is an event, with its fields. */
+    CONTROL_DENIAL,
 };
 
 enum control_role {

@@ -1,8 +1,10 @@
 #include "runtime/history/recall.h"
 
+#include "runtime/lifecycle/hidden_files.h"
 #include "runtime/lifecycle/supervisor_client.h"
 #include "runtime/plan/explanation.h"
 #include "runtime/plan/policy.h"
+#include "runtime/plan/surprises.h"
 #include "specs/base/fd.h"
 
 static bool open_in(const struct runtime *runtime, const char *root, const char *id,
@@ -51,6 +53,7 @@ static void recall_existing(const struct container *container, struct history *h
     if (saved_plan_load(container, &saved, &ignored) < 0)
         return;
 
+    hidden_files_report(container);
     auto_close int denials = supervisor_ask_denials(container, CONTROL_DENIALS, &ignored);
     if (denials >= 0 && supervisor_read_denials(arena, denials, history, &ignored) == 0)
         history->lacks_start = false;
@@ -86,9 +89,20 @@ static bool was_refused(const struct json *denial)
            json_member_string(denial, "message");
 }
 
-/* The changes went with the state folder, but the log has the profile and any refusals. */
-static struct json *from_log_alone(struct arena *arena, struct history *history)
+/* By the profile as it is now, which is all that is left. */
+static void note_unlogged_failures(const struct runtime *runtime, struct plan *plan)
 {
+    struct policy policy;
+    struct profile profile;
+    if (policy_load(plan->arena, runtime->policy_path, runtime->is_rootless, &policy, UNREAD_ERROR) == 0 &&
+        policy_profile(plan->arena, &policy, plan->saved.profile_name, &profile, UNREAD_ERROR) == 0)
+        add_unlogged_failures(plan->arena, &profile, &plan->notes);
+}
+
+/* The changes went with the state folder, but the log has the profile and any refusals. */
+static struct json *from_log_alone(const struct runtime *runtime, struct history *history)
+{
+    struct arena *arena = runtime->arena;
     struct plan plan = {.arena = arena,
                         .saved.profile_name = history->profile ? history->profile : "unknown"};
     for (const struct json *denial = history->denials->first; denial; denial = denial->next) {
@@ -97,10 +111,12 @@ static struct json *from_log_alone(struct arena *arena, struct history *history)
             plan_refuse(&plan, json_member_string(denial, "rule"), path ? path : "", "%s",
                         json_member_string(denial, "message"));
     }
-    if (plan.refusals.count)
+    if (plan.refusals.count) {
         history->denials = json_new(arena, JSON_ARRAY);
-    else
+    } else {
         plan_note(&plan, "The container is deleted, and with it the list of changes to its config.");
+        note_unlogged_failures(runtime, &plan);
+    }
     return explanation_of_plan(&plan);
 }
 
@@ -113,7 +129,7 @@ int recall_explanation(const struct runtime *runtime, const char *prefix, struct
     if (recall_container(runtime, prefix, &container, &history, err) < 0)
         return -1;
     if (container.folder < 0)
-        *explanation = from_log_alone(arena, &history);
+        *explanation = from_log_alone(runtime, &history);
     else if (explanation_load(&container, explanation, err) < 0)
         return -1;
 

@@ -2,6 +2,7 @@
 
 #include "runtime/audit/events.h"
 #include "runtime/network/rules.h"
+#include "runtime/plan/surprises.h"
 
 #define METADATA_NAMES                                                                                       \
     "metadata metadata.goog metadata.google.internal instance-data instance-data.ec2.internal"
@@ -10,6 +11,7 @@ struct draft {
     struct arena *arena;
     const struct profile *base;
     struct profile wanted;
+    bool needs_workbench;
 };
 
 /* Each is false if no profile would help. */
@@ -76,12 +78,41 @@ RAISE(pids)
 RAISE(timeout)
 RAISE(disk)
 
+/* That profile has no other tier and no checkpoints, and giving those up is for the operator to decide. */
+static bool choose_workbench(struct draft *draft, const struct json *denial)
+{
+    bool is_refusal = text_is(json_member_string(denial, "event"), "refuse");
+    if (draft->base->isolation != ISOLATION_NATIVE || draft->base->checkpoint ||
+        (is_refusal && !text_is(json_member_string(denial, "rule"), "root")))
+        return false;
+    draft->needs_workbench = true;
+    return true;
+}
+
+/* Takes its user and its root. The network, the limits and all else stay as the container had them. */
+static void move_to_workbench(struct profile *wanted, const struct profile *workbench)
+{
+    wanted->user = workbench->user;
+    wanted->uid = workbench->uid;
+    wanted->gid = workbench->gid;
+    wanted->capabilities = workbench->capabilities;
+    wanted->sudo = workbench->sudo;
+    wanted->root = workbench->root;
+    wanted->scratch = workbench->scratch;
+    wanted->init = workbench->init;
+    wanted->mounts.map_owner = workbench->mounts.map_owner;
+    if (!profile_disk_limit(wanted))
+        wanted->limits.disk = profile_disk_limit(workbench);
+    wanted->require_unused_ids |= workbench->require_unused_ids;
+}
+
 static const struct {
     const char *event;
     bool (*answer)(struct draft *draft, const struct json *denial);
 } answers[] = {
-    {"syscall.denied", lift_group}, {"net.denied", allow_host},  {"limit.memory", raise_memory},
-    {"limit.pids", raise_pids},     {"deadline", raise_timeout}, {"limit.disk", raise_disk},
+    {"syscall.denied", lift_group}, {"file.hidden", choose_workbench}, {"sudo.denied", choose_workbench},
+    {"refuse", choose_workbench},   {"net.denied", allow_host},        {"limit.memory", raise_memory},
+    {"limit.pids", raise_pids},     {"deadline", raise_timeout},       {"limit.disk", raise_disk},
 };
 
 /* Objects are inherited key by key, so `to` gets only the members of `wanted` that `base` does not have. */
@@ -133,6 +164,17 @@ int suggestion_make(struct arena *arena, const struct policy *policy, const stru
             strings_add(arena, &suggestion->left_out, event_describe(arena, denial));
     }
 
+    const char *parent = draft.needs_workbench ? "workbench" : history->profile;
+    if (policy_profile(arena, policy, parent, &base, err) < 0)
+        return -1;
+    if (draft.needs_workbench) {
+        move_to_workbench(&draft.wanted, &base);
+        strings_add(arena, &suggestion->notes,
+                    "It extends workbench, under which the workload can be root and write to its root.");
+    } else {
+        add_unlogged_failures(arena, &base, &suggestion->notes);
+    }
+
     const char *name = "suggested";
     struct strings taken = policy_profile_names(arena, policy);
     for (unsigned number = 2; strings_contain(&taken, name); number++)
@@ -140,10 +182,10 @@ int suggestion_make(struct arena *arena, const struct policy *policy, const stru
     json_add(suggestion->policy_file, "version", json_unsigned(arena, POLICY_VERSION));
     struct json *profiles = json_add(suggestion->policy_file, "profiles", json_new(arena, JSON_OBJECT));
     struct json *profile = json_add(profiles, name, json_new(arena, JSON_OBJECT));
-    json_add(profile, "extends", json_string(arena, history->profile));
+    json_add(profile, "extends", json_string(arena, parent));
     add_differences(arena, profile, shape_encode(arena, &profile_shape, &draft.wanted),
                     shape_encode(arena, &profile_shape, &base));
     suggestion->name = name;
-    suggestion->is_empty = profile->first == profile->last;
+    suggestion->is_empty = profile->first == profile->last && !draft.needs_workbench;
     return 0;
 }

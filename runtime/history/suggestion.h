@@ -5,10 +5,11 @@
 #include "runtime/plan/policy.h"
 
 struct suggestion {
-    struct json *policy_file; /* with one profile, which extends the container's */
+    struct json *policy_file; /* with one profile, which extends the container's, or workbench */
     const char *name;         /* of that profile */
     bool is_empty;
     struct strings left_out; /* the denials that it does not answer, as sentences */
+    struct strings notes;
 };
 
 must_check int suggestion_make(struct arena *arena, const struct policy *policy,

@@ -4,6 +4,7 @@
 #include "libcontainer/disk/quota.h"
 #include "libcontainer/process/command.h"
 #include "libcontainer/process/pidfd.h"
+#include "runtime/lifecycle/hidden_files.h"
 #include "runtime/lifecycle/lifecycle.h"
 #include "runtime/lifecycle/supervision.h"
 #include "runtime/state/id_range.h"
@@ -12,6 +13,13 @@
 #include "specs/base/step.h"
 
 STEP_TYPE(destroy_step, container);
+
+static int report_hidden_files(struct container *container, struct error *err)
+{
+    (void)err;
+    hidden_files_report(container);
+    return 0;
+}
 
 static int end_processes(struct container *container, struct error *err)
 {
@@ -62,6 +70,8 @@ static int remove_state(struct container *container, struct error *err)
 
 /* Each step can be repeated after a failure. Mounts need none: they end with the container's namespace. */
 static const struct destroy_step destroy_steps[] = {
+    /* First, while it may still be possible to ask what the container sees. */
+    {"report hidden files", report_hidden_files},
     {"end processes", end_processes},
     /* Before the cgroup goes, because the supervisor's last act is to log what the cgroup used. */
     {"end supervisor", end_supervisor},

@@ -1,4 +1,5 @@
 #include "runtime/lifecycle/follow.h"
+#include "runtime/lifecycle/hidden_files.h"
 #include "runtime/lifecycle/lifecycle.h"
 #include "runtime/lifecycle/supervision.h"
 #include "runtime/plan/survey.h"
@@ -62,7 +63,14 @@ static int await_ready(struct execution *execution, struct error *err)
 static int watch(struct execution *execution, struct error *err)
 {
     const struct container *container = execution->container;
-    return container->runtime->is_bare ? 0 : supervision_watch_exec(container, &execution->launch, err);
+    if (container->runtime->is_bare)
+        return 0;
+    if (supervision_watch_exec(container, &execution->launch, err) < 0)
+        return -1;
+    /* Before the program runs, so that it can read why it fails. */
+    hidden_files_report(container);
+    supervision_record_sudo(container, execution->plan);
+    return 0;
 }
 
 static int hand_over(struct execution *execution, struct error *err)

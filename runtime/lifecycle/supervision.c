@@ -37,6 +37,28 @@ int supervision_record(const struct container *container, const struct saved_pla
     return record(container, saved, event, fields, NULL, err);
 }
 
+void supervision_record_denial(const struct container *container, const struct saved_plan *saved,
+                               const char *event, struct json *fields)
+{
+    struct arena *arena = container->runtime->arena;
+    struct json *body = json_new(arena, JSON_OBJECT);
+    json_add(body, event, fields);
+    struct text text = json_format(arena, body, JSON_ONE_LINE);
+    struct control_message message = {CONTROL_DENIAL, .body = text.bytes, .length = text.length};
+    if (supervisor_ask(container, message, UNREAD_ERROR) < 0)
+        ignore_result(record(container, saved, event, fields, NULL, UNREAD_ERROR));
+}
+
+void supervision_record_sudo(const struct container *container, const struct plan *plan)
+{
+    if (!plan->failing_sudo)
+        return;
+    struct json *fields = json_new(plan->arena, JSON_OBJECT);
+    json_add(fields, "rule", json_string(plan->arena, "no-new-privileges"));
+    json_add(fields, "program", json_string(plan->arena, plan->failing_sudo));
+    supervision_record_denial(container, &plan->saved, "sudo.denied", fields);
+}
+
 int supervision_check(const struct container *container, const char *verb, const struct plan *plan,
                       struct error *err)
 {
@@ -152,6 +174,7 @@ static struct control_message listener_of(const struct launch *launch)
 
 int supervision_watch(struct creation *creation, struct error *err)
 {
+    supervision_record_sudo(&creation->container, creation->plan);
     return supervisor_tell(&creation->container, listener_of(&creation->launch), err);
 }
 

@@ -22,3 +22,9 @@ must_check int supervision_before_start(const struct container *container, struc
 must_check int supervision_watch_exec(const struct container *container, const struct launch *launch,
                                       struct error *err);
 void supervision_after_end(const struct container *container);
+
+/* Logs a denial that the runtime has noticed. The supervisor, if there is one, does that and remembers it. */
+void supervision_record_denial(const struct container *container, const struct saved_plan *saved,
+                               const char *event, struct json *fields);
+/* The same for the plan's `failing_sudo`, if it has one. */
+void supervision_record_sudo(const struct container *container, const struct plan *plan);

@@ -48,10 +48,25 @@ void facts_choose_profile(struct arena *arena, struct facts *facts, const struct
     struct error err;
     if (policy_profile(arena, policy, name, &facts->profile, &err) < 0)
         facts->profile_problem = arena_string(arena, err.message);
+    else
+        facts->conflicts = conflicts_of_profile(arena, policy, name, &facts->profile);
     const char *keys[] = {"memory", "cpus", "pids"};
     array_each (key, keys)
         if (policy_sets_limit(policy, name, *key))
             strings_add(arena, &facts->demanded_limits, *key);
+}
+
+static void refuse_conflicts(struct plan *plan, const struct facts *facts)
+{
+    list_each (conflict, facts->conflicts) {
+        bool applies = conflict->scope == CONFLICT_ALWAYS ||
+                       (conflict->scope == CONFLICT_WITH_ENGINE && !facts->request.has_no_engine) ||
+                       (conflict->scope == CONFLICT_WITH_OWN_IDS &&
+                        choose_ids(plan->arena, facts, &plan->config) != IDS_ENGINE);
+        if (applies)
+            plan_refuse(plan, "profile", conflict->key, "profiles.%s.%s in %s: %s", facts->profile_name,
+                        conflict->key, facts->policy.path, conflict->message);
+    }
 }
 
 void adopt_profile(struct plan *plan, const struct facts *facts)
@@ -78,4 +93,5 @@ void adopt_profile(struct plan *plan, const struct facts *facts)
         plan_refuse(plan, "profile", "--profile", "%s", facts->profile_problem);
     else
         shorten_time_limit(plan, string_map_get(annotations, TIMEOUT_ANNOTATION));
+    refuse_conflicts(plan, facts);
 }

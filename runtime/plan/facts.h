@@ -5,7 +5,7 @@
 #pragma once
 
 #include "runtime/checkpoint/checkpoint.h"
-#include "runtime/plan/policy.h"
+#include "runtime/plan/conflicts.h"
 #include "runtime/state/files.h"
 
 #define WORKSPACE_INSIDE "/workspace"
@@ -128,7 +128,8 @@ struct facts {
     const char *operator_choice;          /* the profile that a flag or our program's name gives, or NULL */
     const char *profile_name;
     struct profile profile;
-    const char *profile_problem;    /* why there is no such profile, or NULL. If set, the survey ends here */
+    const char *profile_problem; /* why there is no such profile, or NULL. If set, the survey ends here */
+    struct conflicts conflicts;
     struct strings demanded_limits; /* the keys of those that the operator set, which must be enforced */
 
     /* The host. */
@@ -139,7 +140,8 @@ struct facts {
     struct strings own_paths;     /* our state, policy, secrets and audit log */
     struct strings trusted_paths; /* programs and certificates that we rely on: readable, but not writable */
     struct LIST_OF(struct device_number) allowed_devices;
-    const char *cgroups_path; /* as the config has it, or NULL. It tells which pod this is */
+    const char *cgroups_path;      /* as the config has it, or NULL. It tells which pod this is */
+    bool is_docker, is_build_step; /* the second is a RUN of its classic builder */
     struct source_facts root;
     struct disk_facts disk;
     struct LIST_OF(struct source_facts) sources;

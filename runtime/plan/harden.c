@@ -132,10 +132,6 @@ static void harden_root(struct plan *plan, struct oci_config *config)
      */
     if (profile->root == ROOT_DISPOSABLE || (plan->needs_id_range && !plan->rootfs.maps_root))
         plan->rootfs.disposable_root_size = profile->scratch.root_size ? profile->scratch.root_size : 1 << 20;
-    if (profile->root == ROOT_DISPOSABLE && !config->root.readonly)
-        plan_note(
-            plan,
-            "Changes to the root go to memory and are thrown away; docker cp and docker commit do not see them.");
 }
 
 void harden(struct plan *plan, const struct facts *facts, struct oci_config *config)

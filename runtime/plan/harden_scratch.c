@@ -74,6 +74,7 @@ static bool add_scratch(struct plan *plan, const struct facts *facts, struct oci
     const char *options = arena_format(arena, "nosuid nodev %s %s %s %s", scratch->exec ? "" : "noexec",
                                        size_option(arena, size), owner, filling);
     insert_mount(plan, "scratch", config, (*index)++, oci_mount_new(arena, path, "tmpfs", "tmpfs", options));
+    strings_add(arena, &plan->scratch_directories, path);
     return true;
 }
 

@@ -40,10 +40,9 @@ static const struct {
     enum image_mount how;
     const char *layer, *content;
 } image_places[] = {
-    {AS_BIND, "overlay2/*", "/merged"},
-    {AS_BIND, "rootfs/overlayfs/*", ""},
-    {AS_LOWER_LAYER, "overlay/*", "/merged"},
-    {AS_LOWER_LAYER, "overlay/*", "/diff"},
+    {AS_BIND, "overlay2/*", "/merged"},       {AS_BIND, "rootfs/overlayfs/*", ""},
+    {AS_LOWER_LAYER, "overlay/*", "/merged"}, {AS_LOWER_LAYER, "overlay/*", "/diff"},
+    {AS_LOWER_LAYER, "vfs/dir/*", ""},        {AS_LOWER_LAYER, "btrfs/subvolumes/*", ""},
 };
 
 /* Where engines keep those by default, beside `engine_roots`. */

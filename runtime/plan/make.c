@@ -4,6 +4,7 @@
 #include "runtime/plan/floor.h"
 #include "runtime/plan/harden.h"
 #include "runtime/plan/host_paths.h"
+#include "runtime/plan/surprises.h"
 
 /* Does for `sandbox` what an engine, or its user, would have done. */
 static void stand_in_for_engine(struct plan *plan, const struct plan_request *request)
@@ -53,6 +54,8 @@ const struct plan *plan_make(struct arena *arena, const struct facts *facts, str
     /* After the floor has judged the config's mounts, because it would refuse a bind of our own files. */
     add_own_mounts(plan, facts);
     harden_disk(plan, facts);
+    foresee_lost_files(plan, facts);
+    foresee_failing_sudo(plan);
     confine(plan, facts, checkpoint_uses_criu(&plan->saved.profile));
     plan->launch.wrapper = plan->reaper;
     plan->launch.holds_network = true;
@@ -89,6 +92,7 @@ const struct plan *plan_exec(struct arena *arena, const struct facts *facts, con
         oci_env_set(arena, process, "HOME", home);
     if (!facts->is_rootless)
         check_not_host_root(plan, &config, process);
+    foresee_failing_sudo(plan);
     confine(plan, facts, false);
     tier_plan_exec(plan, facts);
     return plan;

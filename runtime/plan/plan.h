@@ -47,7 +47,9 @@ struct plan {
     bool needs_id_range;
     const char *pod; /* whose containers share that range, or NULL */
     struct LIST_OF(struct new_volume) new_volumes;
-    struct manifest manifest;            /* if the profile has checkpoints */
+    struct strings scratch_directories;
+    const char *failing_sudo; /* the name of such a program, if the process is about to run it in vain */
+    struct manifest manifest; /* if the profile has checkpoints */
     struct oci_resources changed_limits; /* for an update */
 
     /* Why, and why not. Nothing of a plan with a refusal is carried out. */

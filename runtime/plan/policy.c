@@ -193,6 +193,18 @@ uint64_t profile_disk_limit(const struct profile *profile)
     return profile->limits.disk ? profile->limits.disk : profile->ceilings.disk;
 }
 
+const struct json *policy_setting(struct arena *arena, const struct policy *policy, const char *name,
+                                  const char *key)
+{
+    const struct json *json = file_profile(policy, name), *member = json;
+    split_each (part, arena, key, '.')
+        member = json_member(member, part);
+    if (!json || (member && member->type != JSON_NULL))
+        return member;
+    return text_is(parent_of(json, name), name) ? NULL
+                                                : policy_setting(arena, policy, parent_of(json, name), key);
+}
+
 bool policy_sets_limit(const struct policy *policy, const char *name, const char *key)
 {
     const struct json *json = file_profile(policy, name);

@@ -21,6 +21,9 @@ struct strings policy_profile_names(struct arena *arena, const struct policy *po
 /* With all that it inherits filled in, and host groups spelt out. */
 must_check int policy_profile(struct arena *arena, const struct policy *policy, const char *name,
                               struct profile *profile, struct error *err);
+/* The member of the file from which the profile has a key, such as "network.mode". NULL if it is built in. */
+const struct json *policy_setting(struct arena *arena, const struct policy *policy, const char *name,
+                                  const char *key);
 /* Whether the file, and not a built-in profile, gives the profile this limit or its ceiling. */
 bool policy_sets_limit(const struct policy *policy, const char *name, const char *key);
 

@@ -25,6 +25,8 @@ must_check int survey_mounts(const struct survey *survey, struct facts *facts, s
 void survey_bound_folder(struct arena *arena, const struct facts *all, int folder,
                          struct source_facts *facts);
 void survey_engine_storage(struct arena *arena, const struct facts *all, int fd, struct source_facts *source);
+/* Once the sources are surveyed. */
+void survey_docker(struct arena *arena, struct facts *facts);
 /* `root` is -1 if it could not be opened. */
 void survey_image(const struct survey *survey, int root, struct facts *facts);
 /* After survey_mounts. */

@@ -158,6 +158,7 @@ int survey_mounts(const struct survey *survey, struct facts *facts, struct error
         return -1;
     if (root >= 0 && is_same_as_any(survey->arena, &facts->root.status, "/"))
         facts->root.names.items[0] = "/";
+    survey_docker(survey->arena, facts);
     survey_image(survey, root, facts);
     return 0;
 }

@@ -1,10 +1,11 @@
-/* The part of the survey that looks at what an engine keeps for its containers: volumes and images. */
-#include <fcntl.h>
+/* The part of the survey that looks at what an engine keeps for its containers: volumes, images and settings.
+ */
 #include <unistd.h>
 
 #include "runtime/plan/host_paths.h"
 #include "runtime/plan/survey.h"
 #include "specs/base/fd.h"
+#include "specs/base/file.h"
 #include "specs/base/path.h"
 
 /* A start must not take longer the bigger a volume is. */
@@ -75,4 +76,43 @@ void survey_engine_storage(struct arena *arena, const struct facts *all, int fd,
     source->volume.has_private_files = !(source->status.st_mode & S_IROTH);
     if (S_ISDIR(source->status.st_mode))
         note_files(fd, ".", 0, &(size_t){ENTRY_BUDGET}, source);
+}
+
+static const struct json *read_settings(struct arena *arena, const char *directory, const char *name)
+{
+    struct text text;
+    struct json *json;
+    return file_read(arena, AT_FDCWD, path_from(arena, directory, name), JSON_MAX_BYTES, &text,
+                     UNREAD_ERROR) < 0 ||
+                   json_parse(arena, &text, JSON_STANDARD, &json, UNREAD_ERROR) < 0
+               ? NULL
+               : json;
+}
+
+/* The config does not tell. But the builder alone turns off both logs and health checks, and goes by digest.
+ */
+static bool is_build_step(struct arena *arena, const char *directory)
+{
+    const struct json *logs = json_member(read_settings(arena, directory, "hostconfig.json"), "LogConfig");
+    if (!text_is(json_member_string(logs, "Type"), "none"))
+        return false;
+    const struct json *config = json_member(read_settings(arena, directory, "config.v2.json"), "Config");
+    const struct json *test = json_member(json_member(config, "Healthcheck"), "Test");
+    const char *image = json_member_string(config, "Image");
+    return image && text_after(image, "sha256:") && test && test->first && text_is(test->first->text, "NONE");
+}
+
+void survey_docker(struct arena *arena, struct facts *facts)
+{
+    if (facts->profile.root == ROOT_AS_ASKED && !facts->profile.scratch.size)
+        return; /* the container sees the engine's root as it is, so no rule asks */
+    list_each (source, facts->sources) {
+        const char *name = source->names.items[0], *directory = path_parent(arena, name);
+        if (facts->is_docker || !text_is_one_of(path_last(name), "hostname hosts resolv.conf") ||
+            !text_is(path_last(path_parent(arena, directory)), "containers") ||
+            !host_path_is_engine_file(facts, name))
+            continue;
+        facts->is_docker = true;
+        facts->is_build_step = is_build_step(arena, directory);
+    }
 }

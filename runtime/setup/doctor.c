@@ -286,7 +286,11 @@ struct findings doctor_examine(const struct runtime *runtime)
         add(arena, &findings, "policy",
             failure(arena_string(arena, err.message), "every container is refused", "correct the file"));
     } else {
-        add(arena, &findings, "policy", fine(policy.has_file ? policy.path : "built in"));
+        struct strings conflicts = conflicts_of_policy(arena, &policy, runtime->is_rootless);
+        add(arena, &findings, "policy",
+            conflicts.count
+                ? warning(conflicts.items[0], "that profile is refused", "see \"agentrt policy check\"")
+                : fine(policy.has_file ? policy.path : "built in"));
         for (struct profile plain = {.isolation = ISOLATION_NATIVE}; plain.isolation <= ISOLATION_WASM;
              plain.isolation++)
             add(arena, &findings, arena_format(arena, "tier %s", tier_of(&plain)->name),

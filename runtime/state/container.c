@@ -13,7 +13,6 @@
 #include "specs/base/path.h"
 
 #define PLANNED_RECORD "planned.json"
-#define FINAL_RECORD "state.json"
 #define SPARES ".spares" /* in the root: a copy of each planned record, should its folder be lost */
 #define SIGNPOSTS                                                                                            \
     USUAL_ROOT "/.elsewhere" /* a symlink from the id of each container in another root to that root */

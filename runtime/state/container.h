@@ -11,6 +11,7 @@
 #include "specs/oci_state.h"
 
 #define RECORD_VERSION 1
+#define FINAL_RECORD "state.json" /* written once, as `create` ends */
 #define START_FIFO "start.fifo"
 #define REPORT_FIFO "report.fifo"
 

@@ -15,6 +15,19 @@ static int record_refusal(struct supervisor *supervisor, struct arena *arena,
     return 0;
 }
 
+static int record_denial(struct supervisor *supervisor, struct arena *arena,
+                         const struct control_message *request, struct error *err)
+{
+    struct json *body;
+    struct text text = {.bytes = (char *)request->body, .length = request->length};
+    if (json_parse(arena, &text, JSON_STANDARD, &body, err) < 0)
+        return -1;
+    if (supervisor->has_ended || body->type != JSON_OBJECT || !body->first)
+        return error_set(err, "it cannot take that event");
+    audit_write(&supervisor->audit, body->first->key, body->first);
+    return 0;
+}
+
 static int tell_denials(struct supervisor *supervisor, int fd, struct error *err)
 {
     if (supervisor->misses_denials || supervisor->has_ended)
@@ -37,6 +50,8 @@ static int serve(struct supervisor *supervisor, int runtime, struct control_mess
     case CONTROL_REFUSAL:
         return supervisor->has_ended ? error_set(err, "container not running")
                                      : record_refusal(supervisor, answer->arena, request, err);
+    case CONTROL_DENIAL:
+        return record_denial(supervisor, answer->arena, request, err);
     case CONTROL_DENIALS:
         return tell_denials(supervisor, *fd, err);
     case CONTROL_DENIALS_AT_END:

@@ -32,7 +32,7 @@ def test_whole_pod(cluster):
         initContainers=[container("first", "id -u >/work/index.html", volumeMounts=mounts("work"))],
         shareProcessNamespace=True,
         volumes=[{"name": "work", "emptyDir": {}}, {"name": "settings", "configMap": {"name": "settings"}},
-                 {"name": "secret", "secret": {"secretName": "secret"}}])
+                 {"name": "secret", "secret": {"secretName": "secret", "defaultMode": 0o400}}])
     cluster.wait_until_ready("whole")
 
     assert cluster("logs", "whole", "--container=main").ok() == "started"
@@ -68,14 +68,20 @@ def test_limits_below_the_default_and_resize(cluster):
 
 
 def test_dev_profile(cluster):
-    cluster.create_pod("dev", container(volumeMounts=mounts("work")), container("other", volumeMounts=mounts("work")),
-                       runtime="agentrt-dev", volumes=[{"name": "work", "emptyDir": {}}])
+    volumes = mounts("work", "memory", "secret")
+    cluster.create("Secret", "private", stringData={"word": "hidden"})
+    cluster.create_pod(
+        "dev", container(volumeMounts=volumes), container("other", volumeMounts=volumes), runtime="agentrt-dev",
+        initContainers=[container("first", "mkdir -m 700 /work/made /memory/made", volumeMounts=volumes)],
+        volumes=[{"name": "work", "emptyDir": {}}, {"name": "memory", "emptyDir": {"medium": "Memory"}},
+                 {"name": "secret", "secret": {"secretName": "private", "defaultMode": 0o400}}])
     cluster.wait_until_ready("dev")
     inside, outside, _ = cluster.sh("dev", "cat /proc/self/uid_map").split()
     assert (inside, cluster.sh("dev", "id -u")) == ("0", "0") and outside != "0"
     assert cluster.sh("dev", "touch /etc/file && chown 5:6 /etc/file && stat -c %u:%g /etc/file") == "5:6"
-    cluster.sh("dev", "echo shared >/work/file")
-    assert cluster.sh("dev", "cat /work/file", "other") == "shared"
+    cluster.sh("dev", "echo disk >/work/made/file && echo memory >/memory/made/file")
+    seen = cluster.sh("dev", "cat /work/made/file /memory/made/file /secret/word", "other")
+    assert seen.split() == ["disk", "memory", "hidden"]
 
 
 def test_annotation_tightens(cluster):

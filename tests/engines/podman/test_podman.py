@@ -90,3 +90,8 @@ def test_mock_control_socket(podman, tmp):
 def test_manual(podman, program):
     manual.follow("podman.md", **podman.options)
     command.run([program, "install", "podman"], **podman.options).ok()
+
+
+def test_new_volume_and_image_mount(podman):
+    flags = ["--volume=/data", f"--mount=type=image,source={IMAGE},destination=/image"]
+    assert podman.run("sh", "-c", "touch /data/file && ls /image/bin/sh", flags=flags).ok() == "/image/bin/sh"
