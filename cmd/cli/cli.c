@@ -154,7 +154,8 @@ static int dispatch(struct invocation *invocation, int argc, char **argv, struct
         return 0;
     }
     if (find_verb(invocation, line.operands.items[0], err) < 0 ||
-        (invocation->verb->flags & VERB_ENTERS_CONTAINER && seal_own_binary(argv, err) < 0) ||
+        (invocation->verb->flags & VERB_ENTERS_CONTAINER &&
+         (seal_own_binary(argv, err) < 0 || fd_check_openat2(err) < 0)) ||
         settle_runtime(runtime, &flags, err) < 0)
         return -1;
     invocation->words = (struct strings){line.operands.items + 1, line.operands.count - 1, 0};

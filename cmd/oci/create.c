@@ -11,6 +11,8 @@ static int parse(struct invocation *invocation, struct creation *creation, bool 
         {"bundle", 'b', OPTION_STRING, &creation->bundle, "DIR", "the folder that holds config.json (.)"},
         {"console-socket", 0, OPTION_STRING, &handover->console_socket, "PATH",
          "send the terminal to this socket"},
+        {"pidfd-socket", 0, OPTION_STRING, &handover->pidfd_socket, "PATH",
+         "send the process's pidfd to this socket"},
         {"pid-file", 0, OPTION_STRING, &handover->pid_file, "FILE", "write the process's pid here"},
         {"preserve-fds", 0, OPTION_COUNT, &handover->preserve_fds, "N", "pass on N descriptors after stdio"},
         {"no-pivot", 0, OPTION_FLAG, &creation->request.no_pivot, NULL,

@@ -52,6 +52,11 @@ static int process_from_flags(struct arena *arena, const struct exec_flags *flag
     process->cwd = flags->cwd ? flags->cwd : process->cwd;
     process->apparmor_profile = flags->apparmor;
     process->selinux_label = flags->label;
+    /* The sockets of socket activation went to init alone. */
+    if (text_is(oci_env_get(process, "LISTEN_PID"), "1"))
+        list_remove_if(entry, &process->env,
+                       text_after(*entry, "LISTEN_PID=") || text_after(*entry, "LISTEN_FDS=") ||
+                           text_after(*entry, "LISTEN_FDNAMES="));
     list_each (entry, flags->env)
         strings_add(arena, &process->env, *entry);
     list_each (name, flags->capabilities) {
@@ -60,8 +65,29 @@ static int process_from_flags(struct arena *arena, const struct exec_flags *flag
         strings_add(arena, &process->capabilities->bounding, *name);
         strings_add(arena, &process->capabilities->effective, *name);
         strings_add(arena, &process->capabilities->permitted, *name);
+        /* It never becomes inheritable by this flag (CVE-2022-29162), and only then can it be ambient. */
+        if (capability_is_among(*name, &process->capabilities->inheritable))
+            strings_add(arena, &process->capabilities->ambient, *name);
     }
     return override_user(arena, flags, &process->user, err);
+}
+
+/* What a process file leaves out is the container's. Otherwise it would be the caller's, whose limits are far
+ * higher. */
+static void inherit_unset(const struct oci_process *first, struct oci_process *process)
+{
+    if (!process->capabilities)
+        process->capabilities = first->capabilities;
+    if (!process->oom_score_adj.is_set)
+        process->oom_score_adj = first->oom_score_adj;
+    if (!process->rlimits.count)
+        process->rlimits = first->rlimits;
+    if (!process->scheduler)
+        process->scheduler = first->scheduler;
+    if (!process->io_priority)
+        process->io_priority = first->io_priority;
+    if (!process->exec_cpu_affinity.initial && !process->exec_cpu_affinity.final)
+        process->exec_cpu_affinity = first->exec_cpu_affinity;
 }
 
 static int describe_process(struct arena *arena, const struct exec_flags *flags, struct strings command,
@@ -71,20 +97,14 @@ static int describe_process(struct arena *arena, const struct exec_flags *flags,
         return -1;
     if (!flags->process_file) {
         execution->process = execution->config.process;
+        execution->process.env = (struct strings){0};
+        list_append(arena, &execution->process.env, execution->config.process.env);
+        execution->added_capabilities = flags->capabilities;
         return process_from_flags(arena, flags, command, &execution->process, err);
     }
     if (shape_load(arena, &oci_process_shape, AT_FDCWD, flags->process_file, &execution->process, err) < 0)
         return -1;
-    if (!execution->process.capabilities)
-        execution->process.capabilities = execution->config.process.capabilities;
-    /*
-     * Default to the container's limits. Otherwise the process would inherit the caller's, and an engine's
-     * are usually far higher.
-     */
-    if (!execution->process.rlimits.count)
-        execution->process.rlimits = execution->config.process.rlimits;
-    if (!execution->process.oom_score_adj.is_set)
-        execution->process.oom_score_adj = execution->config.process.oom_score_adj;
+    inherit_unset(&execution->config.process, &execution->process);
     return 0;
 }
 
@@ -108,6 +128,8 @@ static int exec(struct invocation *invocation, struct error *err)
         {"console-socket", 0, OPTION_STRING, &handover->console_socket, "PATH",
          "send the terminal to this socket"},
         {"detach", 'd', OPTION_FLAG, &handover->is_detached, NULL, "return once it has started"},
+        {"pidfd-socket", 0, OPTION_STRING, &handover->pidfd_socket, "PATH",
+         "send the process's pidfd to this socket"},
         {"pid-file", 0, OPTION_STRING, &handover->pid_file, "FILE", "write the process's pid here"},
         {"preserve-fds", 0, OPTION_COUNT, &handover->preserve_fds, "N", "pass on N descriptors after stdio"},
         {"cgroup", 0, OPTION_LIST, &execution.subgroups, "[CONTROLLER:]PATH",

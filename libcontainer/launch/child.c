@@ -8,6 +8,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "libcontainer/process/attributes.h"
 #include "libcontainer/process/pidfd.h"
 #include "libcontainer/process/terminal.h"
 #include "specs/base/fd.h"
@@ -76,6 +77,12 @@ int child_tell_runtime(struct launch *launch, enum message_type type, int value,
 {
     struct message message = {.type = type, .value = value};
     return channel_send(launch->channel, &message, fd) < 0 ? error_errno(err, "write to the runtime") : 0;
+}
+
+int child_shed_inherited(struct launch *launch, struct error *err)
+{
+    (void)launch;
+    return attributes_shed_inherited(err);
 }
 
 int child_enter_cgroup(struct launch *launch, struct error *err)

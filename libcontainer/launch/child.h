@@ -24,6 +24,7 @@ must_check int child_stage_exec(struct launch *launch, struct error *err);
 must_check int child_await_runtime(struct launch *launch, struct error *err);
 must_check int child_tell_runtime(struct launch *launch, enum message_type type, int value, int fd,
                                   struct error *err);
+must_check int child_shed_inherited(struct launch *launch, struct error *err);
 must_check int child_enter_cgroup(struct launch *launch, struct error *err);
 must_check int child_hide(struct launch *launch, struct error *err);
 must_check int child_take_namespace_ids(struct launch *launch, struct error *err);

@@ -124,12 +124,25 @@ static int load_seccomp(struct launch *launch, struct error *err)
     return filter_needs_privilege(launch) ? identity_set_capabilities(&launch->capabilities, err) : 0;
 }
 
-/* The order is the security argument. */
+/*
+ * The kernel lets an ordinary user into the namespaces of a dumpable process only. By now we hold nothing
+ * that the workload may not have, once the caller's environment is gone.
+ */
+static int admit_execs(struct launch *launch, struct error *err)
+{
+    if (!launch->admits_rootless_exec)
+        return 0;
+    for (char **entry = environ; *entry; entry++)
+        explicit_bzero(*entry, strlen(*entry));
+    return prctl(PR_SET_DUMPABLE, 1, 0, 0, 0) < 0 ? error_errno(err, "prctl") : 0;
+}
+
 static int tie_to_runtime(struct launch *launch, struct error *err)
 {
     return launch->ends_with_runtime && prctl(PR_SET_PDEATHSIG, SIGKILL) < 0 ? error_errno(err, "prctl") : 0;
 }
 
+/* The order is the security argument. */
 static const struct child_step confine_steps[] = {
     {"redirect output", redirect_output},
     {"reopen null device", reopen_null},
@@ -148,6 +161,7 @@ static const struct child_step confine_steps[] = {
     {"find program", find_program},
     {"forbid new privileges", forbid_new_privileges},
     {"apply Landlock", apply_landlock},
+    {"admit execs", admit_execs},
     /* Last, so that a profile need not allow any of the calls above. */
     {"load seccomp", load_seccomp},
 };

@@ -21,8 +21,24 @@ static int join_namespaces(struct launch *launch, struct error *err)
     return namespaces_join(&launch->namespaces, err);
 }
 
+/*
+ * A sysfs shows the interfaces of its maker's network namespace, and a user namespace may make one only for a
+ * network namespace that it owns. So for a joined one it is made here, with the runtime's privilege. An
+ * ordinary user cannot enter yet, but then the container's user namespace is the owner.
+ */
+static int make_sysfs(struct launch *launch, struct error *err)
+{
+    int network = launch->namespaces.joined[namespace_kind("network") - namespace_kinds];
+    if (network < 0 || !oci_namespace_find(launch->config, "user") || launch->late_user_namespace >= 0 ||
+        setns(network, CLONE_NEWNET) < 0)
+        return 0;
+    return rootfs_make_sysfs(&launch->rootfs, err);
+}
+
 static const struct child_step stage_steps[] = {
+    {"shed the caller's state", child_shed_inherited},
     {"enter cgroup", child_enter_cgroup},
+    {"make sysfs", make_sysfs},
     {"join namespaces", join_namespaces},
 };
 
@@ -158,6 +174,8 @@ static int enter_user_namespace(struct launch *launch, struct error *err)
 }
 
 static const struct child_step init_steps[] = {
+    /* First, because a cgroup may refuse a real-time process. */
+    {"shed the caller's state", child_shed_inherited},
     {"enter cgroup", child_enter_cgroup},
     /* While the process still owns its files in /proc, which the next step ends. */
     {"finish namespaces", finish_namespaces},

@@ -35,6 +35,8 @@ static int join_namespaces(struct launch *launch, struct error *err)
 
 /* The container cannot see the stage, and sees the final process from its first instant. */
 static const struct child_step stage_steps[] = {
+    /* First, because a cgroup may refuse a real-time process. */
+    {"shed the caller's state", child_shed_inherited},
     {"enter cgroup", enter_cgroup},
     /* While /proc is still the host's. */
     {"set labels", set_labels},

@@ -65,9 +65,10 @@ struct launch {
     /* Given for an init. */
     struct namespaces namespaces;
     struct rootfs rootfs;
-    int outer_pid_namespace; /* if not -1, the new pid namespace is made within this one */
-    int start_fifo;          /* it waits for a byte on this before execve */
-    int report_fifo;         /* and from then on reports failure here */
+    int outer_pid_namespace;   /* if not -1, the new pid namespace is made within this one */
+    bool admits_rootless_exec; /* before `start`. Only with a pid namespace in which nothing else runs */
+    int start_fifo;            /* it waits for a byte on this before execve */
+    int report_fifo;           /* and from then on reports failure here */
 
     /* Given for an exec. */
     pid_t init_pid;

@@ -35,7 +35,8 @@ static int plan_confinement(struct launch *launch, int cache, struct error *err)
         launch->process = &outer->process;
     const struct oci_capabilities *wanted = launch->process->capabilities;
     if (wanted)
-        launch->capabilities = capabilities_plan(wanted, oci_namespace_find(config, "user"));
+        launch->capabilities =
+            capabilities_plan(wanted, launch->process->user.uid == 0, oci_namespace_find(config, "user"));
     if (launch->extras.use_landlock)
         launch->landlock = landlock_plan(launch->arena, config, launch->init_pidfd < 0);
     if (launch->extras.use_landlock && outer) /* the mounts there say what is writable */
@@ -103,7 +104,11 @@ int launch_plan_init(struct launch *launch, struct sources *sources, int cache, 
 int launch_plan_exec(struct launch *launch, int cache, struct error *err)
 {
     if (namespaces_that_differ(launch->init_pid, &launch->namespaces_to_join, err) < 0)
-        return -1;
+        return err->code == EACCES && text_is(launch->state.status, "created")
+                   ? error_set(
+                         err,
+                         "without root, a container that shares its pid namespace cannot be entered before it runs; start it first")
+                   : -1;
     /* Those were read by pid, which is init's only while init lives. */
     if (process_await_end(launch->init_pidfd, 0))
         return error_set(err, "container not running");

@@ -2,7 +2,10 @@
 
 #include <inttypes.h>
 #include <limits.h>
+#include <linux/securebits.h>
+#include <sched.h>
 #include <sys/personality.h>
+#include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -43,6 +46,9 @@ static const struct named_value personalities[] = {{"LINUX", PER_LINUX}, {"LINUX
 /* clang-format on */
 
 #define IOPRIO_WHO_PROCESS 1
+#define IOPRIO_CLASS_SHIFT 13
+#define IOPRIO_CLASS_RT 1
+#define PERSONALITY_QUERY 0xffffffffU
 
 struct scheduling {
     uint32_t size, policy;
@@ -83,6 +89,41 @@ int attributes_grant(pid_t pid, const struct oci_process *process, struct error 
                    arena_format(&arena, "%" PRId64, process->oom_score_adj.value), err) < 0)
         return error_context(err, "process.oomScoreAdj");
     return set_limits(pid, process, true, err);
+}
+
+static int shed_priorities(struct error *err)
+{
+    int policy = sched_getscheduler(0);
+    if ((policy == SCHED_FIFO || policy == SCHED_RR) &&
+        sched_setscheduler(0, SCHED_OTHER, &(struct sched_param){0}) < 0)
+        return error_errno(err, "leave real-time scheduling");
+    errno = 0;
+    if (getpriority(PRIO_PROCESS, 0) < 0 && errno == 0 && setpriority(PRIO_PROCESS, 0, 0) < 0)
+        return error_errno(err, "reset the nice value");
+    if (syscall(SYS_ioprio_get, IOPRIO_WHO_PROCESS, 0) >> IOPRIO_CLASS_SHIFT == IOPRIO_CLASS_RT &&
+        syscall(SYS_ioprio_set, IOPRIO_WHO_PROCESS, 0, 0) < 0)
+        return error_errno(err, "leave real-time I/O");
+    return 0;
+}
+
+int attributes_shed_inherited(struct error *err)
+{
+    /* The kernel narrows this to the cpuset. Where it fails, the process only has fewer CPUs. */
+    unsigned long every_cpu[128];
+    memset(every_cpu, 0xff, sizeof every_cpu);
+    syscall(SYS_sched_setaffinity, 0, sizeof every_cpu, every_cpu);
+
+    /* These flags turn off address randomisation and the like. The rest says which `uname` to show. */
+    int persona = personality(PERSONALITY_QUERY);
+    if (persona > 0 && persona & ~(PER_MASK | UNAME26) &&
+        personality((unsigned)persona & (PER_MASK | UNAME26)) < 0)
+        return error_errno(err, "clear the personality's flags");
+    /* With this one, a workload that drops root would keep its capabilities. */
+    int bits = prctl(PR_GET_SECUREBITS, 0, 0, 0, 0);
+    if (bits > 0 && bits & SECBIT_NO_SETUID_FIXUP &&
+        prctl(PR_SET_SECUREBITS, bits & ~SECBIT_NO_SETUID_FIXUP, 0, 0, 0) < 0)
+        return error_errno(err, "clear the caller's securebit no-setuid-fixup, which must not be locked");
+    return shed_priorities(err);
 }
 
 int attributes_set_affinity(const char *cpus, struct error *err)

@@ -13,6 +13,11 @@ extern const struct named_value memory_policy_modes[], memory_policy_flags[];
  * process could not raise itself.
  */
 must_check int attributes_grant(pid_t pid, const struct oci_process *process, struct error *err);
+/*
+ * Gives up what the process has from the runtime's caller and should not keep: its choice of CPUs, any
+ * priority above the normal one, and flags that weaken it. A lower priority stays, as the caller meant it to.
+ */
+must_check int attributes_shed_inherited(struct error *err);
 /* `cpus` is a set such as "0-3", or NULL to leave the affinity. */
 must_check int attributes_set_affinity(const char *cpus, struct error *err);
 /*

@@ -4,6 +4,16 @@
 #include "libcontainer/rootfs/resolve.h"
 #include "specs/base/fd.h"
 
+static int explain_clone(const struct planned_mount *planned, struct error *err)
+{
+    if (errno == EINVAL && !(planned->options.behaviour & MOUNT_RECURSIVE))
+        return error_set(
+            err,
+            "bind %s: it is unbindable, or the mounts below it are locked, as the host's are in a user namespace; use \"rbind\"",
+            planned->source->path);
+    return error_errno(err, "bind %s", planned->source->path);
+}
+
 int binds_clone_remaining(struct rootfs *rootfs, struct error *err)
 {
     list_each (planned, rootfs->mounts) {
@@ -14,9 +24,21 @@ int binds_clone_remaining(struct rootfs *rootfs, struct error *err)
             return -1;
         planned->mount = mount_clone(source, planned->options.behaviour & MOUNT_RECURSIVE);
         if (planned->mount < 0)
-            return error_errno(err, "bind %s", planned->source->path);
+            return explain_clone(planned, err);
     }
     return 0;
+}
+
+int bind_clone_from_root(struct rootfs *rootfs, struct planned_mount *planned, struct error *err)
+{
+    struct source *source = arena_new(rootfs->arena, struct source);
+    *source = (struct source){planned->config->source, .fd = -1};
+    planned->source = source;
+    auto_close int fd = root_open(rootfs->root, planned->source_in_root, 0);
+    if (fd < 0 || fstat(fd, &source->status) < 0)
+        return root_explain(rootfs->root, planned->source_in_root, "open", err);
+    planned->mount = mount_clone(fd, planned->options.behaviour & MOUNT_RECURSIVE);
+    return planned->mount < 0 ? explain_clone(planned, err) : 0;
 }
 
 /*

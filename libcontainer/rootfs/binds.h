@@ -9,3 +9,5 @@ must_check int binds_clone_remaining(struct rootfs *rootfs, struct error *err);
 must_check int binds_park(struct rootfs *rootfs, int place, struct error *err);
 /* Returns the attached mount. */
 must_check int bind_attach(struct planned_mount *planned, int target, struct error *err);
+/* For a bind with a `source_in_root`, when its turn has come. */
+must_check int bind_clone_from_root(struct rootfs *rootfs, struct planned_mount *planned, struct error *err);

@@ -120,9 +120,25 @@ static int attach_cgroup_v1(struct rootfs *rootfs, struct planned_mount *planned
     return fd_take(&tmpfs);
 }
 
+int rootfs_make_sysfs(struct rootfs *rootfs, struct error *err)
+{
+    list_each (planned, rootfs->mounts) {
+        if (planned->source || !text_is(planned->config->type, "sysfs") ||
+            planned->options.behaviour & MOUNT_REMOUNT)
+            continue;
+        planned->mount =
+            new_filesystem(rootfs, "sysfs", planned->config->source, &planned->options.data, 0, err);
+        if (planned->mount < 0 && err->code != EPERM)
+            return -1;
+    }
+    return 0;
+}
+
 int filesystem_attach(struct rootfs *rootfs, struct planned_mount *planned, int target, struct error *err)
 {
     const char *type = planned->config->type;
+    if (planned->mount >= 0)
+        return attach(&planned->mount, target, err);
     if (text_is(type, "tmpfs"))
         return attach_tmpfs(rootfs, planned, target, err);
     if (text_is(type, "cgroup") && !cgroup_host_is_unified())

@@ -1,5 +1,6 @@
 #include "libcontainer/rootfs/mount_options.h"
 
+#include "specs/base/path.h"
 #include "specs/base/text.h"
 
 const struct named_value mount_propagations[] = {
@@ -152,4 +153,19 @@ struct strings mount_host_paths(struct arena *arena, const struct oci_mount *mou
         }
     }
     return paths;
+}
+
+const char *mount_source_in_root(struct arena *arena, const struct oci_config *config,
+                                 const struct oci_mount *mount)
+{
+    const char *root = path_clean(arena, config->root.path);
+    /* With the host's root as the container's, every source would lie in it. */
+    if (!oci_mount_is_bind(mount) || text_is(root, "/"))
+        return NULL;
+    const char *rest = path_below(path_clean(arena, mount->source), root);
+    const char *path = rest ? path_clean(arena, rest) : NULL;
+    for (const struct oci_mount *earlier = config->mounts.items; path && earlier < mount; earlier++)
+        if (path_below(path, earlier->destination))
+            return path;
+    return NULL;
 }

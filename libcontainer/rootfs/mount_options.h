@@ -37,3 +37,9 @@ struct strings mount_option_names(struct arena *arena);
 extern const struct named_value mount_propagations[];
 /* The host paths that a mount shows: a bind's source, or an overlay's layers. */
 struct strings mount_host_paths(struct arena *arena, const struct oci_mount *mount);
+/*
+ * If a bind's source lies in the container's root, below one of the earlier mounts: its path in there. Such a
+ * bind means what that mount shows, and not the image's directory beneath. Otherwise NULL.
+ */
+const char *mount_source_in_root(struct arena *arena, const struct oci_config *config,
+                                 const struct oci_mount *mount);

@@ -1,6 +1,7 @@
 /* The config's mounts, in order. */
 #include <errno.h>
 #include <linux/magic.h>
+#include <sys/statvfs.h>
 #include <sys/vfs.h>
 
 #include "libcontainer/rootfs/binds.h"
@@ -59,13 +60,47 @@ static int open_target(struct rootfs *rootfs, const struct planned_mount *planne
     return fd_take(&target);
 }
 
+/* A user namespace cannot lift a restriction from a mount of the host's, nor change its access-time mode. */
+static int explain_locked(int mount, const struct mount_options *options, struct error *err)
+{
+    static const struct {
+        uint64_t attribute;
+        long flag;
+        const char *held, *asked;
+    } lockable[] = {
+        {MOUNT_ATTR_RDONLY, ST_RDONLY, "ro", "rw"},
+        {MOUNT_ATTR_NOSUID, ST_NOSUID, "nosuid", "suid"},
+        {MOUNT_ATTR_NODEV, ST_NODEV, "nodev", "dev"},
+        {MOUNT_ATTR_NOEXEC, ST_NOEXEC, "noexec", "exec"},
+    };
+    struct statfs system = {0};
+    uint64_t cleared = options->own.attr_clr | options->tree.attr_clr;
+    uint64_t changed = cleared | options->own.attr_set | options->tree.attr_set;
+    fstatfs(mount, &system);
+    array_each (lock, lockable)
+        if (cleared & lock->attribute && system.f_flags & lock->flag)
+            return error_set(
+                err,
+                "the source is mounted \"%s\", which is locked in a user namespace; remove the option \"%s\"",
+                lock->held, lock->asked);
+    if (changed & (MOUNT_ATTR__ATIME | MOUNT_ATTR_NODIRATIME))
+        return error_set(
+            err,
+            "the source's access-time mode is locked in a user namespace; remove options such as \"noatime\"");
+    if (options->tree.attr_clr)
+        return error_set(
+            err,
+            "a mount below the source has a flag that is locked in a user namespace; remove options such as \"rrw\"");
+    return error_code(err, EPERM, "set its options");
+}
+
 static int set_attributes(int mount, const struct mount_options *options, struct error *err)
 {
     struct mount_attr own = options->own, own_propagation = {.propagation = own.propagation};
     own.propagation = 0;
     if (mount_change(mount, own, false) < 0 || mount_change(mount, options->tree, true) < 0 ||
         mount_change(mount, own_propagation, false) < 0)
-        return error_errno(err, "set its options");
+        return errno == EPERM ? explain_locked(mount, options, err) : error_errno(err, "set its options");
     return 0;
 }
 
@@ -94,6 +129,8 @@ static int mount_one(struct rootfs *rootfs, struct planned_mount *planned, struc
     struct mount_options *options = &planned->options;
     if (options->behaviour & MOUNT_REMOUNT)
         return remount(rootfs, planned, err);
+    if (planned->source_in_root && bind_clone_from_root(rootfs, planned, err) < 0)
+        return -1;
     bool is_tmpfs = !planned->source && text_is(planned->config->type, "tmpfs");
     if (is_tmpfs)
         inherit_mode(rootfs, planned);
@@ -122,6 +159,10 @@ static int mount_one(struct rootfs *rootfs, struct planned_mount *planned, struc
     if (later) {
         options->own.attr_set &= ~(uint64_t)MOUNT_ATTR_RDONLY;
         options->tree.attr_set &= ~(uint64_t)MOUNT_ATTR_RDONLY;
+    }
+    if (rootfs->extras.isolates_readonly && mount_options_are_readonly(options)) {
+        options->own.propagation = 0;
+        options->tree.propagation = MS_PRIVATE;
     }
     if (set_attributes(mount, options, err) < 0)
         return -1;

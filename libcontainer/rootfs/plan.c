@@ -27,12 +27,24 @@ static int map_ids(struct rootfs *rootfs, struct planned_mount *planned, int use
     return 0;
 }
 
+static void resize(struct rootfs *rootfs, const struct planned_mount *planned)
+{
+    struct error err;
+    const char *size =
+        arena_format(rootfs->arena, "size=%llu", (unsigned long long)rootfs->extras.resized_size);
+    if (mount_reconfigure(planned->source->fd, &(struct strings){&size, 1, 0}, &err) < 0)
+        log_warning("%s keeps the size that the engine gave it: %s", planned->config->destination,
+                    err.message);
+}
+
 static int plan_bind(struct rootfs *rootfs, struct sources *sources, struct planned_mount *planned,
                      int user_namespace, struct error *err)
 {
     planned->source = sources_open(rootfs->arena, sources, planned->config->source, err);
     if (!planned->source)
         return -1;
+    if (text_is(planned->source->path, rootfs->extras.resized_source))
+        resize(rootfs, planned);
     /* An ordinary user gets EPERM here. Init then clones the mount later, inside the user namespace. */
     planned->mount = mount_clone(planned->source->fd, planned->options.behaviour & MOUNT_RECURSIVE);
     if (planned->mount < 0 && errno != EPERM)
@@ -67,6 +79,14 @@ static int plan_mount(struct rootfs *rootfs, struct sources *sources, const stru
     if (behaviour & (MOUNT_COPY_UP | MOUNT_OVERLAY) && !text_is(config->type, "tmpfs"))
         return error_set(err, "tmpcopyup works only on a tmpfs");
     if (behaviour & MOUNT_REMOUNT)
+        return 0;
+    /* Policy, which sets this flag, has judged the source as the host has it. No other may be mounted. */
+    if (!rootfs->extras.omit_root_submounts)
+        planned->source_in_root = mount_source_in_root(rootfs->arena, rootfs->config, config);
+    if (planned->source_in_root && (behaviour & MOUNT_IDMAP || config->uid_mappings.count))
+        return error_set(err,
+                         "a bind from an earlier mount cannot be idmapped; bind that mount's source instead");
+    if (planned->source_in_root)
         return 0;
     if (oci_mount_is_bind(config))
         return plan_bind(rootfs, sources, planned, user_namespace, err);

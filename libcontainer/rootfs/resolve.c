@@ -38,10 +38,24 @@ static int make_entry_as_owner(int parent, const char *name, mode_t type)
     setfsuid(uid);
     setfsgid(gid);
     /* The kernel resets these two whenever an id changes. */
-    if (prctl(PR_SET_PDEATHSIG, death_signal, 0, 0, 0) < 0 || prctl(PR_SET_DUMPABLE, dumpable == 1, 0, 0, 0) < 0)
+    if (prctl(PR_SET_PDEATHSIG, death_signal, 0, 0, 0) < 0 ||
+        prctl(PR_SET_DUMPABLE, dumpable == 1, 0, 0, 0) < 0)
         return -1;
     errno = code;
     return result;
+}
+
+int root_explain(int root, const char *path, const char *action, struct error *err)
+{
+    int code = errno;
+    /* The kernel gives ELOOP for a magic link too. Without our flag against them, it gives EXDEV. */
+    auto_close int again = code == ELOOP ? fd_open(root, path, O_PATH, RESOLVE_IN_ROOT) : -1;
+    if (code == ELOOP && again < 0 && errno == EXDEV)
+        return error_set(
+            err,
+            "%s leads through a magic link of /proc, such as /proc/self/fd/N, and so could leave the container's root; replace the symlink in the image, or choose another path",
+            path);
+    return error_code(err, code, "%s %s in the container", action, path);
 }
 
 /* `budget` bounds the work that an image full of dangling symlinks can cause. */
@@ -59,7 +73,8 @@ static int create(struct arena *arena, int root, const char *path, mode_t type, 
     auto_close int parent = create(arena, root, above, S_IFDIR, budget);
     if (parent < 0)
         return -1;
-    if (*name && make_entry(parent, name, type) < 0 && (errno != EOVERFLOW || make_entry_as_owner(parent, name, type) < 0)) {
+    if (*name && make_entry(parent, name, type) < 0 &&
+        (errno != EOVERFLOW || make_entry_as_owner(parent, name, type) < 0)) {
         if (errno != EEXIST)
             return -1;
         /*
@@ -78,7 +93,7 @@ int root_create(int root, const char *path, mode_t type, struct error *err)
     auto_arena struct arena arena = {0};
     int budget = 256;
     int fd = create(&arena, root, path, type, &budget);
-    return fd < 0 ? error_errno(err, "create %s in the container", path) : fd;
+    return fd < 0 ? root_explain(root, path, "create", err) : fd;
 }
 
 int root_read(struct arena *arena, int root, const char *path, size_t limit, struct text *content,
@@ -87,7 +102,7 @@ int root_read(struct arena *arena, int root, const char *path, size_t limit, str
     struct stat status;
     auto_close int fd = root_open(root, path, 0);
     if (fd < 0 || fstat(fd, &status) < 0)
-        return error_errno(err, "open %s in the container", path);
+        return root_explain(root, path, "open", err);
     if (!S_ISREG(status.st_mode))
         return error_set(err, "%s in the container is not a regular file", path);
     return file_read(arena, AT_FDCWD, arena_format(arena, "/proc/self/fd/%d", fd), limit, content, err);

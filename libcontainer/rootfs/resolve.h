@@ -13,6 +13,8 @@
 must_check int root_open(int root, const char *path, int extra_flags);
 /* The same, but any symlink on the way is an error. */
 must_check int root_open_real(int root, const char *path);
+/* Turns the errno of a failed root_open into an error, and returns -1. `action` is a verb such as "open". */
+must_check int root_explain(int root, const char *path, const char *action, struct error *err);
 /* As root_open, first making what is missing: a directory (S_IFDIR) or an empty file (S_IFREG). */
 must_check int root_create(int root, const char *path, mode_t type, struct error *err);
 

@@ -17,24 +17,36 @@ static bool is_absent(void)
     return errno == ENOENT || errno == ENOTDIR;
 }
 
-static int bind_to_itself(struct rootfs *rootfs, const char *path, int open_flags, uint64_t attributes)
+static struct mount_attr restriction(const struct rootfs *rootfs, uint64_t attributes)
+{
+    bool is_isolated = rootfs->extras.isolates_readonly && attributes & MOUNT_ATTR_RDONLY;
+    return (struct mount_attr){.attr_set = attributes, .propagation = is_isolated ? MS_PRIVATE : 0};
+}
+
+static bool is_root(const struct rootfs *rootfs, int fd)
+{
+    struct stat status, root;
+    return mount_id(fd) == mount_id(rootfs->root) &&
+           (fstat(fd, &status) < 0 || fstat(rootfs->root, &root) < 0 || file_is_same(&status, &root));
+}
+
+static int bind_to_itself(struct rootfs *rootfs, const char *path, int open_flags, uint64_t attributes,
+                          struct error *err)
 {
     auto_close int fd = root_open(rootfs->root, path, open_flags);
     if (fd < 0)
-        return is_absent() ? 0 : -1;
-    if (mount_id(fd) != mount_id(rootfs->root))
-        return mount_bind(fd, fd, attributes);
-
+        return is_absent() ? 0 : root_explain(rootfs->root, path, "open", err);
     /*
      * If the path is the root itself, change the root's own attributes. A bind on top of it would be left
      * behind by the pivot, and restrict nothing.
      */
-    struct stat status, root;
-    if (fstat(fd, &status) < 0 || fstat(rootfs->root, &root) < 0)
-        return -1;
-    if (file_is_same(&status, &root))
-        return mount_change(fd, (struct mount_attr){.attr_set = attributes}, true);
-    return mount_bind(fd, fd, attributes);
+    struct mount_attr change = restriction(rootfs, attributes);
+    if (is_root(rootfs, fd))
+        return mount_change(fd, change, true) < 0 ? error_errno(err, "set its options") : 0;
+    auto_close int clone = mount_clone(fd, true);
+    return clone < 0 || mount_change(clone, change, true) < 0 || mount_attach(clone, fd) < 0
+               ? error_errno(err, "bind")
+               : 0;
 }
 
 struct masks {
@@ -47,7 +59,7 @@ static int mask(struct rootfs *rootfs, struct masks *masks, const char *path, st
     struct stat status;
     auto_close int target = root_open(rootfs->root, path, 0);
     if (target < 0 || fstat(target, &status) < 0)
-        return is_absent() ? 0 : error_errno(err, "open");
+        return is_absent() ? 0 : root_explain(rootfs->root, path, "open", err);
 
     int result;
     if (!S_ISDIR(status.st_mode)) {
@@ -129,16 +141,16 @@ int rootfs_restrict(struct rootfs *rootfs, struct error *err)
         return -1;
     /* O_NOFOLLOW pins a symlink itself, not its target. */
     list_each (path, rootfs->extras.pinned_paths)
-        if (bind_to_itself(rootfs, *path, O_NOFOLLOW, 0) < 0)
-            return error_errno(err, "pin %s", *path);
+        if (bind_to_itself(rootfs, *path, O_NOFOLLOW, 0, err) < 0)
+            return error_context(err, "pin %s", *path);
     const struct strings *paths = &rootfs->config->linux.readonly_paths;
     list_each (path, *paths)
-        if (bind_to_itself(rootfs, *path, 0, MOUNT_ATTR_RDONLY) < 0)
-            return error_errno(err, "linux.readonlyPaths[%zu] at %s", list_index(*paths, path), *path);
+        if (bind_to_itself(rootfs, *path, 0, MOUNT_ATTR_RDONLY, err) < 0)
+            return error_context(err, "linux.readonlyPaths[%zu] at %s", list_index(*paths, path), *path);
     if (mask_all(rootfs, err) < 0 || check_linked_binds(rootfs, true, err) < 0)
         return -1;
 
-    struct mount_attr root = {.attr_set = rootfs->extras.root_attributes};
-    root.attr_set |= rootfs->config->root.readonly ? MOUNT_ATTR_RDONLY : 0;
+    struct mount_attr root = restriction(rootfs, rootfs->extras.root_attributes |
+                                                     (rootfs->config->root.readonly ? MOUNT_ATTR_RDONLY : 0));
     return mount_change(rootfs->root, root, false) < 0 ? error_errno(err, "root.readonly") : 0;
 }

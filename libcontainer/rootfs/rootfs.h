@@ -10,6 +10,8 @@
 struct rootfs_extras {
     /* Leave out whatever the host has mounted below the root directory. */
     bool omit_root_submounts;
+    /* What the host mounts later below a read-only mount would be writable, so keep it from arriving. */
+    bool isolates_readonly;
     uint64_t root_attributes; /* MOUNT_ATTR_* */
     /* Idmap the root through the container's user namespace, so that its files keep their owners on disk. */
     bool maps_root;
@@ -19,6 +21,9 @@ struct rootfs_extras {
     struct strings pinned_paths;
     /* The bind of this source is never written to: its changes go to the directory that it covers. */
     const char *untouched_source;
+    /* If not NULL, the source of a bind: a tmpfs, which is given this many bytes. */
+    const char *resized_source;
+    uint64_t resized_size;
     bool no_pivot;
 };
 
@@ -26,7 +31,8 @@ struct planned_mount {
     const struct oci_mount *config;
     struct mount_options options;
     const struct source *source; /* of a bind */
-    int mount;                   /* a bind that the runtime could clone already, or -1 */
+    int mount;                   /* a bind or sysfs that could be made ahead, or -1 */
+    const char *source_in_root;  /* see mount_source_in_root. `source` is then filled in at its turn */
     bool is_parked;
     uint64_t linked_mount_id; /* of a bind whose destination led through a symlink, else 0 */
 };
@@ -66,6 +72,9 @@ struct rootfs {
 must_check int rootfs_plan(struct rootfs *rootfs, struct sources *sources, int user_namespace,
                            struct error *err);
 void rootfs_close(struct rootfs *rootfs);
+
+/* Optional, before init has its user namespace: makes each sysfs, for the caller's network namespace. */
+must_check int rootfs_make_sysfs(struct rootfs *rootfs, struct error *err);
 
 /* In the container's init, in this order. */
 must_check int rootfs_open_sources(struct rootfs *rootfs, struct error *err);

@@ -30,6 +30,14 @@ int capability_number(const char *name)
     return cap_from_name(name, &number) == 0 && number < 64 ? number : -1;
 }
 
+bool capability_is_among(const char *name, const struct strings *set)
+{
+    list_each (member, *set)
+        if (capability_number(*member) == capability_number(name))
+            return true;
+    return false;
+}
+
 struct strings capability_names(struct arena *arena)
 {
     struct strings names = {0};
@@ -58,7 +66,8 @@ static uint64_t grantable(const struct strings *names, bool in_user_namespace, c
     return mask;
 }
 
-struct capability_sets capabilities_plan(const struct oci_capabilities *wanted, bool in_user_namespace)
+struct capability_sets capabilities_plan(const struct oci_capabilities *wanted, bool is_root,
+                                         bool in_user_namespace)
 {
     const char *left_out = NULL;
     struct capability_sets sets = {
@@ -74,7 +83,14 @@ struct capability_sets capabilities_plan(const struct oci_capabilities *wanted, 
     /* The kernel's rules for what each set can hold. */
     sets.effective &= sets.permitted;
     sets.inheritable &= sets.bounding;
-    sets.ambient &= sets.permitted & sets.inheritable;
+    uint64_t lost = sets.ambient & ~(sets.permitted & sets.inheritable);
+    sets.ambient &= ~lost;
+    /* Root has its permitted ones anyway, and configs from before runc 1.2 all have such an ambient set. */
+    list_each (name, wanted->ambient)
+        if (!is_root && capability_number(*name) >= 0 && lost & BIT(capability_number(*name)))
+            log_warning(
+                "process.capabilities.ambient: leaving out %s; it must be permitted, inheritable and bounding too",
+                *name);
     return sets;
 }
 

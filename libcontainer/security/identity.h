@@ -10,10 +10,12 @@ struct capability_sets {
 
 /* "CAP_CHOWN" in any letter case, with or without the prefix. -1 if unknown. */
 int capability_number(const char *name);
+bool capability_is_among(const char *name, const struct strings *set);
 /* Every capability that libcap can name, as the spec writes them. */
 struct strings capability_names(struct arena *arena);
 /* Leaves out, with a warning, those that are unknown or cannot be granted, as the spec asks. */
-struct capability_sets capabilities_plan(const struct oci_capabilities *wanted, bool in_user_namespace);
+struct capability_sets capabilities_plan(const struct oci_capabilities *wanted, bool is_root,
+                                         bool in_user_namespace);
 
 /* Takes these ids, and keeps the capabilities that the rest of the set-up needs. */
 must_check int identity_assume(uint32_t uid, uint32_t gid, struct error *err);

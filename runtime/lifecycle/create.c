@@ -175,6 +175,8 @@ static int prepare_init(struct creation *creation, struct error *err)
     struct launch *launch = &creation->launch;
     launch->keep_keyring = creation->no_new_keyring;
     launch->extras.output = creation->output;
+    launch->admits_rootless_exec = geteuid() != 0 && creation->handover.is_detached &&
+                                   oci_namespace_is_new(&creation->plan->config, "pid");
     if (launch_follow_plan(launch, creation->plan, &creation->container, &creation->sources, err) < 0 ||
         make_fifo(creation->container.folder, START_FIFO, &launch->start_fifo, err) < 0)
         return -1;

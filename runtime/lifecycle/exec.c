@@ -4,6 +4,7 @@
 #include "runtime/lifecycle/supervision.h"
 #include "runtime/plan/survey.h"
 #include "specs/base/fd.h"
+#include "specs/base/log.h"
 #include "specs/base/step.h"
 
 STEP_TYPE(exec_step, execution);
@@ -36,6 +37,22 @@ static int make_plan(struct execution *execution, struct error *err)
     execution->plan = plan_exec(runtime->arena, &facts, runtime->is_bare ? NULL : &saved, execution->config,
                                 execution->process);
     return supervision_check(container, "exec", execution->plan, err);
+}
+
+static void warn_of_lost_capabilities(const struct execution *execution)
+{
+    const struct oci_process *process = &execution->plan->config.process;
+    list_each (name, execution->added_capabilities) {
+        if (capability_number(*name) < 0)
+            continue; /* the launch has warned of that */
+        if (!capability_is_among(*name, &process->capabilities->bounding))
+            log_warning("--cap: leaving out %s, which the profile %s does not give", *name,
+                        execution->plan->saved.profile_name);
+        else if (process->user.uid != 0 && !capability_is_among(*name, &process->capabilities->ambient))
+            log_warning(
+                "--cap: uid %u loses %s when the program starts; run as root, or make it inheritable in the config",
+                process->user.uid, *name);
+    }
 }
 
 static int prepare(struct execution *execution, struct error *err)
@@ -78,6 +95,7 @@ static int hand_over(struct execution *execution, struct error *err)
     struct launch *launch = &execution->launch;
     if (handover_finish(&execution->handover, launch, err) < 0)
         return -1;
+    warn_of_lost_capabilities(execution);
     if (launch_proceed(launch, err) == 0 && launch_await(launch, MESSAGE_NONE, err) == 0)
         return 0;
     handover_undo(&execution->handover);

@@ -6,6 +6,7 @@
 #include <signal.h>
 #include <sys/ioctl.h>
 #include <sys/signalfd.h>
+#include <sys/wait.h>
 #include <termios.h>
 #include <unistd.h>
 
@@ -112,10 +113,18 @@ static void attend(const struct launch *launch, int signals, uint64_t deadline)
         continue;
 }
 
-void foreground_size_terminal(const struct launch *launch)
+void foreground_prepare_terminal(const struct launch *launch)
 {
-    if (launch->terminal >= 0 && !launch->process->console_size.height)
+    struct termios modes;
+    if (launch->terminal < 0)
+        return;
+    if (!launch->process->console_size.height)
         copy_size(launch->terminal);
+    /* Output that is captured in a file or pipe should have plain newlines. */
+    if (!isatty(STDOUT_FILENO) && tcgetattr(launch->terminal, &modes) == 0) {
+        modes.c_oflag &= ~(tcflag_t)ONLCR;
+        tcsetattr(launch->terminal, TCSANOW, &modes);
+    }
 }
 
 int foreground_wait(const struct launch *launch, int signals, uint64_t deadline)
@@ -126,6 +135,9 @@ int foreground_wait(const struct launch *launch, int signals, uint64_t deadline)
     if (is_raw) {
         raw = saved;
         cfmakeraw(&raw);
+        /* Those plain newlines may still reach this terminal, through a program such as tee. */
+        if (!isatty(STDOUT_FILENO))
+            raw.c_oflag = saved.c_oflag;
         tcsetattr(STDIN_FILENO, TCSANOW, &raw);
     }
     if (launch->terminal >= 0)
@@ -133,5 +145,9 @@ int foreground_wait(const struct launch *launch, int signals, uint64_t deadline)
     attend(launch, signals, deadline);
     if (is_raw)
         tcsetattr(STDIN_FILENO, TCSADRAIN, &saved);
-    return process_reap(launch->pid);
+    int exit_code = process_reap(launch->pid);
+    /* An exec's reaper is our child too, and has ended by now unless it has orphans to wait for. */
+    if (launch->init_pid)
+        waitpid(-1, NULL, WNOHANG);
+    return exit_code;
 }

@@ -5,8 +5,8 @@
 
 /* Before the process exists, so that no signal ends the runtime instead of reaching it. */
 must_check int foreground_begin(int *signals, struct error *err);
-/* Before the program starts: gives the terminal that the launch holds the size of the caller's. */
-void foreground_size_terminal(const struct launch *launch);
+/* Before the program starts: suits the launch's terminal to the caller's window and stdout. */
+void foreground_prepare_terminal(const struct launch *launch);
 /*
  * Returns the exit code, or 128 plus the signal. The process is killed if `signals` is a pipe that ends, and
  * at `deadline`, which is by clock_milliseconds, or 0 for never.

@@ -1,6 +1,7 @@
 #include "runtime/lifecycle/handover.h"
 
 #include <stdlib.h>
+#include <sys/socket.h>
 #include <unistd.h>
 
 #include "libcontainer/process/terminal.h"
@@ -44,6 +45,16 @@ int handover_prepare(const struct handover *handover, struct launch *launch, str
     return launch->init_pid ? 0 : pass_activation_sockets(launch, err);
 }
 
+static int send_pidfd(const char *path, const struct launch *launch, struct error *err)
+{
+    /* Receivers expect runc's name for the kind of process beside the descriptor. */
+    const char *kind = launch->init_pid ? "setns" : "standard";
+    auto_close int connection = fd_connect(path, SOCK_STREAM, err);
+    if (connection < 0)
+        return -1;
+    return fd_send(connection, kind, strlen(kind), launch->pidfd) < 0 ? error_errno(err, "send") : 0;
+}
+
 int handover_finish(const struct handover *handover, struct launch *launch, struct error *err)
 {
     if (handover->console_socket) {
@@ -51,7 +62,9 @@ int handover_finish(const struct handover *handover, struct launch *launch, stru
         if (terminal_send(handover->console_socket, master, err) < 0)
             return -1;
     }
-    foreground_size_terminal(launch);
+    if (handover->pidfd_socket && send_pidfd(handover->pidfd_socket, launch, err) < 0)
+        return error_context(err, "--pidfd-socket");
+    foreground_prepare_terminal(launch);
     const char *pid = arena_format(launch->arena, "%d", launch->pid);
     if (handover->pid_file && file_replace(AT_FDCWD, handover->pid_file, pid, strlen(pid), 0644, err) < 0)
         return error_context(err, "--pid-file");

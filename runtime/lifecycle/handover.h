@@ -4,14 +4,14 @@
 #include "libcontainer/launch/launch.h"
 
 struct handover {
-    const char *console_socket, *pid_file;
+    const char *console_socket, *pidfd_socket, *pid_file;
     uint32_t preserve_fds;
     bool is_detached; /* the runtime will not stay to wait */
 };
 
 /* Before planning: checks the flags against the process, and counts the descriptors to pass on. */
 must_check int handover_prepare(const struct handover *handover, struct launch *launch, struct error *err);
-/* Once the process is ready: sends its terminal and writes the pid file. */
+/* Once the process is ready: sends its terminal and its pidfd, and writes the pid file. */
 must_check int handover_finish(const struct handover *handover, struct launch *launch, struct error *err);
 /* After a later failure: takes the pid file back. */
 void handover_undo(const struct handover *handover);

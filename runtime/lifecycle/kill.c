@@ -5,6 +5,14 @@
 #include "runtime/lifecycle/lifecycle.h"
 #include "specs/base/fd.h"
 
+/* In a shared pid namespace, init's children outlive it. */
+static bool has_members(const struct container *container)
+{
+    struct pids pids;
+    return cgroup_list(container->runtime->arena, &container->record.cgroup, &pids, UNREAD_ERROR) == 0 &&
+           pids.count;
+}
+
 int lifecycle_kill(const struct container *container, int signal, bool all, struct error *err)
 {
     const struct record *record = &container->record;
@@ -15,7 +23,7 @@ int lifecycle_kill(const struct container *container, int signal, bool all, stru
      * container is paused, since a frozen process cannot end until the cgroup is thawed.
      */
     if (signal == SIGKILL && has_cgroup && (!record->owns_pid_namespace || cgroup_is_frozen(&record->cgroup)))
-        all = all || container_status(container) != STATUS_STOPPED;
+        all = all || container_status(container) != STATUS_STOPPED || has_members(container);
     /* A tier's program would die of a signal that the workload might handle, so only its launcher gets it. */
     if (all && has_cgroup && (signal == SIGKILL || !record->has_outer_root))
         return cgroup_signal(&record->cgroup, signal, err);

@@ -32,7 +32,8 @@ struct execution {
     struct oci_config config; /* the container's effective config */
     struct oci_process process;
     struct handover handover;
-    struct strings subgroups; /* --cgroup */
+    struct strings subgroups;          /* --cgroup */
+    struct strings added_capabilities; /* --cap. They are in `process` already, and named here for warnings */
     bool ignore_paused;
     struct checkpoint *checkpoint; /* if the process is a tier's launcher that is to take this one */
     const int *output;             /* as in struct launch_extras */

@@ -43,6 +43,7 @@ struct source_facts {
     bool is_kernel_interface;   /* on procfs, sysfs or their like */
     bool is_control_socket;     /* the same file as one, whatever its name */
     bool is_in_memory;          /* on a tmpfs */
+    uint64_t tmpfs_size;        /* in bytes */
     bool is_in_container_layer; /* of Docker's, which keeps images in the same places */
 
     /* Gathered only for an engine's volume, and from a bounded number of its files. */
@@ -119,6 +120,7 @@ struct facts {
     bool is_bare, is_rootless, has_landlock;
     uint32_t own_uid;
     uint64_t inherited_priorities[PRIORITY_LIMITS]; /* our own hard limits, in the order of priority_limits */
+    int inherited_oom_score_adj;
     const char *state_directory;
     bool is_started; /* for an exec: whether the container is past `created` */
 

@@ -226,7 +226,15 @@ void floor_judge_mounts(struct plan *plan, const struct facts *facts, const stru
         plan_refuse(
             plan, "privileged", "linux.rootfsPropagation",
             "linux.rootfsPropagation is shared, so the container's mounts would reach the host; use rslave or rprivate");
-    list_each (mount, config->mounts)
-        judge_mount(plan, facts, mount,
-                    arena_format(plan->arena, "mounts[%zu]", list_index(config->mounts, mount)));
+    list_each (mount, config->mounts) {
+        const char *path = arena_format(plan->arena, "mounts[%zu]", list_index(config->mounts, mount));
+        /* It would be a second way to that mount's files, without their masks and protection. */
+        if (mount_source_in_root(plan->arena, config, mount))
+            plan_refuse(
+                plan, "host-path", path,
+                "%s binds %s, which lies below an earlier mount and cannot be checked; bind that mount's own source instead",
+                path, mount->source);
+        else
+            judge_mount(plan, facts, mount, path);
+    }
 }

@@ -134,6 +134,23 @@ static void harden_root(struct plan *plan, struct oci_config *config)
         plan->rootfs.disposable_root_size = profile->scratch.root_size ? profile->scratch.root_size : 1 << 20;
 }
 
+/* The kernel does not make a mount read-only when it arrives below a read-only one. */
+static void isolate_readonly_mounts(struct plan *plan, const struct facts *facts,
+                                    const struct oci_config *config)
+{
+    /* CRIU gives restored mounts the propagation that they were saved with. */
+    plan->rootfs.isolates_readonly =
+        !(facts->request.checkpoint && checkpoint_uses_criu(&plan->saved.profile));
+    list_each (mount, config->mounts) {
+        struct mount_options options = mount_options_parse(plan->arena, &mount->options);
+        if (mount_options_are_readonly(&options) &&
+            (options.own.propagation | options.tree.propagation) & MS_SLAVE)
+            plan_note(plan,
+                      "%s is read-only, so it does not get the host's later mounts, which would be writable.",
+                      mount->destination);
+    }
+}
+
 void harden(struct plan *plan, const struct facts *facts, struct oci_config *config)
 {
     replace_sys_bind(plan, config);
@@ -147,6 +164,7 @@ void harden(struct plan *plan, const struct facts *facts, struct oci_config *con
         harden_same_ids(plan, facts, config);
     harden_binds(plan, facts, config,
                  !has_same_ids && (config->process.user.uid != asked_uid || plan->needs_id_range));
+    isolate_readonly_mounts(plan, facts, config);
     harden_scratch(plan, facts, config);
     harden_network(plan, config);
     harden_kernel_views(plan, facts, config);

@@ -27,14 +27,6 @@ static struct oci_user final_user(struct arena *arena, const struct profile *pro
     return user;
 }
 
-static bool has_capability(const struct strings *set, const char *wanted)
-{
-    list_each (name, *set)
-        if (capability_number(*name) == capability_number(wanted))
-            return true;
-    return false;
-}
-
 /*
  * The profile's capabilities, less those that the engine's user dropped. A config that still has the
  * example's list from `spec` counts as having dropped none.
@@ -46,7 +38,7 @@ static struct oci_capabilities *final_capabilities(struct arena *arena, const st
     bool is_unedited = !asked || text_is(strings_join(arena, &asked->bounding, " "), EXAMPLE_CAPABILITIES);
     struct oci_capabilities *granted = arena_new(arena, struct oci_capabilities);
     list_each (name, profile->capabilities.names) {
-        if (!is_unedited && !has_capability(&asked->bounding, *name))
+        if (!is_unedited && !capability_is_among(*name, &asked->bounding))
             continue;
         strings_add(arena, &granted->bounding, *name);
         if (process->user.uid == 0) {
@@ -91,6 +83,12 @@ static void lower_inherited_priorities(struct plan *plan, const struct facts *fa
         *list_add(plan->arena, &process->rlimits) =
             (struct oci_rlimit){limit->type, limit->highest, limit->highest};
         plan_change(plan, "privileged", "process.rlimits", NULL, json_string(plan->arena, limit->type));
+    }
+    /* Engines shield themselves from the OOM killer, which would then pick the host's other processes first.
+     */
+    if (!process->oom_score_adj.is_set && facts->inherited_oom_score_adj < 0) {
+        process->oom_score_adj = (struct optional_int){true, 0};
+        plan_change(plan, "privileged", "process.oomScoreAdj", NULL, json_signed(plan->arena, 0));
     }
 }
 

@@ -3,6 +3,7 @@
 
 #include "libcontainer/rootfs/accounts.h"
 #include "runtime/plan/harden.h"
+#include "runtime/plan/host_paths.h"
 #include "specs/base/path.h"
 
 #define RUN_SIZE (UINT64_C(64) << 20)
@@ -41,6 +42,26 @@ static void bound_tmpfs(struct plan *plan, const struct oci_config *config, stru
     const struct oci_user *user = &config->process.user;
     if (text_is(mount->destination, "/run") && user->uid != 0 && !last_option(arena, mount, "uid="))
         require_options(plan, "scratch", mount, arena_format(arena, "uid=%u gid=%u", user->uid, user->gid));
+}
+
+/*
+ * Podman and Kubernetes mount /dev/shm on the host and bind it, so that a pod's containers can share it. A
+ * tmpfs of our own would end that, so theirs is resized, unless its user chose the size.
+ */
+static void resize_bound_shm(struct plan *plan, const struct facts *facts, const struct oci_mount *mount)
+{
+    uint64_t size = plan->saved.profile.scratch.shm_size;
+    const struct source_facts *source =
+        oci_mount_is_bind(mount) ? facts_of_source(facts, mount->source) : NULL;
+    if (!size || !source || !host_source_is_engine_file(facts, source) ||
+        host_source_is_engine_volume(facts, source) ||
+        !text_is_one_of(size_option(plan->arena, source->tmpfs_size), ENGINE_SHM_SIZES) ||
+        size == source->tmpfs_size)
+        return;
+    plan->rootfs.resized_source = mount->source;
+    plan->rootfs.resized_size = size;
+    plan_change(plan, "scratch", "mounts[/dev/shm].size", json_unsigned(plan->arena, source->tmpfs_size),
+                json_unsigned(plan->arena, size));
 }
 
 /*
@@ -120,6 +141,7 @@ void harden_scratch(struct plan *plan, const struct facts *facts, struct oci_con
     list_each (mount, config->mounts)
         if (text_is(mount->type, "tmpfs") && !oci_mount_is_bind(mount))
             bound_tmpfs(plan, config, mount);
+    resize_bound_shm(plan, facts, oci_mount_find(config, "/dev/shm"));
 
     /*
      * Insert ours before the config's mounts, so that those land on top. Otherwise a symlink in the image
@@ -136,6 +158,7 @@ void harden_scratch(struct plan *plan, const struct facts *facts, struct oci_con
     if (!has_own_home && !add_scratch(plan, facts, config, home, &index))
         home = "/tmp";
     if (!text_is(asked, home)) {
+        plan->saved.chose_home = true;
         oci_env_set(arena, process, "HOME", home);
         plan_change(plan, "scratch", "process.env.HOME", json_string(arena, asked), json_string(arena, home));
     }

@@ -68,6 +68,20 @@ const struct plan *plan_make(struct arena *arena, const struct facts *facts, str
     return plan;
 }
 
+/* The HOME that we chose is for the container's own user. Another gets theirs from /etc/passwd, as under
+ * runc. */
+static void settle_home(struct plan *plan, const struct oci_process *first, struct oci_process *process)
+{
+    const char *home = oci_env_get(first, "HOME"), *asked = oci_env_get(process, "HOME");
+    bool is_same_user = process->user.uid == first->user.uid;
+    /* The very same string, and not just an equal one: it came with the config, and not from --env. */
+    bool is_inherited = home && asked == home;
+    if (home && is_same_user && text_is_empty(asked))
+        oci_env_set(plan->arena, process, "HOME", home);
+    else if (is_inherited && !is_same_user && plan->saved.chose_home)
+        oci_env_set(plan->arena, process, "HOME", "");
+}
+
 const struct plan *plan_exec(struct arena *arena, const struct facts *facts, const struct saved_plan *saved,
                              struct oci_config config, struct oci_process asked)
 {
@@ -87,13 +101,12 @@ const struct plan *plan_exec(struct arena *arena, const struct facts *facts, con
     plan->launch.reopens_null = saved->ids == IDS_HOST;
     harden_process(plan, facts, process);
     harden_credentials(plan, process);
-    const char *home = oci_env_get(&config.process, "HOME");
-    if (home && process->user.uid == config.process.user.uid && text_is_empty(oci_env_get(process, "HOME")))
-        oci_env_set(arena, process, "HOME", home);
+    settle_home(plan, &config.process, process);
     if (!facts->is_rootless)
         check_not_host_root(plan, &config, process);
     foresee_failing_sudo(plan);
     confine(plan, facts, false);
+    plan->launch.wrapper = saved->reaps_execs ? INIT_IN_CONTAINER : NULL;
     tier_plan_exec(plan, facts);
     return plan;
 }

@@ -2,6 +2,7 @@
 
 #include <glob.h>
 #include <sched.h>
+#include <stdlib.h>
 #include <sys/resource.h>
 #include <sys/sysmacros.h>
 #include <unistd.h>
@@ -29,6 +30,9 @@ struct facts survey_caller(const struct runtime *runtime, struct plan_request re
     for (size_t i = 0; i < PRIORITY_LIMITS; i++)
         facts.inherited_priorities[i] =
             getrlimit(priority_limits[i].resource, &own) == 0 ? own.rlim_max : RLIM_INFINITY;
+    const char *score =
+        runtime->is_bare ? NULL : file_read_or_null(runtime->arena, "/proc/self/oom_score_adj", 16);
+    facts.inherited_oom_score_adj = score ? (int)strtol(score, NULL, 10) : 0;
     return facts;
 }
 
@@ -138,9 +142,9 @@ int survey_host(const struct survey *survey, struct facts *facts, struct error *
     survey_namespaces(survey, facts);
     survey_devices(survey, facts);
     facts->tier = tier_survey(survey->arena, profile, survey->request.is_dry_run);
-    bool has_init = profile->init || survey->request.has_no_engine;
-    if ((has_init && !(facts->init_program = helper_find(survey->arena, "agentrt-init", err))) ||
-        survey_mounts(survey, facts, err) < 0 ||
+    bool has_init = profile->init || survey->request.has_no_engine || profile->isolation == ISOLATION_NATIVE;
+    if (survey_mounts(survey, facts, err) < 0 ||
+        (has_init && !(facts->init_program = helper_find(survey->arena, "agentrt-init", err))) ||
         (profile->user == USER_SAME_IDS && survey_ids(survey, facts, err) < 0) ||
         (profile_disk_limit(profile) && survey_disk(survey, facts, err) < 0) ||
         (profile->credentials.count && survey_trust(survey, facts, err) < 0))

@@ -75,6 +75,7 @@ static int survey_file_system(int fd, struct source_facts *facts, struct error *
     facts->is_in_memory = system.f_type == TMPFS_MAGIC;
     array_each (kind, kinds)
         facts->is_kernel_interface |= (uint32_t)system.f_type == *kind;
+    facts->tmpfs_size = system.f_type == TMPFS_MAGIC ? system.f_blocks * (uint64_t)system.f_bsize : 0;
     return 0;
 }
 

@@ -37,6 +37,18 @@ int fd_ensure_stdio(struct error *err)
     return 0;
 }
 
+int fd_check_openat2(struct error *err)
+{
+    /* The kernel itself answers these arguments with EINVAL. */
+    if (syscall(SYS_openat2, -1, NULL, NULL, 0) < 0 && errno == EINVAL)
+        return 0;
+    return error_set(
+        err,
+        "the system call openat2 fails with %s, and without it no path in a container can be resolved safely; "
+        "allow it in the seccomp filter that agentrt runs under, on Linux 5.15 or later",
+        strerrorname_np(errno));
+}
+
 int fd_close_from(int first, const int *keep, size_t keep_count, struct error *err)
 {
     for (;;) {

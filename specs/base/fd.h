@@ -24,6 +24,8 @@ static inline int fd_take(int *fd)
 
 /* Opens /dev/null on whichever of 0, 1 and 2 is closed, so that no file of ours lands there. */
 must_check int fd_ensure_stdio(struct error *err);
+/* Fails, with the cause, if fd_open cannot work here at all. */
+must_check int fd_check_openat2(struct error *err);
 /* Closes every descriptor from `first` up, but for those in `keep`, where -1 is skipped. */
 must_check int fd_close_from(int first, const int *keep, size_t keep_count, struct error *err);
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import procfs
+from harness import procfs, seccomp
 from harness.bundle import base_process
 
 YEAR = 365 * 24 * 3600
@@ -128,3 +128,21 @@ def test_domainname(runtime, bundle):
 ])
 def test_bad_value(bare, bundle, field, value):
     bare.try_create(bundle.set(field, value)).error(field)
+
+
+@pytest.mark.parametrize("launcher, script, expected", [
+    ("taskset -c 0", "grep Cpus_allowed_list /proc/self/status | cut -f2", None),
+    ("nice -n -5", "cut -d' ' -f19 /proc/self/stat", "0"),
+    ("nice -n 5", "cut -d' ' -f19 /proc/self/stat", "5"),
+    ("chrt --fifo 1", "cut -d' ' -f41 /proc/self/stat", "0"),
+    ("ionice -c 1", "ionice | grep -c realtime; true", "0"),
+    ("setarch --addr-no-randomize", "cat /proc/self/personality", "00000000"),
+    ("setpriv --securebits +no_setuid_fixup", "probe result {prctl} 27", "0"),
+], ids=["affinity", "higher-priority", "lower-priority", "real-time", "real-time-io", "personality", "securebits"])
+def test_what_the_caller_passes_down(runtime, bundle, launcher, script, expected):
+    if subprocess.call([*launcher.split(), "true"]) != 0 or os.getpriority(os.PRIO_PROCESS, 0) != 0:
+        pytest.skip(f"needs `{launcher}` to work, from a nice value of 0")
+    script = script.format(prctl=seccomp.number("prctl"))
+    expected = expected or runtime.sh(bundle, script)
+    runtime.launcher = launcher.split()
+    assert in_run_and_exec(runtime, bundle, script) == expected

@@ -1,8 +1,13 @@
 """exec, with flags and with a process file."""
+import os
+import socket
+from pathlib import Path
+
 import pytest
 
 from harness import cgroups, procfs
 from harness.bundle import base_process
+from harness.terminal import listen
 
 
 @pytest.fixture
@@ -47,7 +52,7 @@ def test_detached_process_joins_namespaces_and_cgroup(container):
         assert procfs.namespace_of(pid, kind) == procfs.namespace_of(container.pid, kind), kind
     assert container.bundle.cgroup in cgroups.membership(pid)
     assert cgroups.membership(pid) == cgroups.membership(container.pid)
-    assert sorted(container.pids()) == sorted([container.pid, pid])
+    assert {container.pid, pid} <= set(container.pids())
 
 
 def test_exec_into_a_created_container(runtime, bundle):
@@ -98,3 +103,61 @@ def test_process_file_keeps_the_containers_limits(runtime, bundle):
     bundle.set("process.rlimits", [{"type": "RLIMIT_NOFILE", "soft": 123, "hard": 123}])
     bundle.set("process.oomScoreAdj", 777)
     assert runtime.launch(bundle).exec_process(process).ok().split() == ["123", "777"]
+
+
+def test_process_file_keeps_the_containers_scheduling(runtime, bundle):
+    bundle.set("process.scheduler", {"policy": "SCHED_OTHER", "nice": 9})
+    bundle.set("process.ioPriority", {"class": "IOPRIO_CLASS_BE", "priority": 6})
+    process = base_process("sh", "-c", "cut -d' ' -f19 /proc/self/stat; ionice")
+    assert runtime.launch(bundle).exec_process(process).ok().splitlines() == ["9", "best-effort: prio 6"]
+
+
+@pytest.mark.parametrize("inheritable, expected", [(["CAP_KILL"], 1 << 5), ([], 0)])
+def test_capability_flag_for_a_user_other_than_root(bare, bundle, inheritable, expected):
+    container = bare.launch(bundle.set("process.capabilities.inheritable", inheritable))
+    result = container.exec("cat", "/proc/self/status", flags=["--user", "2000", "--cap", "CAP_KILL"])
+    status = procfs.parse_status(result.ok())
+    assert int(status["CapEff"], 16) == int(status["CapAmb"], 16) == expected
+    assert ("uid 2000 loses CAP_KILL" in result.err) == (not expected)
+
+
+def test_capability_that_the_profile_withholds_is_reported(agentrt, bundle):
+    result = agentrt.launch(bundle).exec("grep", "CapEff", "/proc/self/status", flags=["--cap", "CAP_KILL"])
+    assert int(result.ok().split()[1], 16) == 0
+    assert "leaving out CAP_KILL, which the profile default does not give" in result.err
+
+
+def test_ambient_capability_that_cannot_be_raised_is_reported(bare, bundle):
+    bundle.set("process.user.uid", 2000).set("process.capabilities.ambient", ["CAP_KILL"])
+    result = bare.run(bundle.command("grep", "CapAmb", "/proc/self/status"))
+    assert int(result.ok().split()[1], 16) == 0 and "ambient: leaving out CAP_KILL" in result.err
+
+
+def test_home_is_that_of_the_execs_own_user(runtime, bundle):
+    bundle.add_file("/etc/passwd", "root:x:0:0::/root:/bin/sh\nother:x:7:7::/home/other:/bin/sh\n")
+    container = runtime.launch(bundle)
+    first = container.sh("echo $HOME")
+    assert container.sh("echo $HOME", ["--user", "7"]) == "/home/other" != first
+    assert container.sh("echo $HOME", ["--user", "7", "--env", f"HOME={first}"]) == first
+
+
+def test_home_from_the_config_is_for_every_user(runtime, bundle):
+    bundle.process["env"].append("HOME=/tmp")
+    assert runtime.launch(bundle).sh("echo $HOME", ["--user", "7"]) == "/tmp"
+
+
+def test_pidfd_socket(runtime, bundle, tmp):
+    def received(listener):
+        with listener.accept()[0] as connection:
+            kind, [pidfd], _, _ = socket.recv_fds(connection, 64, 1)
+        pid = procfs.parse_status(Path(f"/proc/self/fdinfo/{pidfd}").read_text())["Pid"]
+        os.close(pidfd)
+        return kind, int(pid)
+
+    flags = ["--pidfd-socket", tmp / "pidfd.sock"]
+    runtime.try_create(bundle.command("sleep", 1000), *flags).error("--pidfd-socket", "no such file")
+    with listen(tmp / "pidfd.sock") as listener:
+        container = runtime.create(bundle, *flags)
+        assert received(listener) == (b"standard", container.pid)
+        pid = container.exec_detached("sleep", 1000, flags=flags)
+        assert received(listener) == (b"setns", pid)

@@ -1,4 +1,6 @@
 """Mounts, their options, masks and read-only paths."""
+import errno
+
 import pytest
 
 from harness import procfs
@@ -156,3 +158,40 @@ def test_remount_changes_an_earlier_mount(bare, bundle):
 ])
 def test_options_that_cannot_be_applied(bare, bundle, destination, options, phrase):
     bare.run(bundle.mount(destination, "tmpfs", *options)).error(destination, phrase)
+
+
+@pytest.fixture
+def bound_from_a_volume(bundle, tmp):
+    (tmp / "volume/only-here").mkdir(parents=True)
+    (tmp / "volume/file").write_text("volume")
+    bundle.add_file("/first/file", "image")
+    bundle.bind(tmp / "volume", "/first").bind(bundle.rootfs / "first", "/second")
+    return bundle.bind(bundle.rootfs / "first/only-here", "/third")
+
+
+def test_bind_from_an_earlier_mount(bare, bound_from_a_volume, tmp):
+    assert bare.sh(bound_from_a_volume, "cat /second/file; touch /third/new") == "volume"
+    assert (tmp / "volume/only-here/new").exists()
+
+
+def test_policy_refuses_a_bind_from_an_earlier_mount(agentrt, bound_from_a_volume):
+    assert "below an earlier mount" in agentrt.run(bound_from_a_volume).refused("host-path")
+
+
+def test_later_mounts_of_the_host_do_not_arrive_below_what_is_read_only(agentrt, bundle, tmp, host_mount):
+    (tmp / "shared").mkdir()
+    host_mount("-t", "tmpfs", "--make-shared", "tmpfs", tmp / "shared")
+    later = tmp / "shared/.vscode/later"
+    later.mkdir(parents=True)
+    bundle.set("linux.rootfsPropagation", "rslave")
+    bundle.bind(tmp / "shared", "/tmp/ro", "ro", "rslave").bind(tmp / "shared", "/tmp/protected", "rslave")
+    container = agentrt.launch(bundle.bind(tmp / "shared/.vscode", "/tmp/rw", "rslave"))
+    host_mount("-t", "tmpfs", "tmpfs", later)
+    container.sh("for top in ro/.vscode protected/.vscode rw; do touch /tmp/$top/later/${top%/*}; done")
+    assert [file.name for file in later.iterdir()] == ["rw"]
+
+
+@pytest.mark.parametrize("code", [errno.EPERM, errno.ENOSYS])
+def test_outer_filter_denies_openat2(runtime, bundle, failing, code):
+    runtime.launcher = failing("openat2", code)
+    runtime.run(bundle).error("openat2", errno.errorcode[code], "seccomp filter")

@@ -252,3 +252,23 @@ def test_allowlist(request, agentrt, hosts, tmp, kind):
     container = agentrt.launch(request.getfixturevalue(kind).bind(hosts.resolv_conf, "/etc/resolv.conf"))
     with contextlib.closing(Pod(container.pid)):
         assert container.sh(TRY_HOSTS) == ALLOWED
+
+
+def test_exec_before_start(runtime, own):
+    runtime.launcher.append("OF_THE_CALLER=private")
+    container = runtime.create(own.command("echo", "ran"))
+    seen = container.sh("cat /proc/1/environ; echo entered")
+    assert seen.endswith("entered") and "OF_THE_CALLER" not in seen
+    container.start().ok()
+    container.wait_for_output("ran")
+
+
+@pytest.mark.parametrize("options, phrase", [
+    (["rbind", "exec"], 'mounted "noexec", which is locked'), (["rbind", "noatime"], "access-time mode is locked"),
+    (["bind"], 'use "rbind"'),
+], ids=["noexec", "atime", "submount"])
+def test_locked_mount_is_named(bare, own, tmp, host_mount, options, phrase):
+    for folder in (tmp / "locked", tmp / "locked/below"):
+        folder.mkdir()
+        host_mount("-t", "tmpfs", "-o", "noexec", "tmpfs", folder)
+    bare.run(own.mount("/mnt", "bind", *options, source=tmp / "locked")).error(phrase)

@@ -87,3 +87,13 @@ def test_callers_signal_state_is_not_inherited(runtime, bundle):
     for result in (ran, runtime.launch(bundle).exec(*show, preexec_fn=spoil)):
         status = procfs.parse_status(result.ok())
         assert (int(status["SigBlk"], 16), int(status["SigIgn"], 16)) == (0, 0)
+
+
+def test_kill_ends_what_init_left_in_a_shared_pid_namespace(runtime, bundle, make_bundle):
+    pod = runtime.launch(bundle)
+    member = runtime.launch(make_bundle().namespace("pid", f"/proc/{pod.pid}/ns/pid"), "sleep 1000 &")
+    member.wait_until_stopped()
+    [survivor] = member.pids()
+    member.kill("KILL").ok()
+    wait_for(lambda: not procfs.is_alive(survivor), "init's child to end")
+    member.kill("KILL").error("container not running")

@@ -105,3 +105,9 @@ def test_foreground_loses_no_output_at_the_end(foreground):
     with terminal:
         assert terminal.expect("end").split() == [*map(str, range(1, 20001)), "end"]
         assert process.wait(lane.TIMEOUT) == 0
+
+
+def test_captured_output_has_plain_newlines(runtime, bundle):
+    bundle.set("process.terminal", True).shell("test -t 1 && echo one && echo two")
+    process = runtime.spawn("run", "--bundle", bundle.save(), bundle.id, text=False)
+    assert (process.stdout.read(), process.wait()) == (b"one\ntwo\n", 0)

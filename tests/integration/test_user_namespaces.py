@@ -1,5 +1,6 @@
 """User namespaces that root makes or joins, and idmapped mounts."""
 import os
+import subprocess
 
 import pytest
 
@@ -145,3 +146,14 @@ def test_file_system_that_cannot_be_idmapped(runtime, mapped, tmp, host_mount):
     (tmp / "ram").mkdir()
     host_mount("-t", "ramfs", "ram", tmp / "ram")
     runtime.try_create(mapped.bind(tmp / "ram", "/data", "idmap")).error("cannot be idmapped")
+
+
+def test_sys_shows_the_joined_network_namespace(runtime, bundle, make_bundle):
+    pod = runtime.launch(make_bundle())
+    bundle.user_namespace((0, 300000, 65536)).give_to(300000).namespace("network", f"/proc/{pod.pid}/ns/net")
+    subprocess.check_call("ip link add of-the-host type veth peer name its-peer".split())
+    try:
+        shown = runtime.sh(bundle, "ls /sys/class/net; grep ' /sys ' /proc/mounts | cut -d' ' -f4 | cut -c-2")
+    finally:
+        subprocess.check_call("ip link delete of-the-host".split())
+    assert shown.split() == [*pod.sh("ls /sys/class/net").split(), "ro"]

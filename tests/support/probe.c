@@ -10,6 +10,7 @@
 #include <fcntl.h>
 #include <linux/filter.h>
 #include <linux/seccomp.h>
+#include <signal.h>
 #include <stddef.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -37,6 +38,13 @@ static int make_syscall(char **words)
     for (size_t i = 0; i < 7 && words[i]; i++)
         values[i] = strspn(words[i], "/.") ? (unsigned long)words[i] : number(words[i]);
     return report(syscall((long)values[0], values[1], values[2], values[3], values[4], values[5], values[6]));
+}
+
+/* result NUMBER ARGUMENT: prints what the call returns. */
+static int show_result(char **words)
+{
+    printf("%ld\n", syscall((long)number(words[0]), words[1] ? number(words[1]) : 0, 0, 0, 0, 0));
+    return 0;
 }
 
 /* repeat COUNT NUMBER [ARGUMENT]: first prints how many of the calls ended as the last one did. */
@@ -141,13 +149,32 @@ static int fail_syscall(char **words)
     return 2;
 }
 
+/* count SIGNAL LAST: prints "ready", then how often SIGNAL came before the signal LAST. */
+static int count_signals(char **words)
+{
+    sigset_t both;
+    int count = 0, last = words[1] ? (int)number(words[1]) : SIGTERM;
+
+    sigemptyset(&both);
+    sigaddset(&both, (int)number(words[0]));
+    sigaddset(&both, last);
+    sigprocmask(SIG_BLOCK, &both, NULL);
+    puts("ready");
+    fflush(stdout);
+    for (int caught; (caught = sigwaitinfo(&both, NULL)) != last;)
+        count += caught > 0;
+    printf("%d\n", count);
+    return 0;
+}
+
 static const struct {
     const char *name;
     int (*run)(char **words);
 } commands[] = {
-    {"syscall", make_syscall},  {"open", open_path},     {"descriptors", list_descriptors},
-    {"allocate", touch_memory}, {"fork", fork_children}, {"repeat", repeat_syscall},
-    {"fail", fail_syscall},     {"show", show_file},     {"setcap", set_file_capability},
+    {"syscall", make_syscall},  {"open", open_path},      {"descriptors", list_descriptors},
+    {"allocate", touch_memory}, {"fork", fork_children},  {"repeat", repeat_syscall},
+    {"fail", fail_syscall},     {"show", show_file},      {"setcap", set_file_capability},
+    {"result", show_result},    {"count", count_signals},
 };
 
 int main(int argc, char **argv)
@@ -155,7 +182,8 @@ int main(int argc, char **argv)
     for (size_t i = 0; argc > 2 && i < sizeof(commands) / sizeof(commands[0]); i++)
         if (strcmp(argv[1], commands[i].name) == 0)
             return commands[i].run(argv + 2);
-    fputs("usage: probe syscall|repeat|open|descriptors|allocate|fork|fail|show|setcap ARGUMENT...\n",
-          stderr);
+    fputs(
+        "usage: probe syscall|repeat|open|descriptors|allocate|fork|fail|show|setcap|result|count ARGUMENT...\n",
+        stderr);
     return 2;
 }

@@ -297,6 +297,7 @@ TEST(priorities_inherited_from_the_engine_are_lowered)
     struct facts facts = any_host(&(struct dice){arena, 1});
     struct oci_config config = oci_example(arena);
     facts.inherited_priorities[0] = facts.inherited_priorities[1] = UINT64_MAX;
+    facts.inherited_oom_score_adj = -999;
     facts_choose_profile(arena, &facts, &config.annotations);
     const struct plan *created = plan_make(arena, &facts, config);
     const struct plan *executed =
@@ -304,6 +305,7 @@ TEST(priorities_inherited_from_the_engine_are_lowered)
     const struct plan *plans[] = {created, executed};
     array_each (plan, plans) {
         assert_ok(plan_check(*plan, err));
+        assert_non_null(strstr(as_text(arena, &(*plan)->config), "\"oomScoreAdj\":0"));
         assert_non_null(strstr(
             as_text(arena, &(*plan)->config),
             "{\"type\":\"RLIMIT_RTPRIO\",\"hard\":0,\"soft\":0},{\"type\":\"RLIMIT_NICE\",\"hard\":20,\"soft\":20}"));

@@ -15,7 +15,7 @@ def test_without_clone3(agentrt, bundle, failing):
     assert container.pids() == [container.pid]
     assert procfs.namespace_of(container.pid, "pid") != procfs.namespace_of("self", "pid")
     joined = container.exec_detached("sleep", "1000")
-    assert sorted(container.pids()) == [container.pid, joined]
+    assert {container.pid, joined} <= set(container.pids())
     assert int(cgroups.read(bundle.cgroup, "pids.current")) == 2
 
 

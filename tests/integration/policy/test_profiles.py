@@ -170,3 +170,14 @@ def test_landlock_holds_when_the_mount_flags_do_not(agentrt, bundle, through):
     if through == "init":
         container.wait_for_output("\n")
     assert (container.output.strip() if through == "init" else container.sh(script)) == "EACCES"
+
+
+@pytest.mark.parametrize("given, expected", [("64m", 512), ("100m", 100)])
+def test_browser_enlarges_the_usual_shm_that_an_engine_binds(agentrt, bundle, host_mount, given, expected):
+    shm = Path(f"/var/lib/containers/storage/overlay-containers/{bundle.id}/userdata/shm")
+    shm.mkdir(parents=True)
+    host_mount("-t", "tmpfs", "-o", f"size={given}", "shm", shm)
+    agentrt.flags = ["--profile", "browser"]
+    bundle.without_mounts("/dev/shm").bind(shm, "/dev/shm")
+    assert agentrt.sh(bundle, "touch /dev/shm/shared; df -m /dev/shm").split()[-5] == str(expected)
+    assert (shm / "shared").exists()

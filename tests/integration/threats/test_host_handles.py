@@ -66,7 +66,7 @@ def test_interpreter_through_any_descriptor(attempt, bundle):
     for number in NUMBERS:
         bundle.add_file("/script", f"#!/proc/self/fd/{number}/{'../' * 12}{program}\n", 0o755)
         result = attempt("/", "/script")
-        assert re.search("no such file or directory|not a directory", result.error("/script"))
+        assert result.code > 0 and re.search("exec /script: (no such file or directory|not a directory)", result.err)
         assert result.out == ""
 
 

@@ -23,7 +23,7 @@ def link_kind(request):
 @pytest.fixture
 def magic_refusal(link_kind):
     """The runtime has the kernel reject links like /proc/self/root, which it reports as a loop."""
-    return LOOP if link_kind == "magic" else None
+    return "leads through a magic link" if link_kind == "magic" else None
 
 
 @pytest.fixture
