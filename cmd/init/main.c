@@ -1,34 +1,44 @@
 /*
- * The pid 1 of profiles that have one: agentrt-init PROGRAM ARGV0 [ARGUMENT...]
- * It reaps orphans, passes signals on, and ends as the program does. It is static, because it runs in any
- * image.
+ * Reaps orphans in a container. It is static, because it runs in any image.
+ *
+ *     agentrt-init PROGRAM ARGV0 [ARGUMENT...]
+ *
+ * As the pid 1 of a profile with `init`, it also passes signals on, and ends as the program does. As any
+ * other process it serves one `exec`: see exec_reaper.c.
  */
-#include <errno.h>
 #include <signal.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
-static _Noreturn void become_program(char **argv, const sigset_t *mask)
+#include "cmd/init/exec_reaper.h"
+#include "cmd/init/program.h"
+
+/* The runtime addressed the sockets of socket activation to pid 1, and the program checks that they are its
+ * own. */
+static void readdress_sockets(void)
+{
+    char pid[16];
+    const char *addressee = getenv("LISTEN_PID");
+    snprintf(pid, sizeof pid, "%d", getpid());
+    if (addressee && strcmp(addressee, "1") == 0)
+        setenv("LISTEN_PID", pid, 1);
+}
+
+static _Noreturn void become_program(char **command, const sigset_t *mask)
 {
     /* In the foreground and in a group of its own, Ctrl-C reaches it once, not also through us. */
     if (tcgetpgrp(STDIN_FILENO) == getpgrp() && setpgid(0, 0) == 0)
         tcsetpgrp(STDIN_FILENO, getpgrp());
+    readdress_sockets();
     sigprocmask(SIG_SETMASK, mask, NULL);
-    execv(argv[1], argv + 2);
-    int code = errno;
-    fprintf(stderr, "exec %s: %s\n", argv[1], strerror(code));
-    _exit(code == ENOENT ? 127 : 126);
+    program_execute(command);
 }
 
-int main(int argc, char **argv)
+static int run_as_first_process(char **command)
 {
     sigset_t all, original;
-    if (argc < 3) {
-        fputs("usage: agentrt-init PROGRAM ARGV0 [ARGUMENT...]\n", stderr);
-        return 2;
-    }
     sigfillset(&all);
     sigprocmask(SIG_BLOCK, &all, &original);
     pid_t program = fork();
@@ -37,7 +47,7 @@ int main(int argc, char **argv)
         return 126;
     }
     if (program == 0)
-        become_program(argv, &original);
+        become_program(command, &original);
 
     for (;;) {
         int status, number = sigwaitinfo(&all, NULL);
@@ -45,6 +55,15 @@ int main(int argc, char **argv)
             kill(program, number);
         for (pid_t ended; (ended = waitpid(-1, &status, WNOHANG)) > 0;)
             if (ended == program)
-                return WIFSIGNALED(status) ? 128 + WTERMSIG(status) : WEXITSTATUS(status);
+                return program_exit_code(status);
     }
+}
+
+int main(int argc, char **argv)
+{
+    if (argc < 3) {
+        fputs("usage: agentrt-init PROGRAM ARGV0 [ARGUMENT...]\n", stderr);
+        return 2;
+    }
+    return getpid() == 1 ? run_as_first_process(argv + 1) : exec_reaper_run(argv + 1);
 }

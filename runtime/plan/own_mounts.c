@@ -28,6 +28,16 @@ static void bind_own(struct plan *plan, const struct facts *facts, const char *r
                                "bind ro nosuid nodev " OWN_MOUNT));
 }
 
+/* The index for a mount of ours in /dev. Any later, and a symlink in the image could have put a bind over that. */
+static size_t index_after_dev(const struct oci_config *config)
+{
+    size_t index = 0;
+    list_each (mount, config->mounts)
+        if (text_is(mount->destination, "/dev"))
+            index = list_index(config->mounts, mount) + 1;
+    return index;
+}
+
 static void add_limit(struct arena *arena, struct json *limits, const char *key, int64_t value)
 {
     json_add(limits, key, value > 0 ? json_signed(arena, value) : json_new(arena, JSON_NULL));
@@ -114,7 +124,7 @@ static void bind_trust_file(struct plan *plan, const struct facts *facts, const 
 static void add_trust(struct plan *plan, const struct facts *facts)
 {
     add_own_file(plan, "credentials", TRUST_FILE, TRUST_INSIDE, facts->trust.roots);
-    bind_trust_file(plan, facts, TRUST_INSIDE);
+    bind_own(plan, facts, "credentials", index_after_dev(&plan->config), TRUST_FILE, TRUST_INSIDE);
     /* A bundle that is writable stays uncovered: update-ca-certificates could not replace a mount point. */
     list_each (bundle, facts->trust.bundles)
         if (is_readonly(plan->arena, &plan->config, *bundle))
@@ -147,6 +157,31 @@ static void add_review(struct plan *plan, const char *review)
     insert_mount(plan, "review", &plan->config, list_index(plan->config.mounts, workspace), changes);
 }
 
+/* Zombies count towards a pids limit, and a pid 1 such as `sleep` never reaps those that an exec leaves. */
+static bool needs_exec_reaper(const struct plan *plan, const struct facts *facts)
+{
+    const struct oci_mount *dev = oci_mount_find(&plan->config, "/dev");
+    if (plan->saved.profile.isolation != ISOLATION_NATIVE || (dev && oci_mount_is_bind(dev)))
+        return false;
+    /* A restored container has the mounts that it was saved with. */
+    if (facts->request.checkpoint)
+        return strings_contain(&facts->restored.externals.mounts, INIT_IN_CONTAINER);
+    return plan->config.linux.resources.pids.limit.value > 0;
+}
+
+static void add_init(struct plan *plan, const struct facts *facts)
+{
+    /* In a pod's shared pid namespace, it is the pause container that reaps. */
+    if (!oci_namespace_is_new(&plan->config, "pid"))
+        return;
+    if (plan->saved.profile.init)
+        plan->reaper = INIT_IN_CONTAINER;
+    else
+        plan->saved.reaps_execs = needs_exec_reaper(plan, facts);
+    if (plan->reaper || plan->saved.reaps_execs)
+        bind_own(plan, facts, "init", index_after_dev(&plan->config), facts->init_program, INIT_IN_CONTAINER);
+}
+
 void add_own_mounts(struct plan *plan, const struct facts *facts)
 {
     /* Images leave /etc/hosts to the engine, and without it not even "localhost" resolves. */
@@ -161,11 +196,7 @@ void add_own_mounts(struct plan *plan, const struct facts *facts)
         add_agent_folder(plan, facts);
     if (plan->saved.placeholders.count)
         add_trust(plan, facts);
-    /* In a pod's shared pid namespace, it is the pause container that reaps. */
-    if (plan->saved.profile.init && oci_namespace_is_new(&plan->config, "pid")) {
-        plan->reaper = INIT_IN_CONTAINER;
-        bind_own(plan, facts, "init", plan->config.mounts.count, facts->init_program, INIT_IN_CONTAINER);
-    }
+    add_init(plan, facts);
     if (facts->request.review)
         add_review(plan, facts->request.review);
     if (facts->request.has_image && !plan->rootfs.disposable_root_size)

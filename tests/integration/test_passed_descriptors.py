@@ -69,3 +69,16 @@ def test_descriptor_that_is_not_open(runtime, bundle, files):
 @pytest.mark.parametrize("count", ["-1", "1x", ""])
 def test_bad_count(runtime, bundle, count):
     runtime.run(bundle, "--preserve-fds", count).error("preserve-fds")
+
+
+def test_activation_is_addressed_to_the_program_behind_an_init(agentrt, bundle, files):
+    agentrt.flags = ["--profile", "browser"]
+    result = activated(agentrt, bundle.shell("echo $$ $LISTEN_PID"), 2, **inheriting(*files))
+    assert result.ok() == "2 2"
+
+
+def test_activation_does_not_reach_an_exec(runtime, bundle, files):
+    runtime.launcher = ["env", "LISTEN_FDS=2"]
+    container = runtime.create(bundle, **inheriting(*files))
+    runtime.launcher = []
+    assert container.sh("echo [$LISTEN_FDS$LISTEN_PID]") == "[]"
