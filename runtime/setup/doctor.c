@@ -21,6 +21,7 @@
 #include "runtime/isolation/tier.h"
 #include "runtime/plan/harden.h"
 #include "runtime/plan/survey.h"
+#include "runtime/setup/docker_builds.h"
 #include "runtime/setup/engine.h"
 #include "runtime/state/helper_path.h"
 #include "specs/base/fd.h"
@@ -298,6 +299,7 @@ struct findings doctor_examine(const struct runtime *runtime)
         add(arena, &findings, "criu", check_criu(arena, &policy));
         array_each (engine, engines)
             add(arena, &findings, (*engine)->name, check_engine(runtime, *engine, &policy));
+        add(arena, &findings, "docker-builds", docker_builds_examine(runtime));
     }
     add(arena, &findings, "self-test",
         self_test(runtime, &err) == 0

@@ -3,6 +3,7 @@ import errno
 import json
 import re
 import shutil
+import subprocess
 
 import pytest
 
@@ -62,3 +63,27 @@ def test_an_engines_registration(agentrt, tmp):
     config.write_text(config.read_text().replace(str(agentrt.program), "/opt/old/agentrt"))
     finding = examine(agentrt, **own)["docker"]
     assert "names another binary" in finding["detail"] and finding["fix"] == "agentrt install docker"
+
+
+@pytest.mark.parametrize("default, is_recent, runs_with, status, phrase", [
+    ("runc", True, None, "ok", "not Docker's default"),
+    ("agentrt", True, None, "warning", "does not use the default runtime"),
+    ("agentrt", True, "/usr/bin/crun", "warning", "does not use the default runtime"),
+    ("agentrt", False, "/opt/agentrt-workbench", "warning", "cannot give BuildKit another runtime"),
+    ("agentrt-dev", True, "/opt/agentrt-workbench", "ok", "with /opt/agentrt-workbench"),
+])
+def test_builds_that_bypass_the_default_runtime(agentrt, tmp, default, is_recent, runs_with, status, phrase):
+    """The daemon is a stand-in: `sleep`, with or without the variable's name in its file."""
+    variable = "DOCKER_BUILDKIT_RUNC_COMMAND"
+    with open(shutil.copy(shutil.which("sleep"), tmp / "sleep"), "a") as program:
+        program.write(variable if is_recent else "")
+    (tmp / "docker").mkdir()
+    (tmp / "docker/daemon.json").write_text(json.dumps({"default-runtime": default}))
+    agentrt.flags = ["--rootless=true"]
+    with subprocess.Popen([tmp / "sleep", "100"], env={variable: runs_with} if runs_with else {}) as daemon:
+        (tmp / "docker.pid").write_text(str(daemon.pid))
+        try:
+            finding = examine(agentrt, env={"XDG_CONFIG_HOME": str(tmp), "XDG_RUNTIME_DIR": str(tmp)})["docker-builds"]
+        finally:
+            daemon.kill()
+    assert finding["status"] == status and phrase in finding["detail"]
