@@ -158,15 +158,14 @@ static void add_review(struct plan *plan, const char *review)
 }
 
 /* Zombies count towards a pids limit, and a pid 1 such as `sleep` never reaps those that an exec leaves. */
-static bool needs_exec_reaper(const struct plan *plan, const struct facts *facts)
+static bool needs_exec_reaper(const struct plan *plan)
 {
+    const struct profile *profile = &plan->saved.profile;
     const struct oci_mount *dev = oci_mount_find(&plan->config, "/dev");
-    if (plan->saved.profile.isolation != ISOLATION_NATIVE || (dev && oci_mount_is_bind(dev)))
-        return false;
-    /* A restored container has the mounts that it was saved with. */
-    if (facts->request.checkpoint)
-        return strings_contain(&facts->restored.externals.mounts, INIT_IN_CONTAINER);
-    return plan->config.linux.resources.pids.limit.value > 0;
+    bool has_place = !dev || !oci_mount_is_bind(dev);
+    /* CRIU saves only the descendants of pid 1, so with checkpoints the orphans have to go there. */
+    return plan->config.linux.resources.pids.limit.value > 0 && profile->isolation == ISOLATION_NATIVE &&
+           !profile->checkpoint && has_place;
 }
 
 static void add_init(struct plan *plan, const struct facts *facts)
@@ -177,7 +176,7 @@ static void add_init(struct plan *plan, const struct facts *facts)
     if (plan->saved.profile.init)
         plan->reaper = INIT_IN_CONTAINER;
     else
-        plan->saved.reaps_execs = needs_exec_reaper(plan, facts);
+        plan->saved.reaps_execs = needs_exec_reaper(plan);
     if (plan->reaper || plan->saved.reaps_execs)
         bind_own(plan, facts, "init", index_after_dev(&plan->config), facts->init_program, INIT_IN_CONTAINER);
 }

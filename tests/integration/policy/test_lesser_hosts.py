@@ -5,6 +5,7 @@ import errno
 import pytest
 
 from harness import cgroups, command, procfs, seccomp
+from harness.wait import wait_for
 
 LANDLOCK = ctypes.CDLL(None).syscall(seccomp.number("landlock_create_ruleset"), 0, 0, 1)
 
@@ -16,7 +17,7 @@ def test_without_clone3(agentrt, bundle, failing):
     assert procfs.namespace_of(container.pid, "pid") != procfs.namespace_of("self", "pid")
     joined = container.exec_detached("sleep", "1000")
     assert {container.pid, joined} <= set(container.pids())
-    assert int(cgroups.read(bundle.cgroup, "pids.current")) == 2
+    wait_for(lambda: int(cgroups.read(bundle.cgroup, "pids.current")) == 4, "init, and the exec with its reapers")
 
 
 def test_without_landlock(agentrt, bundle, failing):
