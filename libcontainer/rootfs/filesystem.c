@@ -33,6 +33,40 @@ static void translate_owner(struct arena *arena, struct strings *data, const cha
     }
 }
 
+/* Podman's two layers for an image mount are longer than an option may be. Their descriptors' names are not.
+ */
+static int shorten_layers(struct arena *arena, const char **option, struct descriptors *held,
+                          struct error *err)
+{
+    const char *layers = text_after(*option, "lowerdir=");
+    if (!layers || strlen(layers) <= MOUNT_OPTION_BYTES || strchr(layers, '\\') || strstr(layers, "::"))
+        return 0;
+    struct strings names = {0};
+    split_each (layer, arena, layers, ':') {
+        int fd = open(layer, O_PATH | O_DIRECTORY | O_CLOEXEC);
+        if (fd < 0)
+            return error_errno(err, "open the layer %s", layer);
+        *list_add(arena, held) = fd;
+        strings_add_format(arena, &names, "/proc/self/fd/%d", fd);
+    }
+    *option = arena_format(arena, "lowerdir=%s", strings_join(arena, &names, ":"));
+    return 0;
+}
+
+static int new_overlay(struct arena *arena, const char *source, struct strings *data, uint64_t attributes,
+                       struct error *err)
+{
+    struct descriptors held = {0};
+    int result = 0;
+    list_each (option, *data)
+        result = result < 0 ? -1 : shorten_layers(arena, option, &held, err);
+    if (result == 0)
+        result = mount_new("overlay", source, data, attributes, err);
+    list_each (layer, held)
+        fd_close(layer);
+    return result;
+}
+
 static int new_filesystem(struct rootfs *rootfs, const char *type, const char *source, struct strings *data,
                           uint64_t attributes, struct error *err)
 {
@@ -44,7 +78,8 @@ static int new_filesystem(struct rootfs *rootfs, const char *type, const char *s
         translate_owner(arena, data, "uid=", &rootfs->owners.uids);
     if (rootfs->owners.gids.count && text_is_one_of(type, "tmpfs devpts"))
         translate_owner(arena, data, "gid=", &rootfs->owners.gids);
-    return mount_new(type, source, data, attributes, err);
+    return text_is(type, "overlay") ? new_overlay(arena, source, data, attributes, err)
+                                    : mount_new(type, source, data, attributes, err);
 }
 
 int filesystem_new_tmpfs(struct rootfs *rootfs, const char *options, uint64_t attributes, struct error *err)

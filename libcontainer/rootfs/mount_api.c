@@ -26,7 +26,7 @@ static int configure(int context, const struct strings *data, unsigned command, 
     list_each (option, *data) {
         const char *value = strchr(*option, '=');
         const char *key = value ? arena_copy(&arena, *option, (size_t)(value++ - *option)) : *option;
-        if (value && strlen(value) > 255)
+        if (value && strlen(value) > MOUNT_OPTION_BYTES)
             return error_set(err, "the option \"%.80s\" is longer than the kernel's limit of 255 bytes", key);
         if (syscall(SYS_fsconfig, context, value ? FSCONFIG_SET_STRING : FSCONFIG_SET_FLAG, key, value, 0) <
             0)

@@ -25,6 +25,7 @@ must_check int mount_bind(int source, int target, uint64_t attributes);
 /* The kernel's id of the mount that a descriptor is on, or 0. */
 uint64_t mount_id(int fd);
 
+#define MOUNT_OPTION_BYTES 255 /* the most that the kernel takes as an option's value */
 #define MOUNT_INERT (MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV | MOUNT_ATTR_NOEXEC)
 /* Whether a descriptor is the root of a mount. */
 bool mount_is_top(int fd);

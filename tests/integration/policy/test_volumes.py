@@ -188,3 +188,12 @@ def test_docker_binds_an_image(agentrt, config_only, engine, path, options, rule
 def test_podman_overlays_an_image(agentrt, config_only, engine, role, rules):
     config_only.set("root.path", f"{engine}/overlay/own/merged")
     assert agentrt.refusals(config_only.mount("/image", "overlay", f"{role}={engine}/overlay/image/merged")) == rules
+
+
+def test_layers_with_long_names(runtime, bundle, tmp):
+    layers = [tmp / (name * 150) for name in "ab"]
+    for layer in layers:
+        layer.mkdir()
+        (layer / layer.name[0]).touch()
+    bundle.mount("/image", "overlay", f"lowerdir={layers[0]}:{layers[1]}")
+    assert runtime.sh(bundle, "ls /image /proc/self/fd").split() == "/image: a b /proc/self/fd: 0 1 2 3".split()
