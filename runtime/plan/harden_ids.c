@@ -181,7 +181,7 @@ static void keep_kernel_from_root(struct plan *plan, const struct facts *facts, 
  * users. */
 static bool is_engine_private(const struct facts *facts, const struct source_facts *source)
 {
-    return host_source_is_engine_file(facts, source) && !source->is_mounted_volume;
+    return host_source_is_engine_file(facts, source) && !source->is_open_to_all && !source->is_mounted_volume;
 }
 
 static bool overlaps_root(const struct facts *facts, const struct source_facts *source)

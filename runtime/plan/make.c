@@ -14,6 +14,7 @@ static void stand_in_for_engine(struct plan *plan, const struct plan_request *re
     saved->has_no_engine = true;
     saved->also_allowed = request->also_allowed;
     network_without_engine(plan->arena, saved, &saved->profile.network);
+    process->no_new_privileges = process->no_new_privileges && !saved->profile.sudo;
     /* As pid 1, the command would ignore every signal that it has no handler for. */
     saved->profile.init = true;
 

@@ -34,11 +34,13 @@ static bool can_be_idmapped(int fd, int user_namespace, bool recursive)
     return clone >= 0 && mount_map_ids(clone, user_namespace, recursive) == 0;
 }
 
+/* Only what lies above it counts, since the workload can change the mode of the directory that it is given.
+ */
 static bool is_open_to_all(struct arena *arena, const char *path)
 {
     struct stat status;
-    for (; path[0] == '/' && path[1]; path = path_parent(arena, path))
-        if (stat(path, &status) < 0 || !(status.st_mode & S_IXOTH))
+    while (*path == '/' && (path = path_parent(arena, path))[1])
+        if (stat(path, &status) == 0 && !(status.st_mode & S_IXOTH))
             return false;
     return true;
 }
@@ -83,6 +85,7 @@ int survey_ids(const struct survey *survey, struct facts *facts, struct error *e
         int fd = descriptor_of(survey, source);
         if (fd < 0)
             continue;
+        source->is_open_to_all = is_open_to_all(survey->arena, source->names.items[0]);
         source->lacks_idmap = !can_be_idmapped(fd, user_namespace, true);
         source->is_mounted_volume =
             mount_is_top(fd) && (fstatfs(fd, &system) < 0 || system.f_type != TMPFS_MAGIC);

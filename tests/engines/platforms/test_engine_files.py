@@ -75,6 +75,13 @@ def test_an_entrypoint_takes_its_volume_and_workspace_then_drops_root(beside_run
     assert beside_runc(scenario) == ([(1000, 0), (1000, 1000)], {"db": (1000, 1000, "0o644", 0)})
 
 
+def test_an_engines_volume_takes_setuid_bits_only_without_a_host_bind(workbench, docker):
+    script = "touch /data/file; chmod 4755 /data/file 2>&1; stat -c %a /data/file"
+    assert workbench.sh(workbench.start("--volume=/data"), script) == "4755"
+    box = workbench.start("--volume=/data", f"--volume={workbench.folder()}:/workspace")
+    docker("exec", box, "sh", "-ec", script).failed("Operation not permitted")
+
+
 def test_the_gate_holds_for_root(hosts, workbench):
     assert workbench.sh(workbench.start(), TRY_HOSTS) == ALLOWED
     assert set(hosts.lookups) == {"web.example.com"}

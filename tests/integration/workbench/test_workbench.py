@@ -95,6 +95,29 @@ def test_a_setuid_program_gains_what_the_profile_offers_and_no_more(workbench, b
         assert procfs.capabilities(status)["CapEff"] == procfs.capabilities(status)["CapBnd"] == OFFERED
 
 
+def test_sudo_under_dev(workbench, bundle, tmp):
+    add_setuid_probe(bundle)
+    use_profile(workbench, tmp, extends="dev", sudo=True)
+    status = procfs.parse_status(workbench.sh(bundle.set("process.user.uid", 1000), BECOME_ROOT))
+    assert status["Uid"].split()[:2] == ["1000", "0"]
+
+
+def test_sudo_in_a_sandbox(workbench, bundle):
+    add_setuid_probe(bundle)
+    output = workbench("sandbox", "--rootfs", bundle.rootfs, "--", "su", "app", "-c", BECOME_ROOT).ok()
+    assert procfs.parse_status(output)["Uid"].split()[:2] == ["1000", "0"]
+
+
+def test_a_credential_stays_a_placeholder_for_root(workbench, bundle, tmp, ids):
+    (tmp / "secret").write_text("real-value")
+    (tmp / "secret").chmod(0o600)
+    use_profile(workbench, tmp, extends="workbench",
+                credentials=[{"env": "TOKEN", "file": str(tmp / "secret"), "hosts": ["web.example.com"]}])
+    container = workbench.launch(bundle)
+    assert container.sh("echo $TOKEN; ! grep -s real-value /proc/*/environ").startswith("agentrt_")
+    assert "CERTIFICATE" in container.sh("cat $SSL_CERT_FILE")
+
+
 @pytest.mark.parametrize("who", ["engine", "profile"])
 def test_sudo_can_be_turned_off(workbench, bundle, tmp, who):
     add_setuid_probe(bundle)
