@@ -63,7 +63,7 @@ struct source_facts {
     bool lacks_idmap;           /* the kernel cannot idmap it, or a mount below it */
     bool is_mounted_volume;     /* the top of a mount, other than a tmpfs */
     bool is_privileged_program; /* setuid, setgid or with file capabilities */
-    bool is_open_to_all;        /* any user of the host can reach it */
+    bool is_open_to_all;        /* a user of the host other than root can reach it */
 };
 
 enum folder_content {

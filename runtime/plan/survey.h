@@ -33,6 +33,8 @@ void survey_image(const struct survey *survey, int root, struct facts *facts);
 must_check int survey_ids(const struct survey *survey, struct facts *facts, struct error *err);
 /* A user namespace with which to try whether a mount can be idmapped. */
 must_check int survey_trial_namespace(struct error *err);
+/* Whether a directory above the path lets only root pass. */
+bool survey_is_closed_to_host_users(struct arena *arena, const char *path);
 /* Whether the file is setuid or setgid, or has capabilities. */
 bool survey_is_privileged_program(struct arena *arena, int fd);
 must_check int survey_disk(const struct survey *survey, struct facts *facts, struct error *err);

@@ -9,7 +9,6 @@
 #include "runtime/plan/harden.h"
 #include "runtime/plan/survey.h"
 #include "specs/base/fd.h"
-#include "specs/base/path.h"
 
 bool survey_is_privileged_program(struct arena *arena, int fd)
 {
@@ -32,17 +31,6 @@ static bool can_be_idmapped(int fd, int user_namespace, bool recursive)
 {
     auto_close int clone = mount_clone(fd, recursive);
     return clone >= 0 && mount_map_ids(clone, user_namespace, recursive) == 0;
-}
-
-/* Only what lies above it counts, since the workload can change the mode of the directory that it is given.
- */
-static bool is_open_to_all(struct arena *arena, const char *path)
-{
-    struct stat status;
-    while (*path == '/' && (path = path_parent(arena, path))[1])
-        if (stat(path, &status) == 0 && !(status.st_mode & S_IXOTH))
-            return false;
-    return true;
 }
 
 static int descriptor_of(const struct survey *survey, const struct source_facts *facts)
@@ -79,13 +67,13 @@ int survey_ids(const struct survey *survey, struct facts *facts, struct error *e
 
     int root = descriptor_of(survey, &facts->root);
     facts->root.lacks_idmap = root >= 0 && !can_be_idmapped(root, user_namespace, false);
-    facts->root.is_open_to_all = is_open_to_all(survey->arena, facts->root.names.items[0]);
+    facts->root.is_open_to_all = !survey_is_closed_to_host_users(survey->arena, facts->root.names.items[0]);
     list_each (source, facts->sources) {
         struct statfs system;
         int fd = descriptor_of(survey, source);
         if (fd < 0)
             continue;
-        source->is_open_to_all = is_open_to_all(survey->arena, source->names.items[0]);
+        source->is_open_to_all = !survey_is_closed_to_host_users(survey->arena, source->names.items[0]);
         source->lacks_idmap = !can_be_idmapped(fd, user_namespace, true);
         source->is_mounted_volume =
             mount_is_top(fd) && (fstatfs(fd, &system) < 0 || system.f_type != TMPFS_MAGIC);

@@ -12,8 +12,7 @@
 #define ENTRY_BUDGET 256
 #define DEEPEST 4
 
-/* Whether a directory above it lets only root pass. */
-static bool is_closed_to_host_users(struct arena *arena, const char *path)
+bool survey_is_closed_to_host_users(struct arena *arena, const char *path)
 {
     struct stat status;
     for (const char *above = path_parent(arena, path); above[1]; above = path_parent(arena, above))
@@ -72,7 +71,7 @@ void survey_engine_storage(struct arena *arena, const struct facts *all, int fd,
 
     source->volume.is_closed_to_host_users = true;
     list_each (name, source->names)
-        source->volume.is_closed_to_host_users &= is_closed_to_host_users(arena, *name);
+        source->volume.is_closed_to_host_users &= survey_is_closed_to_host_users(arena, *name);
     source->volume.has_private_files = !(source->status.st_mode & S_IROTH);
     if (S_ISDIR(source->status.st_mode))
         note_files(fd, ".", 0, &(size_t){ENTRY_BUDGET}, source);

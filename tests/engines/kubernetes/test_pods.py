@@ -109,3 +109,12 @@ def test_manual(cluster):
 
     manual.follow("kubernetes.md", {"sudo systemctl restart containerd": restart,
                                     "kubectl apply -f contrib/kubernetes/pod.yaml": lambda: cluster.schedule("agent")})
+
+
+def test_workbench_has_the_engines_root(cluster):
+    cluster.create("RuntimeClass", "agentrt-workbench", api="node.k8s.io/v1", handler="agentrt-workbench")
+    cluster.create_pod("workbench", runtime="agentrt-workbench")
+    cluster.wait_until_ready("workbench")
+    script = "touch /made; chown app /made; su app -c 'stat -c %u /made /etc/hosts'; head -n1 /proc/self/uid_map"
+    made, hosts, *ids = cluster.sh("workbench", script).split()
+    assert (made, hosts) == ("1000", "0") and ids[2] != "4294967295"

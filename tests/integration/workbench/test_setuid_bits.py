@@ -9,6 +9,7 @@ from harness import audit, procfs, seccomp
 from harness.policy import use_profile
 
 AT_FDCWD = -100 & 0xffffffff
+RIGHTS = 0x800da  # DAC_OVERRIDE, FOWNER, FSETID, SETGID, SETUID and SYS_PTRACE
 CAPABILITY = struct.pack("<5I", 0x02000001, 1 << 7, 0, 0, 0)  # CAP_SETUID, effective
 
 
@@ -137,4 +138,4 @@ def test_the_supervisor_keeps_the_rights_for_this_only_if_needed(workbench, bund
                         flags=["--user=1000"]) == ("ok" if sudo else "EPERM")
     after = procfs.status_of(pid)
     assert all(after[key] == before[key] for key in ("Uid", "Gid", "Groups", "Umask", "CapEff"))
-    assert (procfs.capabilities(after)["CapPrm"] == 1 << 12) == (not (has_bind and sudo)), "CAP_NET_ADMIN alone"
+    assert procfs.capabilities(after)["CapPrm"] & RIGHTS == (RIGHTS if has_bind and sudo else 0)
