@@ -79,3 +79,8 @@ def _evaluate(program, data):
 def allows(programs, call_number, arch=NATIVE, first_argument=0):
     data = struct.pack("II7Q", call_number, arch, 0, first_argument, *[0] * 5)
     return all(_evaluate(program, data) in (_ALLOW, _LOG) for program in programs)
+
+
+def call(name, *arguments):
+    """The command with which a container makes that system call."""
+    return " ".join(map(str, ["probe syscall", number(name), *arguments]))

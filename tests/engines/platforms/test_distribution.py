@@ -71,8 +71,9 @@ def test_the_devcontainer_cli(beside_runc, distribution, docker, workbench):
             "updateRemoteUserUID": False, "postCreateCommand": "sudo apt-get install -y -qq hello && hello >greeting"}))
 
         def cli(verb, *args):
-            return command.run([program, verb, "--docker-path", docker.client[0], "--workspace-folder", workspace, *args],
-                               timeout=6 * lane.TIMEOUT, env={**os.environ, "DOCKER_HOST": docker.client[2]}).ok()
+            return command.run([program, verb, "--docker-path", docker.client[0], "--workspace-folder", workspace,
+                                *args], timeout=6 * lane.TIMEOUT,
+                               env={**os.environ, "DOCKER_HOST": docker.client[2]}).ok()
         cli("up")
         return cli("exec", "cat", "greeting"), (workspace / "greeting").stat().st_uid
     assert beside_runc(scenario) == ("Hello, world!", 1000)

@@ -101,6 +101,6 @@ def test_compose(beside_runc, docker):
             return command.run([program, "--host", docker.client[2], "--file", folder / "compose.json", *args],
                                **options).ok()
         compose("up", "--detach")
-        return compose("exec", "-T", "main", "sh", "-c", "tee /answer /task/answer; su other -c 'id -u'", input="42 "), \
-            (folder / "answer").stat().st_uid
+        output = compose("exec", "-T", "main", "sh", "-c", "tee /answer /task/answer; su other -c 'id -u'", input="42 ")
+        return output, (folder / "answer").stat().st_uid
     assert beside_runc(scenario, host_ids=False) == ("42 2000", 0)

@@ -9,18 +9,15 @@ import subprocess
 
 import pytest
 
-from harness import procfs, seccomp
+from harness import procfs
 from harness.hosts import CLOSED, TRY_HOSTS
 from harness.policy import use_profile
+from harness.seccomp import call
 
 
 @pytest.fixture
 def bundle(bundle, unmappable):
     return bundle.bind(unmappable, "/ram")
-
-
-def call(name, *arguments):
-    return " ".join(map(str, ["probe syscall", seccomp.number(name), *arguments]))
 
 
 def test_its_capabilities_have_no_power_on_the_host(workbench, bundle):
@@ -95,24 +92,21 @@ def test_a_socket_in_a_bind_needs_the_operators_word(workbench, bundle, unmappab
         assert "see this container's root as the host's" in workbench.run(bundle).err
 
 
-def test_the_gate_makes_no_exception_for_root(workbench, make_bundle, bundle, tmp, hosts, pod):
-    """Docker's resolver asks from inside the namespace as uid 0, which a container with a range can never be."""
+@pytest.fixture
+def join_docker_network(workbench, tmp, hosts, pod):
+    """Docker's resolver asks from inside the namespace as uid 0. Its resolv.conf's place tells that it is Docker."""
     resolv_conf = tmp / "containers/id/resolv.conf"
     resolv_conf.parent.mkdir(parents=True)
     resolv_conf.write_text(hosts.resolv_conf.read_text())
     use_profile(workbench, tmp, extends="workbench", network={"allow": ["six.example.com"]})
-    for each in (bundle, ranged := make_bundle()):
-        each.bind(resolv_conf, "/etc/resolv.conf").namespace("network", pod.path)
-
-    exempting = workbench.launch(ranged)
-    workbench.run(bundle).error("refused by policy [")
-    assert exempting.sh(TRY_HOSTS) == CLOSED
+    return lambda bundle: bundle.bind(resolv_conf, "/etc/resolv.conf").namespace("network", pod.path)
 
 
-def test_roots_lookups_go_to_the_gate(workbench, bundle, tmp, hosts, pod):
-    resolv_conf = tmp / "containers/id/resolv.conf"
-    resolv_conf.parent.mkdir(parents=True)
-    resolv_conf.write_text(hosts.resolv_conf.read_text())
-    use_profile(workbench, tmp, extends="workbench", network={"allow": ["six.example.com"]})
-    assert workbench.sh(bundle.bind(resolv_conf, "/etc/resolv.conf").namespace("network", pod.path), TRY_HOSTS) == CLOSED
+def test_the_gate_makes_no_exception_for_root(workbench, bundle, hosts, join_docker_network):
+    assert workbench.sh(join_docker_network(bundle), TRY_HOSTS) == CLOSED
     assert hosts.lookups == hosts.connections == []
+
+
+def test_it_cannot_join_a_gate_that_makes_one(workbench, make_bundle, bundle, join_docker_network):
+    assert workbench.launch(join_docker_network(make_bundle())).sh(TRY_HOSTS) == CLOSED
+    assert "with the engine's resolver" in workbench.run(join_docker_network(bundle)).refused("profile")

@@ -5,16 +5,13 @@ import struct
 
 import pytest
 
-from harness import audit, procfs, seccomp
+from harness import audit, procfs
 from harness.policy import use_profile
+from harness.seccomp import call
 
 AT_FDCWD = -100 & 0xffffffff
 RIGHTS = 0x800da  # DAC_OVERRIDE, FOWNER, FSETID, SETGID, SETUID and SYS_PTRACE
 CAPABILITY = struct.pack("<5I", 0x02000001, 1 << 7, 0, 0, 0)  # CAP_SETUID, effective
-
-
-def call(name, *arguments):
-    return " ".join(map(str, ["probe syscall", seccomp.number(name), *arguments]))
 
 
 def ways_to_set(path):
@@ -62,7 +59,8 @@ def test_the_caller_gets_no_more_rights_than_its_own(workbench, bundle, workspac
 
 def test_bad_arguments_do_not_stop_the_supervisor(workbench, bundle, workspace):
     script = ["mkfifo /tmp/fifo", call("fchmodat", AT_FDCWD, 8, "04755"), call("fchmod", 99, "04755"),
-              call("fchmodat", AT_FDCWD, "/" + "a/" * 3000, "04755"), call("openat", AT_FDCWD, "/tmp/fifo", "0101", "04755"),
+              call("fchmodat", AT_FDCWD, "/" + "a/" * 3000, "04755"),
+              call("openat", AT_FDCWD, "/tmp/fifo", "0101", "04755"),
               "cp /bin/probe /tmp/a; chmod u+s /tmp/a; cp -p /tmp/a /tmp/b; cmp /tmp/a /tmp/b; stat -c %a /tmp/b"]
     assert workbench.sh(bundle, "; ".join(script)).split() == ["EFAULT", "EBADF", "ENAMETOOLONG", "ENXIO", "4755"]
 
@@ -90,7 +88,8 @@ def test_existing_programs_are_read_only(workbench, bundle, workspace, tmp, ids)
     script = "for file in deep/setuid setgid capable ../alone plain; do probe open /work/$file w; done; " + "; ".join([
         call("fchownat", AT_FDCWD, "/work/deep/setuid", 5, 5, 0),
         call("linkat", AT_FDCWD, "/work/deep/setuid", AT_FDCWD, "/work/other", 0)])
-    assert workbench.sh(bundle.bind(tmp / "alone", "/alone"), script).split() == [*["EROFS"] * 4, "ok", "EROFS", "EXDEV"]
+    bundle.bind(tmp / "alone", "/alone")
+    assert workbench.sh(bundle, script).split() == [*["EROFS"] * 4, "ok", "EROFS", "EXDEV"]
 
 
 def test_a_program_that_comes_later_loses_its_bit_when_written_or_given_away(workbench, bundle, workspace, ids):
@@ -105,7 +104,7 @@ def test_a_program_that_comes_later_loses_its_bit_when_written_or_given_away(wor
 
 def test_a_shared_directory_keeps_its_bit(workbench, bundle, workspace):
     workspace.chmod(0o2755)
-    script = "chmod g+w /work; mkdir /work/sub; chmod g-s /work/sub; " + call("fchmodat", AT_FDCWD, "/work/sub", "02755")
+    script = "chmod g+w /work; mkdir /work/a; chmod g-s /work/a; " + call("fchmodat", AT_FDCWD, "/work/a", "02755")
     assert workbench.sh(bundle, script) == "EPERM" and stat.S_IMODE(workspace.stat().st_mode) == 0o2775
 
 

@@ -29,8 +29,8 @@ def test_files_reach_the_host_with_the_owners_seen_inside(workbench, bundle, wor
     os.chown(workspace / "old", 33, 44)
     bundle.bind(workspace / "old", "/work/made/by/us")
     assert workbench.sh(bundle, """stat -c %u:%g /work/old /bin/busybox /work/made; for place in /tmp /work; do
-        touch $place/roots $place/given; chown 7:8 $place/given; su app -c "touch $place/users"; done 2>&1 |
-        grep -v chdir; true""").split() == ["33:44", "0:0", "0:0"]
+        touch $place/roots $place/given; chown 7:8 $place/given; su app -c "touch $place/users"; done
+        """).split() == ["33:44", "0:0", "0:0"]
     for place in (bundle.rootfs / "tmp", workspace):
         assert [owner(place / name) for name in ("roots", "given", "users")] == [(0, 0), (7, 8), (1000, 1000)]
 
@@ -41,7 +41,8 @@ def test_the_way_of_mapping_is_told_and_is_true(workbench, bundle, ids):
     host_uid = int(procfs.status_of(container.pid)["Uid"].split()[0])
     assert host_uid >= FIRST_RANGE if ids == "unused" else host_uid == 0
     assert report["ids"] == audit.events(workbench, container.id, "create")[-1]["ids"] == ids
-    assert {"unused": "no user of the host has", "host": "cannot idmap the bind at /dev/ram"}[ids] in str(report["notes"])
+    note = {"unused": "no user of the host has", "host": "cannot idmap the bind at /dev/ram"}[ids]
+    assert note in str(report["notes"])
     assert container.sh("id -u; cat /dev/agentrt/denials.jsonl") == "0"
     assert not (bundle.rootfs / "run").exists(), "a mount point of ours would end up in a committed image"
 
