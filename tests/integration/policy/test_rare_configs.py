@@ -111,7 +111,8 @@ def test_half_an_update_is_judged_with_the_other_half(agentrt, bundle, tmp):
 
 
 @pytest.mark.parametrize("keys, is_exempt", [
-    ({}, True), ({"extends": "dev"}, True), ({"extends": "dev", "user": "non-root"}, False), ({"user": "as-asked"}, False)])
+    ({}, True), ({"extends": "dev"}, True), ({"extends": "dev", "user": "non-root"}, False),
+    ({"user": "as-asked"}, False)])
 def test_dockers_resolver_is_exempt_only_if_the_workload_cannot_pose_as_it(agentrt, bundle, tmp, keys, is_exempt):
     resolv_conf = tmp / "containers/id/resolv.conf"
     resolv_conf.parent.mkdir(parents=True)

@@ -147,7 +147,7 @@ def test_a_pod_shares_one_range(agentrt, make_bundle, form):
     agentrt.flags = ["--profile", "dev"]
     parents = set()
     try:
-        (first, ids), (second, second_ids), (stranger, other_ids) = launch(POD), launch(POD), launch(POD[:-1] + "c")
+        (first, ids), (second, second_ids), (_, other_ids) = launch(POD), launch(POD), launch(POD[:-1] + "c")
         assert ids == second_ids != other_ids
         first.delete("--force").ok()
         restarted, later_ids = launch(POD)

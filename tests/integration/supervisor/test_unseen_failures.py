@@ -37,7 +37,8 @@ def test_a_copy_beneath_a_scratch_directory_is_reported_once(agentrt, docker_lik
     container = agentrt.launch(docker_like.bind(tmp / "work", "/tmp/work"))
     for path in ("/tmp/deep/late", "/opt/seen", "/tmp/work/hidden-under-runc-too"):
         docker_like.add_file(path, "late")
-    assert "workbench" in container.sh("cat /tmp/early /opt/seen && ! cat /tmp/deep/late && cat /run/agentrt/denials.jsonl")
+    script = "cat /tmp/early /opt/seen && ! cat /tmp/deep/late && cat /run/agentrt/denials.jsonl"
+    assert "workbench" in container.sh(script)
     container.sh("true")
     assert hidden(agentrt, container) == [("scratch", "/tmp/deep/late")]
 
