@@ -1,4 +1,6 @@
 import os
+import re
+import subprocess
 
 import pytest
 
@@ -20,11 +22,21 @@ def unmappable(tmp, host_mount):
     return tmp / "ram"
 
 
+@pytest.fixture
+def mappable(tmp):
+    """For a test that needs a container with a range."""
+    kind = subprocess.check_output(["stat", "--file-system", "--format=%T", tmp], text=True).strip()
+    if kind == "tmpfs" and tuple(map(int, re.findall(r"\d+", os.uname().release)[:2])) < (6, 3):
+        pytest.skip("the bundles are on a tmpfs, which Linux cannot idmap before 6.3")
+
+
 @pytest.fixture(params=["unused", "host"])
 def ids(request, bundle):
     """Runs the test once with each way of mapping the bundle's ids."""
     if request.param == "host":
         bundle.bind(request.getfixturevalue("unmappable"), "/dev/ram")
+    else:
+        request.getfixturevalue("mappable")
     return request.param
 
 

@@ -107,6 +107,6 @@ def test_the_gate_makes_no_exception_for_root(workbench, bundle, hosts, join_doc
     assert hosts.lookups == hosts.connections == []
 
 
-def test_it_cannot_join_a_gate_that_makes_one(workbench, make_bundle, bundle, join_docker_network):
+def test_it_cannot_join_a_gate_that_makes_one(workbench, make_bundle, bundle, mappable, join_docker_network):
     assert workbench.launch(join_docker_network(make_bundle())).sh(TRY_HOSTS) == CLOSED
     assert "with the engine's resolver" in workbench.run(join_docker_network(bundle)).refused("profile")

@@ -128,7 +128,8 @@ def test_a_root_that_the_hosts_users_can_reach_is_reported(workbench, bundle, tm
 
 
 @pytest.mark.parametrize("has_bind, sudo", [(False, True), (True, False), (True, True)])
-def test_the_supervisor_keeps_the_rights_for_this_only_if_needed(workbench, bundle, tmp, shared, has_bind, sudo):
+def test_the_supervisor_keeps_the_rights_for_this_only_if_needed(workbench, bundle, tmp, shared, mappable,
+                                                                 has_bind, sudo):
     use_profile(workbench, tmp, extends="workbench", sudo=sudo)
     container = workbench.launch(bundle.bind(shared, "/work", "rw" if has_bind else "ro"))
     pid = audit.supervisors(container.id)["supervisor"]

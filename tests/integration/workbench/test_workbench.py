@@ -41,7 +41,7 @@ def test_the_way_of_mapping_is_told_and_is_true(workbench, bundle, ids):
     host_uid = int(procfs.status_of(container.pid)["Uid"].split()[0])
     assert host_uid >= FIRST_RANGE if ids == "unused" else host_uid == 0
     assert report["ids"] == audit.events(workbench, container.id, "create")[-1]["ids"] == ids
-    note = {"unused": "no user of the host has", "host": "cannot idmap the bind at /dev/ram"}[ids]
+    note = {"unused": "no user of the host has", "host": "the host's own numbers"}[ids]
     assert note in str(report["notes"])
     assert container.sh("id -u; cat /dev/agentrt/denials.jsonl") == "0"
     assert not (bundle.rootfs / "run").exists(), "a mount point of ours would end up in a committed image"
@@ -66,13 +66,13 @@ def test_an_engines_overlay_is_mapped_as_doctor_says(workbench, bundle, tmp, hos
     assert ((merged / "made").read_text(), owner(upper / "made")) == ("out\n", (5, 6))
 
 
-def test_unused_ids_can_be_required(workbench, make_bundle, tmp, unmappable):
+def test_unused_ids_can_be_required(workbench, make_bundle, tmp, mappable, unmappable):
     use_profile(workbench, tmp, extends="workbench", requireUnusedIds=True)
     assert workbench.sh(make_bundle(), "echo ran") == "ran"
-    assert "requireUnusedIds" in workbench.run(make_bundle().bind(unmappable, "/ram")).refused("profile")
+    assert "the bind at /ram" in workbench.run(make_bundle().bind(unmappable, "/ram")).refused("profile")
 
 
-def test_a_read_only_bind_does_not_cost_the_range(workbench, bundle, unmappable):
+def test_a_read_only_bind_does_not_cost_the_range(workbench, bundle, mappable, unmappable):
     result = workbench.run(bundle.bind(unmappable, "/ram", "ro").shell("cat /proc/self/uid_map"))
     assert int(result.ok().split()[1]) >= FIRST_RANGE and "/ram cannot be idmapped" in result.err
 
@@ -96,7 +96,7 @@ def test_a_setuid_program_gains_what_the_profile_offers_and_no_more(workbench, b
         assert procfs.capabilities(status)["CapEff"] == procfs.capabilities(status)["CapBnd"] == OFFERED
 
 
-def test_sudo_under_dev(workbench, bundle, tmp):
+def test_sudo_under_dev(workbench, bundle, tmp, mappable):
     add_setuid_probe(bundle)
     use_profile(workbench, tmp, extends="dev", sudo=True)
     status = procfs.parse_status(workbench.sh(bundle.set("process.user.uid", 1000), BECOME_ROOT))
