@@ -99,6 +99,17 @@ int allow_entry_parse_tls_host(const char *text, struct allow_entry *entry, stru
     return 0;
 }
 
+int allow_entry_parse_service(const char *text, struct allow_entry *entry, struct error *err)
+{
+    if (allow_entry_parse(text, entry, err) < 0)
+        return -1;
+    return entry->kind == ENTRY_ADDRESSES
+               ? error_set(err,
+                           "\"%.200s\" is an address; put it in network.allow, or give the service's name",
+                           text)
+               : 0;
+}
+
 bool allow_entry_has_port(const struct allow_entry *entry, uint16_t port)
 {
     for (size_t i = 0; i < entry->port_ranges; i++)

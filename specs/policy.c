@@ -37,6 +37,11 @@ static int check_entry_or_group(const char *text, struct error *err)
     return *text == '@' ? 0 : check_entry(text, err);
 }
 
+static int check_service_or_group(const char *text, struct error *err)
+{
+    return *text == '@' ? 0 : allow_entry_parse_service(text, &(struct allow_entry){0}, err);
+}
+
 static int check_proxy(const char *url, struct error *err)
 {
     return allow_entry_parse_proxy(url, &(struct allow_entry){0}, err);
@@ -141,6 +146,7 @@ static const struct shape devices = OBJECT_SHAPE(T, F(allow, "allow", ARRAY_OF(A
 static const struct shape network = OBJECT_SHAPE(T,
     F(mode, "mode", ENUM_OF(NETWORK_MODES)),
     F(allow, "allow", ARRAY_OF(CHECKED_STRING(check_entry_or_group))),
+    OPTIONAL(services, "services", ARRAY_OF(CHECKED_STRING(check_service_or_group))),
     OPTIONAL(ca_file, "caFile", ABSOLUTE_PATH),
     OPTIONAL(upstream_proxy, "upstreamProxy", CHECKED_STRING(check_proxy)));
 #undef T

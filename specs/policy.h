@@ -72,7 +72,7 @@ struct profile_mounts {
 
 struct profile_network {
     enum profile_network_mode mode;
-    struct strings allow;
+    struct strings allow, services;
     const char *ca_file, *upstream_proxy;
 };
 

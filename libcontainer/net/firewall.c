@@ -23,6 +23,7 @@ static const struct chain {
     [FIREWALL_UNTRACKED] = {"sort", "filter", NF_INET_LOCAL_OUT, -300},
     /* iptables translates at -100. */
     [FIREWALL_REDIRECT] = {"divert", "nat", NF_INET_LOCAL_OUT, -110},
+    [FIREWALL_REDIRECT_LATE] = {"divert-late", "nat", NF_INET_LOCAL_OUT, -90},
     [FIREWALL_FILTER] = {"judge", "filter", NF_INET_LOCAL_OUT, 0},
     [FIREWALL_LEAVE] = {"leave", "filter", NF_INET_POST_ROUTING, 0},
 };

@@ -6,8 +6,9 @@
 
 /* In the order that a packet meets them. */
 enum firewall_stage {
-    FIREWALL_UNTRACKED, /* before it is matched to a flow */
-    FIREWALL_REDIRECT,  /* the first packet of a flow, ahead of an engine's own address translation */
+    FIREWALL_UNTRACKED,     /* before it is matched to a flow */
+    FIREWALL_REDIRECT,      /* the first packet of a flow, ahead of an engine's own address translation */
+    FIREWALL_REDIRECT_LATE, /* the same, if neither that stage nor the engine has given it a destination */
     FIREWALL_FILTER,
     FIREWALL_LEAVE, /* once it is routed for good */
     FIREWALL_STAGES,
@@ -23,12 +24,13 @@ enum firewall_condition {
 
 enum firewall_action {
     DO_ACCEPT,
-    DO_DROP,      /* the sender gets EPERM */
-    DO_RESET,     /* TCP: the sender gets ECONNREFUSED */
-    DO_REDIRECT,  /* to the port `argument` on loopback */
-    DO_LOG,       /* to the group `argument`, and on to the next rule */
-    DO_TAG,       /* its flow, and on to the next rule */
-    DO_SET_APART, /* from flows with the same addresses and ports */
+    DO_DROP,             /* the sender gets EPERM */
+    DO_RESET,            /* TCP: the sender gets ECONNREFUSED */
+    DO_REDIRECT,         /* to the port `argument` on loopback */
+    DO_KEEP_DESTINATION, /* so that no later rule translates it, not in other tables either */
+    DO_LOG,              /* to the group `argument`, and on to the next rule */
+    DO_TAG,              /* its flow, and on to the next rule */
+    DO_SET_APART,        /* from flows with the same addresses and ports */
 };
 
 /* A zeroed condition matches everything. A packet that no rule decides is accepted. */

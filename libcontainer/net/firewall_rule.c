@@ -123,6 +123,12 @@ static void act(struct nftnl_rule *rule, enum firewall_action action, uint16_t a
                                     NFTNL_EXPR_IMM_DATA, htons(argument));
         ADD(rule, "redir", {NFTNL_EXPR_REDIR_REG_PROTO_MIN, NFT_REG_1});
         break;
+    case DO_KEEP_DESTINATION:
+        /* A flow is translated once, so translate it to the port that it has. */
+        load_payload(rule, NFT_PAYLOAD_TRANSPORT_HEADER, DESTINATION_PORT_AT, sizeof(uint16_t));
+        ADD(rule, "nat", {NFTNL_EXPR_NAT_TYPE, NFT_NAT_DNAT}, {NFTNL_EXPR_NAT_FAMILY, NFPROTO_INET},
+            {NFTNL_EXPR_NAT_REG_PROTO_MIN, NFT_REG_1});
+        break;
     case DO_LOG:
         nftables.nftnl_expr_set_u16(add(rule, "log", NULL, 0), NFTNL_EXPR_LOG_GROUP, argument);
         break;

@@ -9,9 +9,9 @@
  */
 struct meaning {
     const char *event;
-    const char *rule;   /* NULL for any; the first row that fits is taken */
-    const char *what;   /* happened */
-    const char *remedy; /* for denials, and only for them */
+    const char *rule; /* or the `failure`, if there is one. NULL for any; the first row that fits is taken */
+    const char *what; /* happened */
+    const char *remedy; /* for denials and failures, and only for them */
 };
 
 /* clang-format off */
@@ -35,7 +35,7 @@ static const struct meaning meanings[] = {
     {"syscall.denied", NULL, "{syscall}< of family {family}> denied< to {comm}>",
      "no profile allows it, so the program must do without"},
     {"net.denied", "internal-address", "connection to {host}<:{port}> denied",
-     "it leads to an internal address; if that is meant, add the address to network.allow"},
+     "it leads to an internal address; if that is meant, list the name in network.services, or the address in network.allow"},
     {"net.denied", "credential-foreign", "request to {host} denied<: {reason}>",
      "on a credential's hosts, use its variable and no other credential"},
     {"net.denied", "credential-limit", "request to {host} denied<: {reason}>",
@@ -54,7 +54,11 @@ static const struct meaning meanings[] = {
      "no profile allows a metadata address"},
     {"net.denied", NULL, "connection to {host}<:{port}> denied",
      "if it is needed, add it to network.allow in the profile"},
-    {"net.allowed", NULL, "connection to {host}<:{port}> allowed< but {failure}><, sent {sent:size}><, received {received:size}>", NULL},
+    {"net.allowed", "unresolved", "connection to {host}<:{port}> allowed but unresolved",
+     "no policy is in the way: check the name, and the resolver"},
+    {"net.allowed", "unreachable", "connection to {host}<:{port}> allowed but unreachable",
+     "no policy is in the way: check that the host is up, and listens on that port"},
+    {"net.allowed", NULL, "connection to {host}<:{port}> allowed<, sent {sent:size}><, received {received:size}>", NULL},
     {"credential.used", NULL, "{env} used on {host}", NULL},
     {"file.hidden", NULL, "the engine copied {path} into the root, where the running container does not see it",
      "copy it before the start or into a volume, or use the profile workbench"},
@@ -82,9 +86,10 @@ static const struct meaning meanings[] = {
 
 static const struct meaning *meaning_of(const struct json *line)
 {
+    const char *failure = json_member_string(line, "failure");
     array_each (meaning, meanings)
         if (text_is(meaning->event, json_member_string(line, "event")) &&
-            (!meaning->rule || text_is(meaning->rule, json_member_string(line, "rule"))))
+            (!meaning->rule || text_is(meaning->rule, failure ? failure : json_member_string(line, "rule"))))
             return meaning;
     return NULL;
 }

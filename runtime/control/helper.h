@@ -38,6 +38,7 @@ enum proxy_descriptor {
     PROXY_CONNECTIONS,
     PROXY_CONNECTIONS6,
     PROXY_OWN_PROGRAM,
+    PROXY_MEMORY, /* a file in memory, for what the next proxy must know too */
     PROXY_DESCRIPTORS = 16,
 };
 

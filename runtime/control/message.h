@@ -73,6 +73,9 @@ enum control_role {
     CONTROL_CGROUP_KILL,
     CONTROL_CGROUP_MEMBERS,
     CONTROL_CGROUP_FREEZER,
+    /* Of CONTROL_NETWORK: copies from before the workload, or an engine's hook, could change the file. */
+    CONTROL_FIRST_HOSTS,
+    CONTROL_FIRST_RESOLV_CONF,
     CONTROL_ROLES,
 };
 

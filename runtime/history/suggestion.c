@@ -1,6 +1,7 @@
 #include "runtime/history/suggestion.h"
 
 #include "runtime/audit/events.h"
+#include "runtime/network/address_class.h"
 #include "runtime/network/rules.h"
 #include "runtime/plan/surprises.h"
 
@@ -26,17 +27,40 @@ static bool lift_group(struct draft *draft, const struct json *denial)
     return true;
 }
 
+/* The names that Compose and Kubernetes give their services, and that nobody can have on the internet. */
+static bool names_service(const char *host)
+{
+    return !strchr(host, '.') || text_ends_with(host, ".svc") || text_ends_with(host, ".svc.cluster.local");
+}
+
+/* A denied lookup does not tell the port, and a service's is seldom 80 or 443. */
+static bool allow_service(struct draft *draft, const char *host, uint64_t port)
+{
+    struct strings *services = &draft->wanted.network.services;
+    const char *any_port = arena_format(draft->arena, "%s:*", host);
+    if (text_is(host, "localhost") || !host_name_parse(host, strlen(host), &(struct host_name){0}))
+        return false;
+    if (!strings_contain(services, any_port))
+        strings_add_once(draft->arena, services,
+                         port ? arena_format(draft->arena, "%s:%u", host, (unsigned)port) : any_port);
+    return true;
+}
+
 /* The workload chose the name, so it must stand for that one host: no wildcard, range or group. */
 static bool allow_host(struct draft *draft, const struct json *denial)
 {
     const char *host = json_member_string(denial, "host"), *entry = host;
     uint64_t port = event_number(denial, "port", 0);
-    if (!host || strpbrk(host, "*/@") || text_is_one_of(host, METADATA_NAMES) ||
-        !text_is(json_member_string(denial, "rule"), RULE_NOT_LISTED))
+    const char *rule = json_member_string(denial, "rule"), *led_to = json_member_string(denial, "address");
+    if (!host || strpbrk(host, "*/@") || text_is_one_of(host, METADATA_NAMES))
         return false;
     struct address address;
+    bool is_private = text_is(rule, RULE_INTERNAL) && led_to && address_parse(led_to, &address) &&
+                      address_is_private(&address);
     bool is_address = address_parse(host, &address);
-    if (!is_address && strchr(host, ':'))
+    if (!is_address && names_service(host) && (is_private || text_is(rule, RULE_NOT_LISTED)))
+        return allow_service(draft, host, port);
+    if (!text_is(rule, RULE_NOT_LISTED) || (!is_address && strchr(host, ':')))
         return false;
     if (port && (is_address || (port != HTTP_PORT && port != HTTPS_PORT)))
         entry = arena_format(draft->arena, strchr(host, ':') ? "[%s]:%u" : "%s:%u", host, (unsigned)port);

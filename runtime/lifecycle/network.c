@@ -5,6 +5,7 @@
 #include <inttypes.h>
 #include <netinet/tcp.h>
 #include <sys/file.h>
+#include <sys/mman.h>
 #include <unistd.h>
 
 #include "libcontainer/net/loopback.h"
@@ -14,10 +15,13 @@
 #include "runtime/lifecycle/release_1.h"
 #include "runtime/lifecycle/supervisor_client.h"
 #include "runtime/network/gate.h"
+#include "runtime/network/resolv_conf.h"
+#include "runtime/network/settings.h"
 #include "runtime/plan/harden.h"
 #include "specs/base/fd.h"
 #include "specs/base/file.h"
 #include "specs/base/log.h"
+#include "specs/base/path.h"
 #include "specs/base/step.h"
 
 struct attachment {
@@ -41,6 +45,27 @@ STEP_TYPE(attach_step, attachment);
 static int open_for_proxy(const char *path)
 {
     return path ? open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY) : -1;
+}
+
+static int copy_for_proxy(const char *path)
+{
+    auto_arena struct arena arena = {0};
+    auto_close int file = open_for_proxy(path), copy = -1;
+    struct text content;
+    if (file < 0 || file_read_fd(&arena, file, MAX_HOSTS_BYTES, &content, UNREAD_ERROR) < 0 ||
+        (copy = memfd_create(path_last(path), MFD_CLOEXEC)) < 0 ||
+        fd_write_all(copy, content.bytes, content.length) < 0)
+        return -1;
+    return fd_take(&copy);
+}
+
+static void add_resolvers(struct arena *arena, const char *path, struct addresses *resolvers)
+{
+    auto_close int file = open_for_proxy(path);
+    struct resolv_conf conf = resolv_conf_read(arena, file, false);
+    list_append(arena, &conf.servers, conf.forwarders);
+    list_each (server, conf.servers)
+        *list_add(arena, resolvers) = server->address;
 }
 
 static int add_host_addresses(struct text *body, struct error *err)
@@ -69,6 +94,10 @@ static int write_order(struct attachment *attachment, struct error *err)
 
     int *fds = attachment->order.fds;
     fds[CONTROL_RESOLV_CONF] = open_for_proxy(plan->resolv_conf);
+    if (attachment->refusal && network_is_proxied(&attachment->rules)) {
+        fds[CONTROL_FIRST_HOSTS] = copy_for_proxy(plan->hosts);
+        fds[CONTROL_FIRST_RESOLV_CONF] = copy_for_proxy(plan->resolv_conf);
+    }
     fds[CONTROL_CA_FILE] = open_for_proxy(plan->profile.network.ca_file);
     struct strings bundles =
         strings_split(attachment->arena, plan->placeholders.count ? ROOT_BUNDLES : "", ' ');
@@ -140,6 +169,11 @@ static int plan_gate(struct attachment *attachment, struct error *err)
     struct gate_options options = {.lets_root_resolve = plan->lets_root_resolve,
                                    .routes_all_to_loopback = plan->has_no_engine,
                                    .logs = attachment->has_packet_log || err->code == EPERM};
+    if (attachment->rules.mode == NETWORK_OPEN)
+        add_resolvers(attachment->arena, plan->resolv_conf, &options.resolvers);
+    /* Docker's resolver asks the host's, from inside the namespace. */
+    if (options.resolvers.count && address_range_holds(&gate_engine_resolver, options.resolvers.items))
+        add_resolvers(attachment->arena, RESOLV_CONF, &options.resolvers);
     if (!options.logs)
         log_debug("refused packets will not be logged: %s", err->message);
     attachment->gate = gate_table(attachment->arena, &attachment->rules, options);

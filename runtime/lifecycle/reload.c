@@ -74,6 +74,8 @@ static void describe_rules(struct arena *arena, const struct profile *profile, s
         json_add(fields, "credentials", shape_encode(arena, &strings_shape, &variables));
     if (profile->network.allow.count)
         json_add(fields, "allow", shape_encode(arena, &strings_shape, &profile->network.allow));
+    if (profile->network.services.count)
+        json_add(fields, "services", shape_encode(arena, &strings_shape, &profile->network.services));
 }
 
 int lifecycle_reload(const struct container *container, struct error *err)

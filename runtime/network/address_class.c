@@ -38,6 +38,11 @@ static const struct {
     {IPV6(3, 0x20), ADDRESS_PUBLIC},                               /* all other IPv6 is internal */
 };
 
+static const struct address_range private_ranges[] = {
+    IPV4(10, 0, 0, 0, 8), IPV4(100, 64, 0, 0, 10), IPV4(172, 16, 0, 0, 12), IPV4(192, 168, 0, 0, 16),
+    IPV4(198, 18, 0, 0, 15), IPV4(240, 0, 0, 0, 4), IPV6(7, 0xfc)};
+static const struct address_range loopback_ranges[] = {IPV4(127, 0, 0, 0, 8), IPV4(0, 0, 0, 0, 32), IPV6(127, 0)};
+
 static const struct address_range nat64 = IPV6(96, 0x00, 0x64, 0xff, 0x9b);
 static const struct address_range six_to_four = IPV6(16, 0x20, 0x02);
 /* clang-format on */
@@ -62,6 +67,22 @@ enum address_class address_classify(const struct address *address, const struct 
         return known->class;
     }
     return ADDRESS_INTERNAL;
+}
+
+bool address_is_private(const struct address *address)
+{
+    array_each (range, private_ranges)
+        if (address_range_holds(range, address))
+            return true;
+    return false;
+}
+
+bool address_is_loopback(const struct address *address)
+{
+    array_each (range, loopback_ranges)
+        if (address_range_holds(range, address))
+            return true;
+    return false;
 }
 
 struct address_ranges address_class_ranges(struct arena *arena, enum address_class class)

@@ -84,8 +84,24 @@ static void keep_own_replies_inside(struct draft *draft)
     add(draft, RULE(FIREWALL_LEAVE, DO_DROP, .conditions = IF_REPLY | IF_TAGGED));
 }
 
+static void add_for_dns(struct draft *draft, struct firewall_rule rule)
+{
+    rule.first = DNS_PORT;
+    rule.protocol = IPPROTO_UDP;
+    add(draft, rule);
+    rule.protocol = IPPROTO_TCP;
+    add(draft, rule);
+}
+
 static void add_open_rules(struct draft *draft)
 {
+    /* Some clouds and engines have their resolver at an address that is otherwise closed. */
+    list_each (address, draft->options.resolvers) {
+        struct address_range *resolver = arena_new(draft->arena, struct address_range);
+        *resolver = (struct address_range){*address, 128};
+        if (address_classify(address, &(struct addresses){0}) >= ADDRESS_LINK_LOCAL)
+            add_for_dns(draft, RULE(FIREWALL_FILTER, DO_ACCEPT, .to = resolver));
+    }
     refuse_class(draft, ADDRESS_METADATA);
     add(draft, RULE(FIREWALL_FILTER, DO_ACCEPT, .conditions = IF_REPLY));
     add(draft, RULE(FIREWALL_FILTER, DO_ACCEPT, .conditions = IF_LOOPBACK));
@@ -95,33 +111,71 @@ static void add_open_rules(struct draft *draft)
     refuse_class(draft, ADDRESS_LINK_LOCAL);
 }
 
+/* A name may lead to any address, so the proxy gets every connection to one of its ports. */
+static void add_for_names(struct draft *draft, const struct allow_entries *entries, struct firewall_rule rule)
+{
+    list_each (entry, *entries) {
+        for (size_t i = 0; entry->kind != ENTRY_ADDRESSES && i < entry->port_ranges; i++) {
+            rule.first = entry->ports[i].first;
+            rule.last = entry->ports[i].last;
+            bool is_new = true;
+            list_each (earlier, draft->table.rules)
+                is_new =
+                    is_new && !(earlier->stage == rule.stage && earlier->action == rule.action &&
+                                !earlier->to && earlier->first <= rule.first && earlier->last >= rule.last);
+            if (is_new)
+                add(draft, rule);
+        }
+    }
+}
+
+/*
+ * A sidecar's own rules redirect TCP to it. We let them go first, so that what the sidecar then dials is what
+ * reaches the proxy. And we keep them from the sockets that we dial, which would otherwise go round for ever.
+ */
+static void divert_to_proxy(struct draft *draft)
+{
+    const struct network_rules *rules = draft->rules;
+    const struct firewall_rule to_proxy = {FIREWALL_REDIRECT_LATE, DO_REDIRECT, PROXY_PORT,
+                                           .protocol = IPPROTO_TCP};
+    /* Docker's resolver is reached by a translation of Docker's. */
+    add(draft, RULE(FIREWALL_REDIRECT, DO_ACCEPT, .mark = GATE_MARK, .to = &gate_engine_resolver));
+    add(draft, RULE(FIREWALL_REDIRECT, DO_KEEP_DESTINATION, .mark = GATE_MARK));
+    add_for_dns(draft, RULE(FIREWALL_REDIRECT, DO_REDIRECT, .argument = PROXY_PORT));
+    add(draft,
+        RULE(FIREWALL_REDIRECT, DO_REDIRECT, PROXY_PORT, .to = &gate_stand_ins, .protocol = IPPROTO_TCP));
+
+    add(draft, RULE(FIREWALL_REDIRECT_LATE, DO_ACCEPT, .mark = GATE_MARK));
+    accept_loopback(draft, FIREWALL_REDIRECT_LATE);
+    if (rules->mode == NETWORK_PUBLIC) {
+        add(draft, to_proxy);
+        return;
+    }
+    add_for_names(draft, &rules->allow, to_proxy);
+    add_for_names(draft, &rules->services, to_proxy);
+    add_for_names(draft, &rules->brokered, to_proxy);
+    add_for_address_entries(draft, to_proxy);
+}
+
 /* Ahead of the closed gate's rules, which meet whatever these leave. */
 static void add_proxy_rules(struct draft *draft)
 {
-    const struct firewall_rule to_proxy = {FIREWALL_REDIRECT, DO_REDIRECT, PROXY_PORT,
-                                           .protocol = IPPROTO_TCP};
+    static const struct address_range redirected[] = {{{{[10] = 0xff, 0xff, 127, 0, 0, 1}}, 128},
+                                                      {{{[15] = 1}}, 128}};
     /* Otherwise a socket of ours would inherit the redirection of a flow that just used the same port. */
     add(draft, RULE(FIREWALL_UNTRACKED, DO_SET_APART, .mark = GATE_MARK));
-    /* Even for the sockets that we dial, as a second defence. */
+    for (enum firewall_stage stage = FIREWALL_REDIRECT;
+         draft->options.lets_root_resolve && stage <= FIREWALL_FILTER; stage++)
+        add_for_dns(draft, RULE(stage, DO_ACCEPT, .conditions = IF_FROM_ROOT));
+    divert_to_proxy(draft);
+
+    /* Even for the sockets that we dial, as a second defence. But the resolver may be at such an address. */
+    add_for_dns(draft, RULE(FIREWALL_FILTER, DO_ACCEPT, .mark = GATE_MARK));
     refuse_class(draft, ADDRESS_METADATA);
-    for (enum firewall_stage stage = FIREWALL_REDIRECT; stage <= FIREWALL_FILTER; stage++) {
-        add(draft, RULE(stage, DO_ACCEPT, .mark = GATE_MARK));
-        if (draft->options.lets_root_resolve) {
-            add(draft, RULE(stage, DO_ACCEPT, .conditions = IF_FROM_ROOT, DNS));
-            add(draft, RULE(stage, DO_ACCEPT, .conditions = IF_FROM_ROOT, .protocol = IPPROTO_TCP,
-                            .first = DNS_PORT));
-        }
-    }
-    add(draft, RULE(FIREWALL_REDIRECT, DO_REDIRECT, PROXY_PORT, DNS));
-    add(draft,
-        RULE(FIREWALL_REDIRECT, DO_REDIRECT, PROXY_PORT, .to = &gate_stand_ins, .protocol = IPPROTO_TCP));
-    accept_loopback(draft, FIREWALL_REDIRECT);
-    if (draft->rules->mode == NETWORK_PUBLIC)
-        add(draft, to_proxy);
-    else
-        add_for_address_entries(draft, to_proxy);
-    add(draft, RULE(FIREWALL_FILTER, DO_ACCEPT, .conditions = IF_TRANSLATED, .protocol = IPPROTO_TCP,
-                    .first = PROXY_PORT));
+    add(draft, RULE(FIREWALL_FILTER, DO_ACCEPT, .mark = GATE_MARK));
+    array_each (to, redirected)
+        add(draft,
+            RULE(FIREWALL_FILTER, DO_ACCEPT, .conditions = IF_TRANSLATED, .to = to, .protocol = IPPROTO_TCP));
 }
 
 static void add_closed_rules(struct draft *draft)
@@ -160,6 +214,8 @@ static const char *describe(const struct draft *draft)
     sum += rules->credentials ? digest(rules->credentials) : 0;
     list_each (entry, rules->allow)
         sum += digest(entry->text);
+    list_each (entry, rules->services)
+        sum += ~digest(entry->text);
     return arena_format(draft->arena, "v%d %s%s %016" PRIx64, GATE_VERSION, modes[rules->mode], exemption,
                         sum);
 }

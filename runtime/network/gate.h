@@ -16,7 +16,7 @@
 /* On loopback, for TCP and DNS. IANA has not assigned it, and no client is ever given a port this low. */
 #define PROXY_PORT 4
 
-/* What names resolve to inside. On loopback, so that they need no route and mean nothing outside. */
+/* For a name whose own addresses the workload cannot use. On loopback, so that they mean nothing outside. */
 extern const struct address_range gate_stand_ins;
 /* Docker's, on user-defined networks. It passes queries on, so it is a way out. */
 extern const struct address_range gate_engine_resolver;
@@ -26,6 +26,7 @@ struct gate_options {
     bool lets_root_resolve;
     bool routes_all_to_loopback; /* so the interface does not tell what is meant for outside */
     bool logs;                   /* refused packets, to GATE_LOG_GROUP */
+    struct addresses resolvers;  /* in mode `open`, those that the engine gave */
 };
 
 /* Its comment is the same for two gates only if they allow the same. */

@@ -25,15 +25,18 @@ int network_rules_read(struct arena *arena, const struct profile *profile, struc
     list_each (text, network->allow)
         if (allow_entry_parse(*text, list_add(arena, &rules->allow), err) < 0)
             return error_context(err, "network.allow");
+    list_each (text, network->services)
+        if (allow_entry_parse_service(*text, list_add(arena, &rules->services), err) < 0)
+            return error_context(err, "network.services");
     if (network->upstream_proxy) {
         rules->upstream_proxy = arena_new(arena, struct allow_entry);
         if (allow_entry_parse_proxy(network->upstream_proxy, rules->upstream_proxy, err) < 0)
             return error_context(err, "network.upstreamProxy");
     }
-    rules->mode = network->mode == NETWORK_MODE_OPEN     ? NETWORK_OPEN
-                  : network->mode == NETWORK_MODE_PUBLIC ? NETWORK_PUBLIC
-                  : rules->allow.count                   ? NETWORK_ALLOWLIST
-                                                         : NETWORK_CLOSED;
+    rules->mode = network->mode == NETWORK_MODE_OPEN            ? NETWORK_OPEN
+                  : network->mode == NETWORK_MODE_PUBLIC        ? NETWORK_PUBLIC
+                  : rules->allow.count || rules->services.count ? NETWORK_ALLOWLIST
+                                                                : NETWORK_CLOSED;
     return add_credentials(arena, profile, rules, err);
 }
 
@@ -52,8 +55,7 @@ static bool covers(const struct allow_entry *entry, struct destination destinati
     case ENTRY_WILDCARD:
         return destination.name && host_name_is_below(destination.name, entry->name.text);
     default:
-        return destination.address && destination.port &&
-               address_range_holds(&entry->range, destination.address);
+        return destination.address && address_range_holds(&entry->range, destination.address);
     }
 }
 
@@ -75,6 +77,11 @@ static const char *find_entry(const struct allow_entries *entries, struct destin
     return NULL;
 }
 
+bool network_is_service(const struct network_rules *rules, struct destination destination)
+{
+    return find_entry(&rules->services, destination);
+}
+
 struct decision network_decide(const struct network_rules *rules, struct destination destination)
 {
     enum address_class class =
@@ -83,7 +90,8 @@ struct decision network_decide(const struct network_rules *rules, struct destina
         return (struct decision){false, RULE_METADATA};
 
     struct destination named = {destination.name, NULL, destination.port};
-    const char *by_name = find_entry(&rules->allow, named);
+    const char *by_service = find_entry(&rules->services, named);
+    const char *by_name = by_service ? by_service : find_entry(&rules->allow, named);
     by_name = by_name ? by_name : find_entry(&rules->brokered, named);
     const char *by_address =
         find_entry(&rules->allow, (struct destination){NULL, destination.address, destination.port});
@@ -94,9 +102,9 @@ struct decision network_decide(const struct network_rules *rules, struct destina
     if (!by_entry && !by_mode)
         return (struct decision){false, RULE_NOT_LISTED};
 
-    /* Whoever owns a name chooses its address, so a name alone never leads inside. */
+    /* Whoever owns a name chooses its address, so only a service's name leads inside by itself. */
     bool is_inside = rules->mode == NETWORK_OPEN ? class == ADDRESS_LINK_LOCAL : class != ADDRESS_PUBLIC;
-    if (is_inside && !by_address)
+    if (is_inside && !by_address && !(by_service && address_is_private(destination.address)))
         return (struct decision){false, RULE_INTERNAL};
     return (struct decision){true, by_entry ? by_entry : by_mode};
 }
@@ -116,8 +124,10 @@ enum brokerage network_brokerage(const struct network_rules *rules, struct desti
     destination.address = NULL;
     if (!find_entry(&rules->brokered, destination))
         return NOT_BROKERED;
-    return rules->mode == NETWORK_PUBLIC || find_entry(&rules->allow, destination) ? BROKERED_AND_LISTED
-                                                                                   : BROKERED;
+    return rules->mode == NETWORK_PUBLIC || find_entry(&rules->allow, destination) ||
+                   network_is_service(rules, destination)
+               ? BROKERED_AND_LISTED
+               : BROKERED;
 }
 
 struct json *destination_fields(struct arena *arena, struct destination destination, const char *rule)

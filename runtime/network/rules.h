@@ -15,6 +15,7 @@ enum network_mode {
 struct network_rules {
     enum network_mode mode;
     struct allow_entries allow;
+    struct allow_entries services;      /* names that may lead to private addresses */
     struct allow_entries brokered;      /* the hosts of credentials, which are allowed too */
     const char *credentials;            /* as JSON, to tell whether two are the same; NULL for none */
     struct allow_entry *upstream_proxy; /* or NULL */
@@ -58,6 +59,8 @@ enum brokerage {
 
 /* Whether a connection passes through the broker. */
 enum brokerage network_brokerage(const struct network_rules *rules, struct destination destination);
+/* Whether network.services has the name and port. */
+bool network_is_service(const struct network_rules *rules, struct destination destination);
 /* Whether connections pass through the proxy. */
 bool network_is_proxied(const struct network_rules *rules);
 bool network_is_upstream_proxy(const struct network_rules *rules, const struct address *address,

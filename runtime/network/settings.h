@@ -5,6 +5,8 @@
 #include "runtime/network/rules.h"
 #include "runtime/state/saved_plan.h"
 
+#define MAX_HOSTS_BYTES (8 * 1024 * 1024) /* a longer hosts file is not used */
+
 /* Zeroed, they allow nothing. */
 struct network_settings {
     struct arena arena;

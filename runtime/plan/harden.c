@@ -166,7 +166,7 @@ void harden(struct plan *plan, const struct facts *facts, struct oci_config *con
                  !has_same_ids && (config->process.user.uid != asked_uid || plan->needs_id_range));
     isolate_readonly_mounts(plan, facts, config);
     harden_scratch(plan, facts, config);
-    harden_network(plan, config);
+    harden_network(plan, facts, config);
     harden_kernel_views(plan, facts, config);
     drop_console_rule(plan, &config->linux.resources.devices);
     harden_limits(plan, facts, config);

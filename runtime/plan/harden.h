@@ -41,7 +41,7 @@ void harden_binds(struct plan *plan, const struct facts *facts, struct oci_confi
 void harden_owner(struct plan *plan, const struct facts *facts, const struct oci_config *config,
                   struct oci_mount *mount, bool user_changed);
 void harden_scratch(struct plan *plan, const struct facts *facts, struct oci_config *config);
-void harden_network(struct plan *plan, struct oci_config *config);
+void harden_network(struct plan *plan, const struct facts *facts, struct oci_config *config);
 void harden_credentials(struct plan *plan, struct oci_process *process);
 void harden_seccomp(struct plan *plan, struct oci_seccomp *profile);
 

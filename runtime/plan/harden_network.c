@@ -1,10 +1,12 @@
-/* Decides which resolv.conf the proxy trusts, and whether the gate lets root reach an engine's resolver. */
+/* Decides which resolv.conf and hosts file the proxy trusts, and whether the gate lets root reach an engine's
+ * resolver. */
 #include <linux/capability.h>
 
 #include "runtime/plan/harden.h"
+#include "runtime/plan/host_paths.h"
 #include "specs/base/path.h"
 
-#define RESOLV_CONF "/etc/resolv.conf"
+#define HOSTS "/etc/hosts"
 
 static bool can_be_root_in_network(const struct plan *plan, const struct oci_config *config)
 {
@@ -17,24 +19,35 @@ static bool can_be_root_in_network(const struct plan *plan, const struct oci_con
     return can_switch || profile->user != USER_NON_ROOT || oci_namespace_find(config, "user");
 }
 
-void harden_network(struct plan *plan, struct oci_config *config)
+/* The engine writes its file anew for each container. Any other could hold what an earlier workload wrote. */
+static const char *trusted_hosts(const struct facts *facts, const struct oci_mount *mount, const char *source)
+{
+    const struct source_facts *found = facts_of_source(facts, source);
+    bool is_read_only = strings_contain(&mount->options, "ro") && !strings_contain(&mount->options, "rw");
+    return is_read_only || (found && host_source_is_engine_file(facts, found)) ? source : NULL;
+}
+
+void harden_network(struct plan *plan, const struct facts *facts, struct oci_config *config)
 {
     struct arena *arena = plan->arena;
     struct saved_plan *saved = &plan->saved;
-    if (saved->profile.network.mode == NETWORK_MODE_OPEN)
-        return;
+    bool is_open = saved->profile.network.mode == NETWORK_MODE_OPEN;
 
     /*
      * Whoever chooses the resolver chooses where allowed names lead. So use the host's resolv.conf or the
      * engine's, never the image's, and do not let the workload write to it.
      */
     saved->resolv_conf = RESOLV_CONF;
+    saved->hosts = saved->has_no_engine ? HOSTS : NULL;
     list_each (mount, config->mounts) {
         struct strings sources = mount_host_paths(arena, mount);
-        if (sources.count == 1 && text_is(path_clean(arena, mount->destination), RESOLV_CONF)) {
+        const char *place = sources.count == 1 ? path_clean(arena, mount->destination) : NULL;
+        if (text_is(place, RESOLV_CONF) && !is_open)
             require_options(plan, "network", mount, "ro");
+        if (text_is(place, RESOLV_CONF))
             saved->resolv_conf = sources.items[0];
-        }
+        if (text_is(place, HOSTS) && !saved->has_no_engine)
+            saved->hosts = trusted_hosts(facts, mount, sources.items[0]);
     }
     /*
      * Recognise Docker by where it keeps that file, containers/ID. It writes its resolver's address there
@@ -42,7 +55,7 @@ void harden_network(struct plan *plan, struct oci_config *config)
      */
     bool is_docker =
         text_is(path_last(path_parent(arena, path_parent(arena, saved->resolv_conf))), "containers");
-    saved->lets_root_resolve = is_docker && !can_be_root_in_network(plan, config);
+    saved->lets_root_resolve = is_docker && !is_open && !can_be_root_in_network(plan, config);
 }
 
 void network_without_engine(struct arena *arena, const struct saved_plan *saved,

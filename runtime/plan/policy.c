@@ -7,6 +7,7 @@
 #include "libcontainer/security/identity.h"
 #include "runtime/plan/builtin.h"
 #include "runtime/plan/floor.h"
+#include "specs/allow_entry.h"
 #include "specs/base/fd.h"
 #include "specs/base/file.h"
 #include "specs/base/path.h"
@@ -95,8 +96,8 @@ static int apply(struct arena *arena, const struct policy *policy, const char *n
                         &(struct shape_origin){DIALECT_TYPED, &policy->source, path}, profile, err);
 }
 
-static int spell_out_groups(struct arena *arena, const struct policy *policy, struct strings *entries,
-                            struct error *err)
+static int spell_out_groups(struct arena *arena, const struct policy *policy, const char *key,
+                            struct strings *entries, struct error *err)
 {
     struct strings spelt = {0};
     list_each (entry, *entries) {
@@ -105,7 +106,7 @@ static int spell_out_groups(struct arena *arena, const struct policy *policy, st
             if (**entry == '@' && text_is(group->name, *entry + 1))
                 members = &group->entries;
         if (!members)
-            return error_set(err, "network.allow: there is no \"%.80s\" in hostGroups; define it",
+            return error_set(err, "network.%s: there is no \"%.80s\" in hostGroups; define it", key,
                              *entry + 1);
         list_append(arena, &spelt, *members);
     }
@@ -152,6 +153,9 @@ static int check_profile(struct profile *profile, struct error *err)
 {
     if (check_credentials(profile, err) < 0 || check_user(profile, err) < 0)
         return -1;
+    list_each (service, profile->network.services) /* a host group may have brought an address */
+        if (allow_entry_parse_service(*service, &(struct allow_entry){0}, err) < 0)
+            return error_context(err, "network.services");
     list_each (name, profile->capabilities.names)
         if (capability_number(*name) < 0 || floor_forbids_capability(capability_number(*name)))
             return error_set(err, "capabilities: %.80s is unknown, or amounts to root on the host; remove it",
@@ -182,7 +186,9 @@ int policy_profile(struct arena *arena, const struct policy *policy, const char 
     if (check_known(arena, policy, name, err) < 0 || apply(arena, policy, name, 0, profile, err) < 0)
         return -1;
     profile->extends = NULL;
-    if (spell_out_groups(arena, policy, &profile->network.allow, err) < 0 || check_profile(profile, err) < 0)
+    if (spell_out_groups(arena, policy, "allow", &profile->network.allow, err) < 0 ||
+        spell_out_groups(arena, policy, "services", &profile->network.services, err) < 0 ||
+        check_profile(profile, err) < 0)
         return locate(arena, policy, file_profile(policy, name), arena_format(arena, "profiles.%s", name),
                       err);
     return 0;

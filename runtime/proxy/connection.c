@@ -6,12 +6,14 @@
 #include <netinet/tcp.h>
 #include <poll.h>
 #include <sys/epoll.h>
+#include <sys/param.h>
 
 #include "runtime/network/address_class.h"
 #include "runtime/network/gate.h"
 #include "runtime/proxy/broker/session.h"
 #include "runtime/proxy/flow.h"
-#include "runtime/proxy/proxy.h"
+#include "runtime/proxy/identify.h"
+#include "runtime/proxy/race.h"
 #include "runtime/proxy/upstream.h"
 #include "specs/base/clock.h"
 #include "specs/base/fd.h"
@@ -24,14 +26,15 @@
 /* The kernel sizes the buffers of this many. Those of the rest are fixed. */
 #define ROOMY_CONNECTIONS 16
 #define BUFFER_BYTES 65536
-/* The kernel gives up after about 7 and 31 seconds. */
-#define RETRIES_BEFORE_NEXT 2
-#define RETRIES_OF_LAST 4
-#define IDLE_SECONDS_BEFORE_PROBE 60
+/* The kernel forgets how it redirected a half-closed connection after 60 s of silence, which probes prevent.
+ */
+#define IDLE_SECONDS_BEFORE_PROBE 20
+#define QUERIES_EACH_TURN 16
 
 enum stage {
     STAGE_FREE,
-    STAGE_RESOLVE,
+    STAGE_QUERIES, /* it is DNS, which we answer ourselves */
+    STAGE_IDENTIFY,
     STAGE_CHECK,
     STAGE_FIND_PROXY,
     STAGE_DIAL,
@@ -43,14 +46,12 @@ enum stage {
 static struct connection {
     enum stage stage;
     int client, server;
-    struct host_name name; /* empty if the workload gave an address */
-    uint16_t port;
+    bool is_from_loopback;
+    struct identity identity;
     const char *rule; /* that allows it */
 
-    const struct known_name *awaited;
-    struct address targets[MAX_ADDRESSES]; /* of the destination, or then of the upstream proxy */
-    size_t target_count, target;
-    uint16_t target_port;
+    struct race race; /* to the destination, or then to the upstream proxy */
+    const struct lookup *awaited;
     struct address address; /* of the destination; with `is_tunnelled`, only if it has no name */
     bool is_tunnelled;
 
@@ -62,12 +63,19 @@ static struct connection {
 
 static size_t places; /* that were ever used */
 static size_t brokered;
+static uint64_t next_tick; /* 0 if nothing waits for a time */
 
 static struct destination destination_of(const struct connection *connection)
 {
-    const char *name = *connection->name.text ? connection->name.text : NULL;
+    const struct identity *identity = &connection->identity;
+    const char *name = *identity->judged.text ? identity->judged.text : NULL;
     bool has_address = !name || (connection->stage >= STAGE_DIAL && !connection->is_tunnelled);
-    return (struct destination){name, has_address ? &connection->address : NULL, connection->port};
+    return (struct destination){name, has_address ? &connection->address : NULL, identity->port};
+}
+
+static void tick_at(uint64_t time)
+{
+    next_tick = time && (!next_tick || time < next_tick) ? time : next_tick;
 }
 
 static void set_option(int fd, int level, int name, int value)
@@ -91,6 +99,9 @@ static bool end(struct connection *connection)
         connection->received.moved = traffic.received;
         brokered--;
     }
+    if (connection->stage == STAGE_QUERIES)
+        queries_forget(connection->client);
+    race_stop(&connection->race);
     const char *failure = connection->stage >= STAGE_RELAY   ? NULL
                           : connection->stage <= STAGE_CHECK ? "unresolved"
                                                              : "unreachable";
@@ -115,10 +126,8 @@ static bool deny(struct connection *connection, struct destination destination, 
     return end(connection);
 }
 
-/* Watching anew reports again what is ready, which is how a busy connection goes to the back of the queue. */
-static bool watch(struct proxy *proxy, struct connection *connection, int fd)
+bool connections_watch(struct proxy *proxy, size_t index, int fd)
 {
-    size_t index = (size_t)(connection - connections);
     set_option(fd, IPPROTO_TCP, TCP_NODELAY, 1);
     /* The workload's own probes end with us, and a peer that has vanished would keep its place for ever. */
     set_option(fd, IPPROTO_TCP, TCP_KEEPIDLE, IDLE_SECONDS_BEFORE_PROBE);
@@ -130,116 +139,131 @@ static bool watch(struct proxy *proxy, struct connection *connection, int fd)
     return proxy_watch_fd(proxy, fd, EVENTS, SOURCE_CONNECTION, index) == 0;
 }
 
-static void take_targets(struct connection *connection, const struct known_name *known)
+/* Watching anew is how a busy connection goes to the back of the queue. */
+static bool watch(struct proxy *proxy, struct connection *connection, int fd)
 {
-    memcpy(connection->targets, known->addresses, sizeof connection->targets);
-    connection->target_count = known->address_count;
-    connection->awaited = NULL;
+    return connections_watch(proxy, (size_t)(connection - connections), fd);
 }
 
-/* Moves on to `next`, now or in connections_resume. */
-static bool look_up(struct proxy *proxy, struct connection *connection, const char *name, enum stage next)
+static bool serve_queries(struct proxy *proxy, struct connection *connection)
 {
-    struct known_name *known = names_remember(name);
-    if (!known)
-        return end(connection);
-    connection->stage = next;
-    connection->awaited = known;
-    if (!resolver_ensure(proxy, known))
+    int result = 1;
+    for (int queries = 0; result > 0 && queries < QUERIES_EACH_TURN; queries++)
+        result = queries_take_from_stream(proxy, connection->client, connection->is_from_loopback);
+    if (result == 0 || (result > 0 && watch(proxy, connection, connection->client)))
         return false;
-    take_targets(connection, known);
-    return true;
+    connection->sent.has_ended = connection->received.has_ended = true;
+    return end(connection);
 }
 
-static bool resolve(struct proxy *proxy, struct connection *connection)
+static bool find_name(struct proxy *proxy, struct connection *connection)
 {
-    struct destination destination = destination_of(connection);
-    struct decision decision = network_decide(&proxy->settings.rules, destination);
-    if (!decision.is_allowed)
-        return deny(connection, destination, decision.rule);
-    connection->rule = decision.rule;
-    connection->brokerage = network_brokerage(&proxy->settings.rules, destination);
-    if (destination.name && proxy->settings.rules.mode != NETWORK_PUBLIC)
-        inspection_start(&connection->inspection, destination.name, destination.port);
-    if (destination.name)
-        return look_up(proxy, connection, destination.name, STAGE_CHECK);
-    connection->targets[connection->target_count++] = connection->address;
+    if (!identify(proxy, connection->client, &connection->identity, &connection->race.targets))
+        return false;
     connection->stage = STAGE_CHECK;
     return true;
+}
+
+/* Only while nothing has passed. */
+static void start_again(struct connection *connection, enum stage stage)
+{
+    race_stop(&connection->race);
+    fd_close(&connection->server);
+    connection->address = connection->identity.given;
+    connection->inspection = (struct inspection){0};
+    connection->awaited = NULL;
+    connection->rule = NULL;
+    connection->stage = stage;
 }
 
 /* The addresses that are checked here are the ones dialled: there is no second lookup to rebind. */
 static bool check(struct proxy *proxy, struct connection *connection)
 {
+    const struct network_rules *rules = &proxy->settings.rules;
     struct destination destination = destination_of(connection);
-    size_t found = connection->target_count;
+    struct decision decision = network_decide(rules, destination);
+    if (!decision.is_allowed)
+        return deny(connection, destination, decision.rule);
+    connection->rule = decision.rule;
+    connection->brokerage = network_brokerage(rules, destination);
+    if (destination.name && rules->mode != NETWORK_PUBLIC &&
+        !identity_needs_no_name(proxy, &connection->identity))
+        inspection_start(&connection->inspection, connection->identity.spoken.text, destination.port);
+
+    struct targets found = connection->race.targets, *targets = &connection->race.targets;
     bool is_inside = false;
-    connection->target_count = 0;
-    for (size_t i = 0; i < found; i++) {
-        struct address address = connection->targets[i];
-        destination.address = &address;
-        struct decision decision = network_decide(&proxy->settings.rules, destination);
+    targets->count = 0;
+    for (size_t i = 0; i < found.count; i++) {
+        destination.address = &found.addresses[i];
+        decision = network_decide(rules, destination);
         if (decision.is_allowed) {
-            connection->targets[connection->target_count++] = address;
-            is_inside = is_inside ||
-                        address_classify(&address, &proxy->settings.rules.host_addresses) != ADDRESS_PUBLIC;
-        } else if (proxy->settings.rules.upstream_proxy || (i + 1 == found && !connection->target_count)) {
+            targets->addresses[targets->count++] = found.addresses[i];
+            is_inside =
+                is_inside || address_classify(destination.address, &rules->host_addresses) != ADDRESS_PUBLIC;
+        } else if (rules->upstream_proxy || (i + 1 == found.count && !targets->count)) {
             /* An upstream proxy looks the name up again, and might choose this one. */
             return deny(connection, destination, decision.rule);
         }
     }
-    connection->is_tunnelled = proxy->settings.rules.upstream_proxy && !is_inside;
-    connection->target_port = connection->port;
-    if (!connection->is_tunnelled && !found)
+    connection->is_tunnelled = rules->upstream_proxy && !is_inside;
+    if (!connection->is_tunnelled && !found.count)
         return end(connection);
+    if (!connection->is_tunnelled)
+        connection->address = targets->addresses[0];
     connection->stage = connection->is_tunnelled ? STAGE_FIND_PROXY : STAGE_DIAL;
+    return true;
+}
+
+/* With the upstream proxy's IPv4 addresses, or if it has none, its IPv6 ones. */
+static bool use_lookup(struct proxy *proxy, struct connection *connection, const struct lookup *lookup)
+{
+    if (lookup && !lookup->is_pending && !lookup->result.addresses.count && lookup->question.type == ns_t_a)
+        lookup = resolver_look_up(proxy, (struct question){lookup->question.name, .type = ns_t_aaaa});
+    if (!lookup)
+        return end(connection);
+    connection->awaited = lookup->is_pending ? lookup : NULL;
+    if (lookup->is_pending)
+        return false;
+    struct targets *targets = &connection->race.targets;
+    for (targets->count = 0; targets->count < MIN(lookup->result.addresses.count, MAX_TARGETS);
+         targets->count++)
+        targets->addresses[targets->count] = lookup->result.addresses.items[targets->count];
+    connection->stage = STAGE_DIAL;
     return true;
 }
 
 static bool find_proxy(struct proxy *proxy, struct connection *connection)
 {
     const struct allow_entry *upstream = proxy->settings.rules.upstream_proxy;
-    connection->target_port = upstream->ports[0].first;
     if (upstream->kind == ENTRY_NAME)
-        return look_up(proxy, connection, upstream->name.text, STAGE_DIAL);
-    connection->targets[0] = upstream->range.first;
-    connection->target_count = 1;
+        return use_lookup(proxy, connection,
+                          resolver_look_up(proxy, (struct question){upstream->name, .type = ns_t_a}));
+    connection->race.targets = (struct targets){{upstream->range.first}, 1};
     connection->stage = STAGE_DIAL;
     return true;
 }
 
-static void start_attempt(struct proxy *proxy, struct connection *connection)
-{
-    const struct address *target = &connection->targets[connection->target];
-    bool is_last = connection->target + 1 == connection->target_count;
-    if (connection->is_tunnelled) {
-        connection->server =
-            request_dial(DIAL_UPSTREAM_PROXY, (struct destination){NULL, target, connection->target_port});
-    } else {
-        connection->address = *target;
-        connection->server = request_dial(DIAL_DESTINATION, destination_of(connection));
-    }
-    set_option(connection->server, IPPROTO_TCP, TCP_SYNCNT, is_last ? RETRIES_OF_LAST : RETRIES_BEFORE_NEXT);
-    if (!watch(proxy, connection, connection->server))
-        fd_close(&connection->server);
-}
-
 static bool dial(struct proxy *proxy, struct connection *connection)
 {
-    for (; connection->target < connection->target_count; connection->target++) {
-        if (connection->server < 0)
-            start_attempt(proxy, connection);
-        struct pollfd attempt = {connection->server, POLLOUT, 0};
-        if (connection->server >= 0 && poll(&attempt, 1, 0) == 0)
-            return false;
-        if (attempt.revents == POLLOUT) {
-            connection->stage = connection->is_tunnelled ? STAGE_TUNNEL : STAGE_RELAY;
-            return !connection->is_tunnelled ||
-                   upstream_ask(connection->server, destination_of(connection)) || end(connection);
-        }
-        fd_close(&connection->server);
-    }
-    return end(connection);
+    struct race *race = &connection->race;
+    size_t index = (size_t)(connection - connections);
+    int server =
+        connection->is_tunnelled
+            ? race_run(proxy, race, index, DIAL_UPSTREAM_PROXY,
+                       (struct destination){.port = proxy->settings.rules.upstream_proxy->ports[0].first})
+            : race_run(proxy, race, index, DIAL_DESTINATION, destination_of(connection));
+    tick_at(race_due(race));
+    if (server < 0)
+        return server == RACE_LOST && end(connection);
+
+    connection->server = server;
+    connection->stage = connection->is_tunnelled ? STAGE_TUNNEL : STAGE_RELAY;
+    if (connection->is_tunnelled)
+        return upstream_ask(server, destination_of(connection)) || end(connection);
+    connection->address = race->targets.addresses[race->winner];
+    for (size_t i = 0; i < race->winner; i++)
+        names_note_slow(connection->identity.spoken.text, &race->targets.addresses[i]);
+    return true;
 }
 
 static bool tunnel(struct proxy *proxy, struct connection *connection)
@@ -266,6 +290,7 @@ static bool hand_to_broker(struct proxy *proxy, struct connection *connection)
                                           connection->client, connection->server)))
         return deny(connection, destination, RULE_LIMIT);
     brokered++;
+    tick_at(clock_milliseconds() + LOOK_FOR_LATE_SESSIONS);
     connection->stage = STAGE_BROKER;
     return true;
 }
@@ -281,6 +306,24 @@ static bool broker(struct proxy *proxy, struct connection *connection)
     return end(connection);
 }
 
+/* The client's first bytes may show that we took it for the wrong one of an address's names. */
+static bool correct_name(struct proxy *proxy, struct connection *connection)
+{
+    struct identity *identity = &connection->identity;
+    struct host_name said = connection->inspection.other_name;
+    if (connection->sent.moved || connection->received.moved)
+        return false;
+    if (identity_has_alias(proxy, identity, said.text)) {
+        identity->spoken = said;
+        inspection_start(&connection->inspection, identity->spoken.text, identity->port);
+        return true;
+    }
+    if (!identity_change(proxy, identity, said.text, &connection->race.targets))
+        return false;
+    start_again(connection, STAGE_CHECK);
+    return true;
+}
+
 static bool relay(struct proxy *proxy, struct connection *connection)
 {
     if (connection->brokerage != NOT_BROKERED)
@@ -290,8 +333,8 @@ static bool relay(struct proxy *proxy, struct connection *connection)
     if (inspection->rule) {
         bool is_other = text_is(inspection->rule, RULE_HOST_MISMATCH);
         struct destination wanted = {is_other ? inspection->other_name.text : inspection->name, NULL,
-                                     connection->port};
-        return deny(connection, wanted, inspection->rule);
+                                     connection->identity.port};
+        return (is_other && correct_name(proxy, connection)) || deny(connection, wanted, inspection->rule);
     }
     if (inspection->http.wants_websocket && !connection->received.moved) {
         char start[16];
@@ -312,8 +355,9 @@ static bool relay(struct proxy *proxy, struct connection *connection)
 
 /* Each is true if the connection has moved to a stage that can start now. */
 static bool (*const stages[])(struct proxy *proxy, struct connection *connection) = {
-    [STAGE_RESOLVE] = resolve, [STAGE_CHECK] = check, [STAGE_FIND_PROXY] = find_proxy, [STAGE_DIAL] = dial,
-    [STAGE_TUNNEL] = tunnel,   [STAGE_RELAY] = relay, [STAGE_BROKER] = broker,
+    [STAGE_QUERIES] = serve_queries, [STAGE_IDENTIFY] = find_name, [STAGE_CHECK] = check,
+    [STAGE_FIND_PROXY] = find_proxy, [STAGE_DIAL] = dial,          [STAGE_TUNNEL] = tunnel,
+    [STAGE_RELAY] = relay,           [STAGE_BROKER] = broker,
 };
 
 void connections_attend(struct proxy *proxy, size_t index)
@@ -324,14 +368,11 @@ void connections_attend(struct proxy *proxy, size_t index)
         continue;
 }
 
-void connections_resume(struct proxy *proxy, const struct known_name *known)
+void connections_resume(struct proxy *proxy, const struct lookup *lookup)
 {
-    for (size_t i = 0; i < places; i++) {
-        if (connections[i].awaited == known) {
-            take_targets(&connections[i], known);
+    for (size_t i = 0; i < places; i++)
+        if (connections[i].awaited == lookup && use_lookup(proxy, &connections[i], lookup))
             connections_attend(proxy, i);
-        }
-    }
 }
 
 static struct connection *find_place(void)
@@ -349,69 +390,90 @@ static struct connection *find_place(void)
     return NULL;
 }
 
+/* Port 53 of a host that the rules allow is that host's, unless it is the container's resolver. */
+static bool is_for_resolver(struct proxy *proxy, struct connection *connection)
+{
+    if (connection->identity.port != DNS_PORT)
+        return false;
+    if (address_is_loopback(&connection->address) &&
+        !address_range_holds(&gate_stand_ins, &connection->address))
+        return true;
+    list_each (server, resolver_settings(proxy)->servers)
+        if (address_equals(&server->address, &connection->address))
+            return true;
+    return identify(proxy, connection->client, &connection->identity, &connection->race.targets) &&
+           !network_decide(&proxy->settings.rules, destination_of(connection)).is_allowed;
+}
+
 void connections_accept(struct proxy *proxy, size_t listener)
 {
-    union socket_address original;
+    union socket_address peer, original;
     socklen_t length = sizeof original;
-    struct address address;
+    struct address source, address;
     struct destination destination = {.address = &address};
     __attribute__((cleanup(reset))) int client =
-        accept4((int)listener, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
+        accept4((int)listener, &peer.any, &(socklen_t){sizeof peer}, SOCK_NONBLOCK | SOCK_CLOEXEC);
     if (getsockopt(client, listener == PROXY_CONNECTIONS ? SOL_IP : SOL_IPV6, ORIGINAL_DESTINATION, &original,
                    &length) < 0 ||
-        !address_from_socket(&original.any, &address, &destination.port))
+        !address_from_socket(&original.any, &address, &destination.port) ||
+        !address_from_socket(&peer.any, &source, NULL))
         return;
 
-    const struct known_name *known = names_by_stand_in(&address);
-    if (known)
-        destination = (struct destination){known->name.text, NULL, destination.port};
     /* Port 0 would match every entry, and our own port would have us dial ourselves. */
-    if (destination.port == 0 || destination.port == PROXY_PORT ||
-        (!known && address_range_holds(&gate_stand_ins, &address))) {
-        report_denial(destination, RULE_PROTOCOL, NULL);
-        return;
-    }
-    struct connection *connection = find_place();
+    bool is_valid =
+        destination.port && destination.port != PROXY_PORT &&
+        (!address_range_holds(&gate_stand_ins, &address) || names_newest(&address, NULL, NULL, NULL));
+    struct connection *connection = is_valid ? find_place() : NULL;
     if (!connection || !watch(proxy, connection, client)) {
-        report_denial(destination, RULE_LIMIT, NULL);
+        destination.name = names_newest(&address, NULL, NULL, NULL);
+        destination.address = destination.name ? NULL : &address;
+        report_denial(destination, is_valid ? RULE_LIMIT : RULE_PROTOCOL, NULL);
         return;
     }
-    *connection = (struct connection){STAGE_RESOLVE, fd_take(&client), -1, .port = destination.port,
+    *connection = (struct connection){STAGE_IDENTIFY,
+                                      fd_take(&client),
+                                      -1,
+                                      address_is_loopback(&source),
+                                      {address, .port = destination.port},
                                       .address = address};
-    if (known)
-        connection->name = known->name;
+    if (is_for_resolver(proxy, connection))
+        connection->stage = STAGE_QUERIES;
     connections_attend(proxy, (size_t)(connection - connections));
 }
 
 int connections_tick(struct proxy *proxy)
 {
-    static uint64_t next_look;
     uint64_t now = clock_milliseconds();
-    if (brokered && now >= next_look) {
-        next_look = now + LOOK_FOR_LATE_SESSIONS;
+    if (next_tick && now >= next_tick) {
+        next_tick = brokered ? now + LOOK_FOR_LATE_SESSIONS : 0;
         for (size_t i = 0; i < places; i++)
-            if (connections[i].stage == STAGE_BROKER)
+            if (connections[i].stage == STAGE_DIAL || connections[i].stage == STAGE_BROKER)
                 connections_attend(proxy, i);
     }
-    return brokered ? (int)(next_look - now) : -1;
+    return clock_wait_until(next_tick);
 }
 
 void connections_review(struct proxy *proxy, bool has_other_credentials)
 {
+    const struct network_rules *rules = &proxy->settings.rules;
     for (struct connection *connection = connections; connection < connections + places; connection++) {
-        if (connection->stage == STAGE_FREE)
+        if (connection->stage <= STAGE_QUERIES)
             continue;
-        struct decision decision = network_decide(&proxy->settings.rules, destination_of(connection));
-        /* The addresses that it has yet to try were checked by the old rules. */
-        if (connection->stage == STAGE_DIAL && !connection->is_tunnelled)
-            connection->target_count = connection->target + 1;
-        /* One that mode `public` let pass unread cannot be vouched for by an allowlist. */
-        bool is_unread = *connection->name.text && !connection->inspection.name &&
-                         proxy->settings.rules.mode != NETWORK_PUBLIC;
+        /* What it has yet to dial was checked by the old rules. */
+        if (connection->stage < STAGE_RELAY) {
+            start_again(connection, STAGE_IDENTIFY);
+            if (!watch(proxy, connection, connection->client))
+                end(connection);
+            continue;
+        }
+        struct destination destination = destination_of(connection);
+        struct decision decision = network_decide(rules, destination);
+        /* One that was let pass unread, as in mode `public`, cannot be vouched for by its name alone. */
+        bool is_unread = destination.name && !connection->inspection.name && rules->mode != NETWORK_PUBLIC &&
+                         !identity_needs_no_name(proxy, &connection->identity);
         if (!decision.is_allowed || is_unread)
-            deny(connection, destination_of(connection), is_unread ? RULE_NOT_LISTED : decision.rule);
-        else if (connection->brokerage !=
-                     network_brokerage(&proxy->settings.rules, destination_of(connection)) ||
+            deny(connection, destination, is_unread ? RULE_NOT_LISTED : decision.rule);
+        else if (connection->brokerage != network_brokerage(rules, destination) ||
                  (connection->brokerage != NOT_BROKERED && has_other_credentials))
             end(connection);
         else

@@ -2,12 +2,17 @@
 
 #include "runtime/proxy/tls_hello.h"
 
+bool inspection_is_web_port(uint16_t port)
+{
+    return port == HTTP_PORT || port == HTTPS_PORT || port == 8080 || port == 8443;
+}
+
 void inspection_start(struct inspection *inspection, const char *name, uint16_t port)
 {
     *inspection = (struct inspection){
         .stage = INSPECT_FIRST_BYTES,
         .name = name,
-        .is_web_port = port == HTTP_PORT || port == HTTPS_PORT || port == 8080 || port == 8443,
+        .is_web_port = inspection_is_web_port(port),
     };
     http_reader_start(&inspection->http, name);
 }
@@ -69,6 +74,16 @@ ssize_t inspection_clear(struct inspection *inspection, const void *held, size_t
     ssize_t cleared = inspection->stage == INSPECT_HTTP ? clear_http(inspection, held, length)
                                                         : clear_first_bytes(inspection, held, length);
     return cleared == 0 && length >= INSPECTION_BYTES ? fail(inspection, RULE_PROTOCOL) : cleared;
+}
+
+bool inspection_find_name(const void *bytes, size_t length, struct host_name *name)
+{
+    /* Every name differs from the empty one, and a mismatch says which it was. */
+    struct inspection trial;
+    inspection_start(&trial, "", 0);
+    ssize_t cleared = inspection_clear(&trial, bytes, length);
+    *name = text_is(trial.rule, RULE_HOST_MISMATCH) ? trial.other_name : (struct host_name){0};
+    return cleared != 0;
 }
 
 void inspection_see_answer(struct inspection *inspection, const void *bytes, size_t length)

@@ -3,11 +3,33 @@
 #include <linux/netfilter/nfnetlink.h>
 #include <linux/netfilter/nfnetlink_log.h>
 #include <linux/netlink.h>
+#include <netinet/icmp6.h>
 #include <netinet/ip.h>
 #include <netinet/ip6.h>
+#include <netinet/ip_icmp.h>
+#include <netinet/tcp.h>
 #include <sys/param.h>
 
 #include "runtime/network/address_class.h"
+
+/*
+ * The kernel also sends packets of its own accord: IGMP, and resets and errors in answer to what comes for a
+ * socket that has closed, such as one that we dialled. `rest` begins after the ports, if there are any.
+ */
+static bool is_attempt(uint8_t protocol, struct cursor *rest)
+{
+    switch (protocol) {
+    case IPPROTO_TCP:
+        cursor_take(rest, offsetof(struct tcphdr, th_flags) - offsetof(struct tcphdr, th_seq));
+        return (cursor_number(rest, 1) & (TH_SYN | TH_ACK)) == TH_SYN;
+    case IPPROTO_ICMP:
+        return cursor_number(rest, 1) != ICMP_DEST_UNREACH;
+    case IPPROTO_ICMPV6:
+        return cursor_number(rest, 1) & ICMP6_INFOMSG_MASK;
+    default:
+        return protocol != IPPROTO_IGMP;
+    }
+}
 
 static bool read_packet(struct cursor bytes, struct refused_packet *packet)
 {
@@ -25,8 +47,7 @@ static bool read_packet(struct cursor bytes, struct refused_packet *packet)
     }
     if (packet->protocol == IPPROTO_TCP || packet->protocol == IPPROTO_UDP)
         packet->port = (uint16_t)cursor_number(&bytes, 4); /* the low half; the source is the high one */
-    /* The kernel sends IGMP of its own accord. */
-    return !bytes.is_overrun && packet->protocol != IPPROTO_IGMP;
+    return is_attempt(packet->protocol, &bytes) && !bytes.is_overrun;
 }
 
 /* Netlink's lengths count the header, and not the padding that follows. */

@@ -8,8 +8,8 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
+#include "runtime/proxy/names.h"
 #include "runtime/proxy/packet_log.h"
-#include "specs/base/fd.h"
 
 #define DESCRIPTORS_NEEDED (2 * MAX_CONNECTIONS + 128)
 #define LAST_READS 1024
@@ -21,8 +21,11 @@ static bool report_packets(void)
     uint8_t reports[8192];
     ssize_t length = recv(PROXY_PACKET_LOG, reports, sizeof reports, 0);
     struct cursor messages = cursor_over(reports, length > 0 ? (size_t)length : 0);
-    for (struct refused_packet packet; packet_log_next(&messages, &packet);)
-        report_denial((struct destination){NULL, &packet.to, packet.port}, packet_log_rule(&packet), NULL);
+    for (struct refused_packet packet; packet_log_next(&messages, &packet);) {
+        const char *name = names_newest(&packet.to, NULL, NULL, NULL);
+        report_denial((struct destination){name, name ? NULL : &packet.to, packet.port},
+                      packet_log_rule(&packet), NULL);
+    }
     return length > 0;
 }
 
@@ -73,8 +76,7 @@ static int apply(struct proxy *proxy, struct control_message *order, struct text
     proxy->tls = tls;
     next = previous.settings;
     tls = previous.tls;
-    fd_close(&proxy->resolv_conf);
-    proxy->resolv_conf = fd_take(&order->fds[CONTROL_RESOLV_CONF]);
+    resolver_configure(proxy, order);
     connections_review(proxy, !text_is(next.rules.credentials, proxy->settings.rules.credentials));
     return 0;
 }
@@ -95,9 +97,12 @@ static void take_order(struct proxy *proxy, size_t unused)
 }
 
 static void (*const handlers[])(struct proxy *proxy, size_t index) = {
-    [SOURCE_ORDERS] = take_order,           [SOURCE_PACKET_LOG] = read_packet_log,
-    [SOURCE_QUERIES] = names_answer_query,  [SOURCE_RESOLVER] = resolver_attend,
-    [SOURCE_LISTENER] = connections_accept, [SOURCE_CONNECTION] = connections_attend,
+    [SOURCE_ORDERS] = take_order,
+    [SOURCE_PACKET_LOG] = read_packet_log,
+    [SOURCE_QUERIES] = queries_take_datagram,
+    [SOURCE_RESOLVER] = resolver_attend,
+    [SOURCE_LISTENER] = connections_accept,
+    [SOURCE_CONNECTION] = connections_attend,
 };
 
 int proxy_watch_fd(struct proxy *proxy, int fd, uint32_t events, enum watched source, size_t index)
@@ -132,10 +137,11 @@ static int sooner(int a, int b)
 int proxy_main(int argc, char **argv)
 {
     (void)argv; /* the container's id, for whoever lists processes */
-    static struct proxy proxy = {.resolv_conf = -1};
+    static struct proxy proxy;
     struct error ignored; /* the supervisor reports that we have gone */
     if (argc != 2 || helper_begin(PROXY_PROGRAM, &ignored) < 0 ||
-        (proxy.epoll = epoll_create1(EPOLL_CLOEXEC)) < 0 || !watch_given(&proxy)) {
+        (proxy.epoll = epoll_create1(EPOLL_CLOEXEC)) < 0 || !watch_given(&proxy) ||
+        !names_open(PROXY_MEMORY)) {
         fputs(PROXY_PROGRAM ": agentrt starts this program itself\n", stderr);
         return 2;
     }
@@ -147,7 +153,8 @@ int proxy_main(int argc, char **argv)
     for (;;) {
         struct epoll_event events[64];
         bool may_exit = !network_is_proxied(&proxy.settings.rules);
-        int wait = may_exit ? IDLE_MILLISECONDS : sooner(resolver_tick(), connections_tick(&proxy));
+        int wait = may_exit ? IDLE_MILLISECONDS : connections_tick(&proxy);
+        wait = sooner(wait, resolver_tick());
         int count = epoll_wait(proxy.epoll, events, array_length(events), wait);
         if (count == 0 && may_exit)
             finish();

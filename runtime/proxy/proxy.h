@@ -9,14 +9,15 @@
 #pragma once
 
 #include "runtime/control/helper.h"
-#include "runtime/network/resolv_conf.h"
 #include "runtime/network/settings.h"
 #include "runtime/proxy/broker/tls.h"
+#include "runtime/proxy/dns.h"
+#include "runtime/proxy/hosts_file.h"
 
 #define MAX_CONNECTIONS 1024
 
 struct proxy {
-    int epoll, resolv_conf;
+    int epoll;
     struct network_settings settings;
     struct tls tls;
     bool is_confined;
@@ -53,38 +54,50 @@ void report_connection(struct destination destination, const char *rule, const c
                        uint64_t received);
 void report_credential(struct destination destination, const char *variable);
 
-/* names.c: the allowed names that the workload has asked for, each with an address that stands in for it. */
-#define MAX_ADDRESSES 8
-
-struct known_name {
+/* resolver.c: looks names up. */
+struct question {
     struct host_name name;
-    struct address stand_in;
-    bool is_resolving;
-    struct address addresses[MAX_ADDRESSES]; /* unchecked, IPv4 first */
-    size_t address_count;
-    uint64_t expires;
+    uint16_t type;
+    bool is_exact;       /* so the search list is not used */
+    bool is_for_outside; /* it goes to the resolvers behind Docker's */
 };
 
-/* NULL if every place is busy. */
-struct known_name *names_remember(const char *name);
-struct known_name *names_by_stand_in(const struct address *stand_in);
-void names_answer_query(struct proxy *proxy, size_t socket);
-void names_resume(const struct known_name *known);
+struct lookup {
+    struct question question;
+    bool is_pending;
+    struct dns_result result;
+    struct arena arena;
+    uint64_t time; /* at which it began, or then ended */
+};
 
-/* resolver.c */
+/* Takes the resolv.conf and the hosts file of an order. */
+void resolver_configure(struct proxy *proxy, struct control_message *order);
 /* The container's resolv.conf as it is now: Docker rewrites it after create has begun. */
-const struct resolv_conf *resolver_settings(struct proxy *proxy);
-/* True if its addresses are fresh. If not, names_resume and connections_resume are called once they are. */
-bool resolver_ensure(struct proxy *proxy, struct known_name *known);
+const struct resolv_conf *resolver_settings(const struct proxy *proxy);
+const struct host_entries *resolver_hosts(void);
+/*
+ * The name must be allowed. While the lookup is pending, it stays; queries_resume and connections_resume are
+ * called when it ends. After that it is valid only until the next call. NULL if too many are pending.
+ */
+const struct lookup *resolver_look_up(struct proxy *proxy, struct question question);
 void resolver_attend(struct proxy *proxy, size_t socket);
 int resolver_tick(void);
+
+/* queries.c: the workload's DNS. */
+void queries_take_datagram(struct proxy *proxy, size_t socket);
+/* Takes one query from a connection: 1, 0 if it must wait, or -1 if it is to be closed, after queries_forget.
+ */
+must_check int queries_take_from_stream(struct proxy *proxy, int socket, bool is_from_loopback);
+void queries_forget(int socket);
+void queries_resume(struct proxy *proxy, const struct lookup *lookup);
 
 /* connection.c */
 void connections_accept(struct proxy *proxy, size_t listener);
 void connections_attend(struct proxy *proxy, size_t index);
-void connections_resume(struct proxy *proxy, const struct known_name *known);
-/* Ends brokered connections that have waited too long. Returns the milliseconds until it must look again, or
- * -1. */
+void connections_resume(struct proxy *proxy, const struct lookup *lookup);
+/* For a socket of the connection at that index. Watching anew reports again what is ready. */
+must_check bool connections_watch(struct proxy *proxy, size_t index, int fd);
+/* Attends to those that wait for a time. Returns the milliseconds until it must look again, or -1. */
 int connections_tick(struct proxy *proxy);
 /* Ends those that the rules no longer allow, and every brokered one if the credentials have changed. */
 void connections_review(struct proxy *proxy, bool has_other_credentials);

@@ -69,6 +69,10 @@ void report_connection(struct destination destination, const char *rule, const c
     struct control_message message = {CONTROL_REPORT, .body = &request, .length = sizeof request};
     request.sent = sent;
     request.received = received;
+    if (failure) {
+        ask_briefly(CONTROL_REPORT, request); /* as for a denial */
+        return;
+    }
     /* No one waits for this line, so we ask for no answer. But no connection may go unlogged. */
     while (control_send(PROXY_REQUESTS, &message) < 0)
         if (errno != EAGAIN)

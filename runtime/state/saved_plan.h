@@ -31,18 +31,19 @@ struct saved_plan {
         sets_bits_in_root; /* the supervisor then sets them for the workload, in the container's root alone */
     enum container_ids ids;
     bool has_agent_folder;
-    bool reaps_execs;         /* each exec runs under INIT_IN_CONTAINER, as pid 1 may not reap its orphans */
-    bool chose_home;          /* the config's HOME is our choice, and suits only its own user */
-    const char *policy_path;  /* for `policy reload`; NULL if there was no file */
-    const char *resolv_conf;  /* the host's path of the one to trust; NULL in mode `open` */
-    bool lets_root_resolve;   /* as in struct gate_options */
-    const char *tier_program; /* such as runsc; NULL for `native` */
-    struct string_map placeholders; /* by variable; it has a broker if it has any */
-    bool has_no_engine;             /* these two are as in struct plan_request */
+    bool reaps_execs;        /* each exec runs under INIT_IN_CONTAINER, as pid 1 may not reap its orphans */
+    bool chose_home;         /* the config's HOME is our choice, and suits only its own user */
+    const char *policy_path; /* for `policy reload`; NULL if there was no file */
+    const char *resolv_conf, *hosts; /* the host's paths of those to trust; the second may be NULL */
+    bool lets_root_resolve;          /* as in struct gate_options */
+    const char *tier_program;        /* such as runsc; NULL for `native` */
+    struct string_map placeholders;  /* by variable; it has a broker if it has any */
+    bool has_no_engine;              /* these two are as in struct plan_request */
     struct strings also_allowed;
     struct saved_disk disk;
 };
 
+#define RESOLV_CONF "/etc/resolv.conf"
 #define SAVED_PLAN_FILE "policy.json"
 #define AGENT_FOLDER_INSIDE "/run/agentrt"
 #define AGENT_FOLDER_IN_DEV                                                                                  \

@@ -45,8 +45,8 @@ static void admit(struct supervisor *supervisor, struct member *member, int line
 
 /*
  * A socket changes nothing about what is allowed, so we keep it even if the new rules then fail. The
- * resolv.conf stays the first container's, so that one which passes through cannot redirect the pod's
- * lookups.
+ * resolv.conf and the hosts file stay the first container's, so that one which passes through cannot redirect
+ * the pod's lookups.
  */
 static void adopt_lasting(struct supervisor *supervisor, struct control_message *request)
 {
@@ -54,7 +54,7 @@ static void adopt_lasting(struct supervisor *supervisor, struct control_message 
     /* The proxy of a closed network was started without that socket. */
     if (held[CONTROL_CONNECTIONS] < 0 && request->fds[CONTROL_CONNECTIONS] >= 0)
         proxy_drain(supervisor, true);
-    for (int role = CONTROL_RESOLV_CONF; role <= CONTROL_CONNECTIONS6; role++)
+    for (int role = CONTROL_RESOLV_CONF; role < CONTROL_ROLES; role++)
         if (held[role] < 0 && (role == CONTROL_RESOLV_CONF || role >= CONTROL_PACKET_LOG))
             held[role] = fd_take(&request->fds[role]);
 }

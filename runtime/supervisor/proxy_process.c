@@ -6,6 +6,7 @@
 #include <errno.h>
 #include <signal.h>
 #include <stdio.h>
+#include <sys/mman.h>
 #include <sys/socket.h>
 
 #include "libcontainer/process/pidfd.h"
@@ -22,8 +23,13 @@ static int spawn(struct supervisor *supervisor, struct error *err)
     if (control_pair(&orders, &its_orders, err) < 0 || control_pair(&requests, &its_requests, err) < 0)
         return -1;
 
-    int fds[PROXY_DESCRIPTORS] = {
-        [PROXY_ORDERS] = its_orders, its_requests, [PROXY_OWN_PROGRAM] = SUPERVISOR_PROXY};
+    if (supervisor->proxy_memory < 0 && (supervisor->proxy_memory = memfd_create("names", MFD_CLOEXEC)) < 0)
+        return error_errno(err, "memfd_create");
+
+    int fds[PROXY_DESCRIPTORS] = {[PROXY_ORDERS] = its_orders,
+                                  its_requests,
+                                  [PROXY_OWN_PROGRAM] = SUPERVISOR_PROXY,
+                                  supervisor->proxy_memory};
     for (int role = CONTROL_PACKET_LOG; role <= CONTROL_CONNECTIONS6; role++)
         fds[PROXY_PACKET_LOG + role - CONTROL_PACKET_LOG] = supervisor->order.fds[role];
     char program[32];
@@ -74,7 +80,7 @@ int proxy_give_order(struct supervisor *supervisor, const struct control_message
     }
     struct control_message files = *order;
     files.wants_answer = true;
-    for (int role = CONTROL_PACKET_LOG; role < CONTROL_ROLES; role++)
+    for (int role = CONTROL_PACKET_LOG; role <= CONTROL_CONNECTIONS6; role++)
         files.fds[role] = -1;
     ignore_result(control_send(supervisor->proxy_orders, &files)); /* if it has gone, we see that below */
 

@@ -11,6 +11,7 @@
 #include "runtime/network/secret.h"
 #include "runtime/supervisor/supervisor.h"
 #include "specs/base/fd.h"
+#include "specs/base/number.h"
 
 bool request_read(const struct control_message *message, struct control_request *request)
 {
@@ -28,17 +29,33 @@ struct destination request_destination(const struct control_request *request)
                                 request->has_address ? &request->address : NULL, request->port};
 }
 
-static bool is_resolver(const struct supervisor *supervisor, const struct address *address)
+/* NULL unless the engine gave that resolver, be it before or after it put its own in front. */
+static const struct nameserver *find_resolver(struct arena *arena, const struct supervisor *supervisor,
+                                              const struct address *address)
 {
-    auto_arena struct arena arena = {0};
-    struct resolv_conf conf = resolv_conf_read(&arena, supervisor->order.fds[CONTROL_RESOLV_CONF]);
-    list_each (server, conf.servers)
-        if (address_equals(server, address))
-            return true;
-    return false;
+    const enum control_role files[] = {CONTROL_RESOLV_CONF, CONTROL_FIRST_RESOLV_CONF};
+    array_each (file, files) {
+        struct resolv_conf conf =
+            resolv_conf_read(arena, supervisor->order.fds[*file], supervisor->plan.has_no_engine);
+        list_append(arena, &conf.servers, conf.forwarders);
+        list_each (server, conf.servers)
+            if (address_equals(&server->address, address))
+                return server;
+    }
+    return NULL;
 }
 
-static bool may_dial(const struct supervisor *supervisor, const struct control_request *request)
+static int choose_interface(int fd, const char *zone, union socket_address *address)
+{
+    uint64_t index;
+    if (!number_parse(zone, UINT32_MAX, &index))
+        return setsockopt(fd, SOL_SOCKET, SO_BINDTODEVICE, zone, (socklen_t)strlen(zone));
+    address->ipv6.sin6_scope_id = (uint32_t)index;
+    return 0;
+}
+
+static bool may_dial(const struct supervisor *supervisor, const struct control_request *request,
+                     bool is_resolver)
 {
     const struct network_rules *rules = &supervisor->network.rules;
     if (!network_is_proxied(rules) || !request->has_address || !request->port)
@@ -50,7 +67,7 @@ static bool may_dial(const struct supervisor *supervisor, const struct control_r
         return network_is_upstream_proxy(rules, &request->address, request->port);
     case DIAL_RESOLVER_BY_UDP:
     case DIAL_RESOLVER_BY_TCP:
-        return request->port == DNS_PORT && is_resolver(supervisor, &request->address);
+        return request->port == DNS_PORT && is_resolver;
     default:
         return false;
     }
@@ -59,7 +76,10 @@ static bool may_dial(const struct supervisor *supervisor, const struct control_r
 /* The socket is connecting when the proxy gets it, and the proxy's filter forbids pointing it elsewhere. */
 static int dial(const struct supervisor *supervisor, const struct control_request *request, struct error *err)
 {
-    if (!may_dial(supervisor, request))
+    auto_arena struct arena arena = {0};
+    const struct nameserver *resolver =
+        request->port == DNS_PORT ? find_resolver(&arena, supervisor, &request->address) : NULL;
+    if (!may_dial(supervisor, request, resolver != NULL))
         return error_set(err, "the rules do not allow it");
     union socket_address address;
     socklen_t length = address_to_socket(&request->address, request->port, &address);
@@ -69,6 +89,7 @@ static int dial(const struct supervisor *supervisor, const struct control_reques
     bool needs_mark = !supervisor->plan.has_no_engine;
     if (fd < 0 ||
         (needs_mark && setsockopt(fd, SOL_SOCKET, SO_MARK, &(uint32_t){GATE_MARK}, sizeof(uint32_t)) < 0) ||
+        (resolver && resolver->zone && choose_interface(fd, resolver->zone, &address) < 0) ||
         (connect(fd, &address.any, length) < 0 && errno != EINPROGRESS))
         return error_errno(err, "connect");
     return fd_take(&fd);

@@ -171,7 +171,7 @@ int supervisor_main(int argc, char **argv)
     supervisor.init = SUPERVISOR_INIT;
     supervisor.control = SUPERVISOR_CONTROL;
     supervisor.final_denials = supervisor.caller_name = supervisor.timer = supervisor.followed = -1;
-    supervisor.proxy_orders = supervisor.proxy_requests = -1;
+    supervisor.proxy_orders = supervisor.proxy_requests = supervisor.proxy_memory = -1;
     array_each (fd, supervisor.order.fds)
         *fd = -1;
     array_each (member, supervisor.members)

@@ -108,7 +108,7 @@ struct supervisor {
 
     /* proxy_process.c */
     pid_t proxy;
-    int proxy_orders, proxy_requests;
+    int proxy_orders, proxy_requests, proxy_memory;
     uint64_t next_proxy_start;
 };
 

@@ -97,12 +97,12 @@ def main():
         "allow": ["web.example.com:*"]}}}})]
     bundle = Bundle(folder, template).namespace("network", guarded.path)
     runtime.launch(bundle.bind(hosts.resolv_conf, "/etc/resolv.conf"))
-    stand_in = guarded.resolve("web.example.com")
+    assert guarded.resolve("web.example.com") == WEB
 
-    compare("download (GB/s)", throughput, (direct, WEB), (guarded, stand_in))
-    compare("connect to first byte (ms)", first_byte, (direct, WEB), (guarded, stand_in))
+    compare("download (GB/s)", throughput, (direct, WEB), (guarded, WEB))
+    compare("connect to first byte (ms)", first_byte, (direct, WEB), (guarded, WEB))
     with contextlib.ExitStack() as stack:
-        connections = [stack.enter_context(guarded.connect(stand_in, HOLDING_PORT)) for _ in range(1000)]
+        connections = [stack.enter_context(guarded.connect(WEB, HOLDING_PORT)) for _ in range(1000)]
         assert all(connection.recv(1, socket.MSG_WAITALL) for connection in connections)
         print(f"resident memory with 1,000 connections (MiB): {proxy_memory():.1f}")
     runtime.close()

@@ -12,9 +12,12 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t length)
         require(!dns_read_query(bytes, cut, &shorter));
 
     struct resolv_conf conf = resolv_conf_parse(&arena, "search example.com");
-    uint8_t answer[DNS_MESSAGE_BYTES];
     require(!dns_judge(&arena, &(struct network_rules){0}, &conf, &query).is_allowed);
     require(!query.name.text[strspn(query.name.text, "abcdefghijklmnopqrstuvwxyz0123456789-_.")]);
-    require(dns_write_answer(&query, &(struct address){0}, answer) <= sizeof answer);
+    /* The same bytes serve as the resolver's answer. */
+    struct address addresses[DNS_MAX_ADDRESSES] = {0};
+    struct dns_result result = {.addresses = {addresses, length % DNS_MAX_ADDRESSES, 0},
+                                .message = fuzz_text(&arena, bytes, length)};
+    require(dns_write_answer(&arena, &query, &result).length <= query.room);
     return 0;
 }

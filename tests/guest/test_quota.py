@@ -46,7 +46,8 @@ def test_writes_fail_at_the_limit_and_the_container_lives_on(agentrt, bundle, di
         assert LIMIT * 0.9 < (disk / "upper/big").stat().st_size <= LIMIT
         assert container.status == "running"
         container.delete("--force").ok()
-        assert {(line["rule"], line["limit"]) for line in events(agentrt, bundle.id, "limit.disk")} == {("quota", LIMIT)}
+        hits = events(agentrt, bundle.id, "limit.disk")
+        assert {(line["rule"], line["limit"]) for line in hits} == {("quota", LIMIT)}
         # With the container gone, so is its limit.
         (disk / "root/big").write_bytes(b"x" * 2 * LIMIT)
         (disk / "root/big").unlink()

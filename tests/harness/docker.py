@@ -56,6 +56,8 @@ class Docker:
             self.custom.mkdir()
             custom = write_policy(self.custom, {})
             settings = {"runtimes": {"agentrt-allowing": {"path": path, "runtimeArgs": ["--policy", str(allowing)]},
+                                     "agentrt-allowing-root": {
+                                         "path": path, "runtimeArgs": ["--policy", str(allowing), "--profile", "root"]},
                                      "agentrt-custom": {"path": path, "runtimeArgs": ["--policy", str(custom)]},
                                      "agentrt": {"path": path},
                                      "agentrt-dev": {"path": path, "runtimeArgs": ["--profile", "dev"]},

@@ -17,8 +17,8 @@ NAMES = {
 ECHO_PORT, GREETING_PORT, PROXY_PORT, TLS_PORT = 7, 22, 3128, 9443
 
 # For the engines' lanes: a policy, a script to run under it, and what that prints with it and without.
-ALLOWING_POLICY = {"profiles": {"default": {"network": {
-    "allow": ["web.example.com", "peer:8080", "172.30.0.0/24:8080"]}}}}
+ALLOWING_POLICY = {"profiles": {"default": {"network": {"allow": ["web.example.com"], "services": ["peer:8080"]}},
+                                "root": {"user": "as-asked"}}}
 TRY_HOSTS = f"""for host in web.example.com other.example.net {network.WEB}; do
     wget -qO- http://$host/hello 2>/dev/null || echo denied; done"""
 ALLOWED, CLOSED = "hello\ndenied\ndenied", "denied\ndenied\ndenied"
@@ -46,7 +46,8 @@ def make_certificate(folder, names):
 
 
 class Hosts:
-    """At every address of the world: DNS, HTTP, HTTPS, echo by TCP and UDP, a greeter and a CONNECT proxy."""
+    """At every address of the world: HTTP, HTTPS, echo by TCP and UDP, a greeter, a CONNECT proxy, and DNS by TCP.
+    At three, DNS by UDP too."""
 
     def __init__(self, folder):
         self.world = network.World()
@@ -64,11 +65,14 @@ class Hosts:
                             (ECHO_PORT, lambda peer: _copy(peer, peer)),
                             (GREETING_PORT, lambda peer: peer.sendall(b"greetings\n")), (PROXY_PORT, self._proxy)):
             self._start(self._accept, self._bind("::", port, socket.SOCK_STREAM), serve)
-        self._start(self._reply, self._bind(network.RESOLVER, 53, socket.SOCK_DGRAM), self._dns)
+        for address in (network.RESOLVER, network.OTHER6, network.LINK_LOCAL):
+            self._start(self._reply, self._bind(address, 53, socket.SOCK_DGRAM), self._dns_datagram)
+        self._start(self._accept, self._bind("::", 53, socket.SOCK_STREAM), self._dns_stream)
         self._start(self._reply, self._bind("::", ECHO_PORT, socket.SOCK_DGRAM), self._echo_datagram)
 
     def reset(self):
         self.names = dict(NAMES)
+        self.records = {}  # by name and type: the data of records other than addresses
         self.ttl = 0
         self.tls, self.serve_http = self._trusted, self._serve_files
         self.lookups, self.connections, self.requests, self.datagrams, self.tunnels = [], [], [], [], []
@@ -101,7 +105,8 @@ class Hosts:
         while True:
             peer, _ = listener.accept()
             address, port = peer.getsockname()[:2]
-            self.connections.append((address.removeprefix("::ffff:"), port))
+            if port != 53:
+                self.connections.append((address.removeprefix("::ffff:"), port))
             self._start(serve_and_close, peer)
 
     @staticmethod
@@ -113,7 +118,18 @@ class Hosts:
         self.datagrams.append(data)
         return data
 
-    def _dns(self, query):
+    def _dns_datagram(self, query):
+        answer = self.answer(query)
+        question = query[12:query.index(0, 12) + 5]
+        return answer if len(answer) <= 512 else query[:2] + struct.pack("!5H", 0x8380, 1, 0, 0, 0) + question
+
+    def _dns_stream(self, peer):
+        stream = peer.makefile("rb")
+        while length := int.from_bytes(stream.read(2), "big"):
+            answer = self.answer(stream.read(length))
+            peer.sendall(len(answer).to_bytes(2, "big") + answer)
+
+    def answer(self, query):
         labels, at = [], 12
         while query[at]:
             labels.append(query[at + 1:at + 1 + query[at]].decode("latin-1"))
@@ -122,6 +138,7 @@ class Hosts:
         self.lookups.append(name)
         packed = [socket.inet_pton(socket.AF_INET6 if ":" in address else socket.AF_INET, address)
                   for address in self.names.get(name, []) if kind == (28 if ":" in address else 1)]
+        packed += self.records.get((name, kind), [])
         return (query[:2] + struct.pack("!5H", 0x8180 if name in self.names else 0x8183, 1, len(packed), 0, 0)
                 + query[12:at + 5]
                 + b"".join(struct.pack("!3HIH", 0xc00c, kind, 1, self.ttl, len(data)) + data for data in packed))

@@ -33,6 +33,16 @@ def dns_query(name, kind=1):
             + struct.pack("!BHH", 0, kind, 1))
 
 
+def dns_records(answer):
+    """The data of an answer's records, whose names must be pointers. None if it reports an error."""
+    at, found = answer.index(0, 12) + 5, []
+    for _ in range(answer[7]):
+        length = int.from_bytes(answer[at + 10:at + 12], "big")
+        found.append(answer[at + 12:at + 12 + length])
+        at += 12 + length
+    return None if answer[3] & 15 else found
+
+
 def _setns(path):
     with open(path) as file:
         if ctypes.CDLL(None, use_errno=True).setns(file.fileno(), CLONE_NEWNET) != 0:
@@ -73,6 +83,8 @@ class World(Namespace):
     def __init__(self):
         assert os.environ.get("TEST_SCRATCH"), "only inside tests/support/isolate"
         super().__init__("world")
+        with entered(self.path):
+            Path("/proc/sys/net/ipv4/icmp_ratemask").write_text("0")  # a closed UDP port says so every time
         self._settings = {}
         for name, value in (("ipv4/ip_forward", "1"), ("ipv6/conf/all/forwarding", "1"),
                             ("ipv6/conf/default/accept_dad", "0")):
@@ -114,16 +126,24 @@ class Pod(Namespace):
                route add default via {gateway}
                route add default via {gateway6}""", self.name)
 
-    def resolve(self, name, kind=1):
-        """As a workload in it would. The address, "" for none of that kind, or None for no such name."""
+    def ask(self, name, kind=1):
+        """As a workload in it would, by UDP. Returns the answer."""
         with self.socket(RESOLVER, socket.SOCK_DGRAM) as asker:
             asker.connect((RESOLVER, 53))  # like libc, it takes no answer from elsewhere
             asker.send(dns_query(name, kind))
-            answer = asker.recv(512)
-        return None if answer[3] & 15 else socket.inet_ntoa(answer[-4:]) if answer[7] else ""
+            return asker.recv(4096)
+
+    def resolve(self, name):
+        """The first address, "" if it has none, or None for no such name."""
+        for kind, family in ((1, socket.AF_INET), (28, socket.AF_INET6)):
+            if (found := dns_records(self.ask(name, kind))) != []:
+                return found and socket.inet_ntop(family, found[0])
+        return ""
 
     def connect(self, host, port):
         address = host if ":" in host or host[0].isdigit() else self.resolve(host)
+        if not address:
+            raise socket.gaierror(f"{host} has no address")
         connection = self.socket(address)
         try:
             connection.connect((address, port))

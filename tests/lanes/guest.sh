@@ -37,7 +37,7 @@ guest_first_half() {
 
 guest_second_half() {
     local status=0
-    guest_machine "" tests/guest/test_{systemd,apparmor}.py || status=1
+    guest_machine "" tests/guest/test_{systemd,apparmor,quota}.py || status=1
     guest_machine "systemd.unified_cgroup_hierarchy=0 lsm=landlock,yama,selinux enforcing=0" \
         tests/guest/test_{systemd,selinux}.py || status=1
     tests/release/prepare || status=1

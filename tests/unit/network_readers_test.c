@@ -25,12 +25,13 @@ TEST(dns_names_are_read_one_way)
     struct dns_query query;
     assert_true(dns_read_query(BYTES(DNS_HEADER "\3WeB\3net" TYPE_A), &query));
     assert_string_equal(query.name.text, "web.net");
-    uint8_t answer[DNS_MESSAGE_BYTES];
     struct address address = address_from_ipv4("\177\200\0\1");
     const char expected[] =
         "\0\7\201\200\0\1\0\1\0\0\0\0\3WeB\3net" TYPE_A "\300\14\0\1\0\1\0\0\0\74\0\4\177\200\0\1";
-    assert_int_equal(dns_write_answer(&query, &address, answer), sizeof expected - 1);
-    assert_memory_equal(answer, expected, sizeof expected - 1);
+    struct text answer =
+        dns_write_answer(arena, &query, &(struct dns_result){.addresses = {&address, 1, 0}, .seconds = 60});
+    assert_int_equal(answer.length, sizeof expected - 1);
+    assert_memory_equal(answer.bytes, expected, sizeof expected - 1);
 
     assert_true(dns_read_query(BYTES(DNS_HEADER "\7web.net" TYPE_A), &query));
     assert_string_equal(query.name.text, "");
@@ -49,9 +50,10 @@ TEST(denied_names_are_logged_without_the_search_domain)
         arena, &(struct profile){.network.allow = strings_split(arena, "a.com", ' ')}, &rules, err));
     struct dns_verdict verdict =
         dns_judge(arena, &rules, &conf, &(struct dns_query){.name = {"b.com.ns.local"}});
-    assert_string_equal(verdict.denied_name, "b.com");
-    verdict = dns_judge(arena, &rules, &conf, &(struct dns_query){.name = {"a.com.ns.local"}});
-    assert_true(!verdict.is_allowed && !verdict.denied_name);
+    assert_true(!verdict.is_allowed && text_is(verdict.name, "b.com"));
+    verdict =
+        dns_judge(arena, &rules, &conf, &(struct dns_query){.type = ns_t_a, .name = {"a.com.ns.local"}});
+    assert_true(!verdict.is_allowed && !verdict.name);
 }
 
 /* "passed", "held" or the rule, which must be the same wherever the bytes are split in two. */

@@ -4,7 +4,7 @@ import pytest
 
 from harness import command, lane
 from harness.hosts import ALLOWED, CLOSED, TRY_HOSTS
-from harness.network import RESOLVER
+from harness.network import OTHER, RESOLVER, WEB
 from harness.wait import wait_for
 
 ALLOWING = "--runtime=agentrt-allowing"
@@ -25,6 +25,21 @@ def test_allowed_and_denied(hosts, own_network, docker, network):
     assert hosts.lookups == hosts.connections == []
     assert docker.sh(TRY_HOSTS, ALLOWING, *flags) == ALLOWED
     assert set(hosts.lookups) == {"web.example.com"}
+
+
+def test_outside_names_where_the_workload_can_be_root(hosts, own_network, docker):
+    """The gate then cannot tell Docker's resolver from the workload, and so lets neither out."""
+    flags = ["--runtime=agentrt-allowing-root", "--network=own", f"--dns={RESOLVER}"]
+    assert docker.sh(f"id -u; {TRY_HOSTS}; nslookup secret.example.net {RESOLVER} >/dev/null || true", *flags) == (
+        f"0\n{ALLOWED}")
+    assert set(hosts.lookups) == {"web.example.com"}
+
+
+@pytest.mark.parametrize("network", ["bridge", "own"])
+def test_a_name_from_add_host(hosts, own_network, docker, network):
+    hosts.names.clear()
+    assert docker.sh(TRY_HOSTS, ALLOWING, f"--network={network}", f"--add-host=web.example.com:{WEB}",
+                     f"--add-host=other.example.net:{OTHER}") == ALLOWED
 
 
 def test_a_service_by_its_name(own_network, docker):

@@ -62,7 +62,7 @@ def test_not_after_a_redirect(start, service):
         f"Bearer {SECRET}", f"Bearer {workload.token}"]
 
 
-def test_not_with_another_host_header_or_server_name(start, service, logged):
+def test_not_with_another_host_header_or_server_name(hosts, start, service, logged):
     tenant = "tenant.example.net"
     workload = start(allow=[tenant])
     assert workload.send(head("/", workload.bearer, host=tenant)).status == 403
@@ -73,6 +73,7 @@ def test_not_with_another_host_header_or_server_name(start, service, logged):
     # The broker's certificate is for the host that was dialled, whichever name the client asks for.
     with pytest.raises(ssl.SSLCertVerificationError, match=f"not valid for '{tenant}'"):
         workload.connect(HOST, server_name=tenant)
+    hosts.names[tenant] = hosts.names[OTHER]
     with pytest.raises((ConnectionError, ssl.SSLEOFError)):
         workload.connect(tenant, server_name=HOST)
     assert service.requests == []

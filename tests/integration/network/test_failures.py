@@ -6,7 +6,7 @@ import ssl
 import pytest
 
 from harness.hosts import ECHO_PORT, GREETING_PORT
-from harness.network import HOST, OTHER, OTHER6, PRIVATE, RESOLVER, WEB, WEB6, dns_query
+from harness.network import HOST, OTHER, OTHER6, PRIVATE, RESOLVER, WEB, WEB6, dns_query, dns_records
 
 ETHERNET_IPV4 = 0x800
 GREETING = b"greetings\n"
@@ -28,14 +28,21 @@ def test_1_an_empty_list_allows_nothing(allow, agentrt, make_member, set_network
 def test_2_no_query_is_passed_on(allow, pod, hosts, logged):
     allow("web.example.com")
     assert pod.resolve("secret.web.example.com") is None
-    assert pod.resolve("web.example.com", kind=16) == ""
-    assert pod.resolve("wEb.eXample.com").startswith("127.")
-    with pytest.raises(ConnectionRefusedError):
-        pod.connect(RESOLVER, 53)
+    query = dns_query("secret.example.net", kind=16)
+    assert dns_records(pod.exchange(RESOLVER, 53, len(query).to_bytes(2, "big") + query)[2:]) is None
     assert hosts.lookups == []
     logged("net.denied", host="secret.web.example.com")
     assert b"hello" in pod.exchange("web.example.com", 80, get("web.example.com"))
     assert set(hosts.lookups) == {"web.example.com"}
+
+
+def test_2_only_the_name_and_type_of_a_query_go_out(allow, pod):
+    allow("web.example.com")
+    with socket.socket(socket.AF_PACKET, socket.SOCK_RAW) as wire, pod.socket(RESOLVER, socket.SOCK_DGRAM) as asker:
+        wire.bind((pod.name, ETHERNET_IPV4))
+        asker.sendto(dns_query("wEb.eXample.com") + b"secret", (RESOLVER, 53))
+        assert b"wEb\7eXample" in asker.recv(512)
+        assert wire.recv(2048).endswith(dns_query("web.example.com")[12:])
 
 
 @pytest.mark.parametrize("entries", [[], ["web.example.com"]])
@@ -65,7 +72,7 @@ def test_2_neither_image_nor_workload_chooses_the_resolver(agentrt, make_bundle,
     set_network("web.example.com:22")
     from_image = make_bundle().namespace("network", pod.path)
     from_image.add_file("/etc/resolv.conf", f"nameserver {RESOLVER}\n")
-    assert agentrt.sh(from_image, "nc web.example.com 22") == ""
+    assert agentrt.sh(from_image, "nc web.example.com 22 2>/dev/null || true") == ""
     logged("net.allowed", host="web.example.com", failure="unresolved")
     assert hosts.lookups == []
     (tmp / "resolv.conf").touch()
@@ -85,14 +92,15 @@ def test_3_names_that_could_be_read_two_ways_do_not_resolve(allow, pod, labels):
 
 def test_4_rebinding(allow, pod, hosts, logged):
     allow("web.example.com:22")
-    stand_in = pod.resolve("web.example.com")
     hosts.names["web.example.com"] = [PRIVATE, WEB]
-    assert pod.exchange(stand_in, GREETING_PORT) == GREETING
+    assert dns_records(pod.ask("web.example.com")) == [socket.inet_aton(WEB)]
+    assert pod.exchange("web.example.com", GREETING_PORT) == GREETING
+    assert pod.exchange(PRIVATE, GREETING_PORT) == b""
     for address in (PRIVATE, HOST, "127.0.0.1"):
         hosts.names["web.example.com"] = [address]
-        assert pod.exchange(stand_in, GREETING_PORT) == b""
+        assert pod.exchange("web.example.com", GREETING_PORT) == b""
         logged("net.denied", host="web.example.com", address=address, rule="internal-address")
-    assert hosts.connections == [(WEB, GREETING_PORT)]
+    assert set(hosts.connections) == {(WEB, GREETING_PORT)}
 
 
 def test_5_ipv6_has_the_same_rules(allow, pod, hosts, logged):
@@ -122,7 +130,8 @@ def test_6_another_tenant_of_the_same_address(allow, pod, hosts, logged):
         while connection.recv(1024):
             pass
     logged("net.denied", host="tenant.example.net", port=80, rule="host-mismatch")
-    assert pod.exchange(WEB, 80, get("web.example.com")) == b""
+    assert pod.exchange(WEB, 80, get(WEB)) == pod.exchange(OTHER, 80, get("web.example.com")) == b""
+    logged("net.denied", host=OTHER, port=80, rule="network")
     assert hosts.requests == [("web.example.com", "/hello")]
 
 

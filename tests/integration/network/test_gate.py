@@ -46,7 +46,8 @@ def test_lookups_are_answered_if_lo_came_up_late(agentrt, make_bundle, hosts, se
         holder.stdin.write(b"inside\n")
         holder.stdin.flush()
         holder.stdout.readline()
-        agentrt.launch(make_bundle().namespace("network", f"/proc/{holder.pid}/ns/net"))
+        bundle = make_bundle().bind(hosts.resolv_conf, "/etc/resolv.conf")
+        agentrt.launch(bundle.namespace("network", f"/proc/{holder.pid}/ns/net"))
         with contextlib.closing(Pod(holder.pid)) as pod:
             assert bool(pod.resolve("web.example.com")) == bool(allowed)
 

@@ -43,8 +43,9 @@ def test_an_allowed_connection_that_fails_says_why(allow, agentrt, pod, logged):
     container = allow("gone.example.com:81", "web.example.com:81")
     for host, failure in (("gone.example.com", "unresolved"), ("web.example.com", "unreachable")):
         assert pod.exchange(host, 81) == b""
-        logged("net.allowed", host=host, failure=failure)
-        assert f"{host}:81 allowed but {failure}" in agentrt("audit", container.id).ok()
+        assert logged("net.allowed", host=host)["failure"] == failure
+        assert f"allowed but {failure}" in agentrt("audit", container.id).ok()
+        assert failure in container.sh("cat /run/agentrt/denials.jsonl")
 
 
 def test_public_mode(allow, pod, logged):

@@ -1,0 +1,116 @@
+#include "runtime/proxy/identify.h"
+
+#include <poll.h>
+#include <stdio.h>
+
+#include "runtime/network/address_class.h"
+#include "runtime/network/gate.h"
+#include "runtime/proxy/inspection.h"
+
+struct search {
+    const struct network_rules *rules;
+    const struct resolv_conf *conf;
+    uint16_t port;
+};
+
+static bool is_allowed(const char *name, void *context)
+{
+    const struct search *search = context;
+    auto_arena struct arena arena = {0};
+    struct destination destination = {name, NULL, search->port};
+    destination.name = dns_judged_name(&arena, search->rules, search->conf, destination);
+    return network_decide(search->rules, destination).is_allowed;
+}
+
+/* Only a service is judged by another name than its own, so without one the search list is not needed. */
+static struct search search_for(struct proxy *proxy, uint16_t port)
+{
+    static const struct resolv_conf none;
+    const struct network_rules *rules = &proxy->settings.rules;
+    return (struct search){rules, rules->services.count ? resolver_settings(proxy) : &none, port};
+}
+
+/* The workload finds these without asking us. */
+static void remember_hosts_file(const struct address *given)
+{
+    struct address address = *given;
+    const struct addresses alone = {&address, 1, 0};
+    list_each (entry, *resolver_hosts())
+        if (address_equals(&entry->address, given))
+            names_remember(entry->name, &alone, &alone);
+}
+
+bool identity_needs_no_name(const struct proxy *proxy, const struct identity *identity)
+{
+    return !address_range_holds(&gate_stand_ins, &identity->given) &&
+           network_decide(&proxy->settings.rules,
+                          (struct destination){NULL, &identity->given, identity->port})
+               .is_allowed;
+}
+
+bool identity_change(struct proxy *proxy, struct identity *identity, const char *name,
+                     struct targets *targets)
+{
+    if (!names_targets(name, &identity->given, targets))
+        return false;
+    auto_arena struct arena arena = {0};
+    struct search search = search_for(proxy, identity->port);
+    snprintf(identity->spoken.text, sizeof identity->spoken.text, "%s", name);
+    snprintf(
+        identity->judged.text, sizeof identity->judged.text, "%s",
+        dns_judged_name(&arena, search.rules, search.conf, (struct destination){name, NULL, identity->port}));
+    return true;
+}
+
+/* On these ports the client speaks first, so we can wait for it. */
+static bool can_wait(const struct network_rules *rules, uint16_t port)
+{
+    list_each (entry, rules->brokered)
+        if (allow_entry_has_port(entry, port))
+            return true;
+    return inspection_is_web_port(port);
+}
+
+static bool hear_name(int client, struct host_name *name)
+{
+    static uint8_t held[INSPECTION_BYTES];
+    /* Before the peek, or the rest and the end could both arrive between the two. */
+    bool has_ended = poll(&(struct pollfd){client, POLLRDHUP, 0}, 1, 0) == 1;
+    ssize_t length = recv(client, held, sizeof held, MSG_PEEK);
+    return inspection_find_name(held, length > 0 ? (size_t)length : 0, name) || has_ended;
+}
+
+bool identify(struct proxy *proxy, int client, struct identity *identity, struct targets *targets)
+{
+    const struct network_rules *rules = &proxy->settings.rules;
+    struct search search = search_for(proxy, identity->port);
+    bool needs_no_name = identity_needs_no_name(proxy, identity), is_ambiguous;
+    remember_hosts_file(&identity->given);
+    const char *name = names_newest(&identity->given, is_allowed, &search, &is_ambiguous);
+    if (name && needs_no_name)
+        is_ambiguous |=
+            network_brokerage(rules, (struct destination){name, NULL, identity->port}) != NOT_BROKERED;
+
+    struct host_name heard;
+    if (is_ambiguous && can_wait(rules, identity->port)) {
+        if (!hear_name(client, &heard))
+            return false;
+        if (is_allowed(heard.text, &search) && identity_change(proxy, identity, heard.text, targets))
+            return true;
+        name = needs_no_name ? NULL : name;
+    } else if (!name && !needs_no_name) {
+        name = names_newest(&identity->given, NULL, NULL, NULL); /* to be denied by that name */
+    }
+    if (!name || !identity_change(proxy, identity, name, targets)) {
+        identity->spoken = identity->judged = (struct host_name){0};
+        *targets = (struct targets){{identity->given}, 1};
+    }
+    return true;
+}
+
+/* A name with a dot may be anyone's, and a public address may serve it too. */
+bool identity_has_alias(const struct proxy *proxy, const struct identity *identity, const char *name)
+{
+    return (!strchr(name, '.') || address_is_private(&identity->given)) &&
+           resolv_conf_completes(resolver_settings(proxy), name, identity->spoken.text);
+}
