@@ -190,3 +190,60 @@ TEST(gates_are_the_same_only_if_they_allow_the_same)
     assert_string_not_equal(comment, comment_of(arena, "public", "a.com b.com", false));
     assert_string_not_equal(comment, comment_of(arena, "allowlist", "a.com b.com", true));
 }
+
+/* Whether the gate's filter lets the first packet of a flow leave for an address outside. */
+static bool gate_passes(const struct firewall_table *gate, uint32_t mark, const char *text, uint8_t protocol,
+                        uint16_t port)
+{
+    struct address address;
+    assert_true(address_parse(text, &address));
+    list_each (rule, gate->rules)
+        if (rule->stage == FIREWALL_FILTER && rule->action != DO_LOG && !rule->conditions &&
+            (!rule->mark || rule->mark == mark) && (!rule->to || address_range_holds(rule->to, &address)) &&
+            (!rule->protocol || rule->protocol == protocol) &&
+            (!rule->first || port == rule->first || (port > rule->first && port <= rule->last)))
+            return rule->action == DO_ACCEPT;
+    return true;
+}
+
+TEST(a_resolver_at_a_metadata_address_is_open_on_port_53_alone)
+{
+    const char *resolvers[] = {"168.63.129.16", "169.254.169.254", "fd00:ec2::253"};
+    array_each (resolver, resolvers) {
+        struct address address;
+        assert_true(address_parse(*resolver, &address));
+        struct gate_options options = {.resolvers = {&address, 1, 0}};
+        struct network_rules open = rules_of(arena, "open", ""),
+                             listed = rules_of(arena, NULL, "example.com:*");
+        struct firewall_table gate = gate_table(arena, &open, options);
+        assert_true(gate_passes(&gate, 0, *resolver, IPPROTO_UDP, 53) &&
+                    gate_passes(&gate, 0, *resolver, IPPROTO_TCP, 53));
+        assert_false(gate_passes(&gate, 0, *resolver, IPPROTO_TCP, 80));
+        assert_false(gate_passes(&gate, 0, "169.254.170.2", IPPROTO_UDP, 53));
+
+        /* Here only the supervisor asks it, and no name leads there, on any port. */
+        gate = gate_table(arena, &listed, options);
+        assert_true(gate_passes(&gate, GATE_MARK, *resolver, IPPROTO_UDP, 53));
+        assert_false(gate_passes(&gate, GATE_MARK, *resolver, IPPROTO_TCP, 80));
+        assert_false(gate_passes(&gate, 0, *resolver, IPPROTO_UDP, 53));
+        assert_string_equal(decide(&listed, "example.com", *resolver, 53), RULE_METADATA);
+    }
+}
+
+TEST(a_service_leads_to_private_addresses_but_never_to_metadata)
+{
+    static const struct string_entry cases[] = {
+        {"10.1.2.3", "allowed"},          {"172.18.0.2", "allowed"},
+        {"100.64.0.1", "allowed"},        {"fd12::1", "allowed"},
+        {"192.0.2.1", "allowed"},         {"127.0.0.1", RULE_INTERNAL},
+        {"::1", RULE_INTERNAL},           {"169.254.20.10", RULE_INTERNAL},
+        {"fe80::1", RULE_INTERNAL},       {"100.100.100.200", RULE_METADATA},
+        {"fd00:ec2::254", RULE_METADATA}, {"169.254.169.254", RULE_METADATA}};
+    struct network_rules rules;
+    assert_ok(network_rules_read(
+        arena, &(struct profile){.network.services = strings_split(arena, "db:5432", ' ')}, &rules, err));
+    array_each (test, cases)
+        assert_string_equal(decide(&rules, "db", test->key, 5432), test->value);
+    assert_string_equal(decide(&rules, "db", "10.1.2.3", 22), RULE_NOT_LISTED);
+    assert_string_equal(decide(&rules, NULL, "10.1.2.3", 5432), RULE_NOT_LISTED);
+}

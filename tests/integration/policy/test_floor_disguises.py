@@ -19,7 +19,8 @@ def with_keys(folder):
 @pytest.mark.parametrize("shape", ENGINE_SHAPES)
 def test_the_shape_of_an_engines_volume_is_not_enough(agentrt, config_only, tmp, shape):
     refusals = agentrt.explain(config_only.bind(with_keys(tmp / "x" / shape), "/x", "ro"))["refusals"]
-    assert [(refusal["rule"], "the credentials in" in refusal["message"]) for refusal in refusals] == [("host-path", True)]
+    assert [(refusal["rule"], "the credentials in" in refusal["message"]) for refusal in refusals] == [
+        ("host-path", True)]
 
 
 @pytest.mark.parametrize("above, rule", [
