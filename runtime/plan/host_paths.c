@@ -25,6 +25,7 @@ static const char *const engine_files[] = {
     "buildkit/executor/hosts*",
     "buildkit/executor/resolv*",
     "tmp/buildkit-mount*",
+    "tmp/buildkit-secrets*/*",
     "io.containerd.*/sandboxes/*/*",
     "io.containerd.grpc.v1.cri/image-volumes/*/*",
     "nerdctl/*/containers/*/*/*",
@@ -203,12 +204,27 @@ static bool is_engine_volume(const struct facts *facts, const char *path)
     return false;
 }
 
+/*
+ * For RUN --mount, BuildKit binds a layer of Docker's. Only BuildKit makes a container with such a root, and
+ * a Dockerfile cannot name a path of the host.
+ */
+static bool is_build_mount(const struct facts *facts, const char *path)
+{
+    auto_arena struct arena arena = {0};
+    const char *engine = host_engine_directory(&arena, facts);
+    const char *inside = engine ? path_below(path, engine) : NULL;
+    return inside &&
+           fnmatch("buildkit/executor/*/rootfs", path_below(facts->root.names.items[0], engine),
+                   FNM_PATHNAME) == 0 &&
+           fnmatch("overlay2/*/diff", inside, FNM_PATHNAME | FNM_LEADING_DIR) == 0;
+}
+
 bool host_path_is_engine_file(const struct facts *facts, const char *path)
 {
     array_each (pattern, engine_files)
         if (has_components(path, *pattern))
             return is_in_engine_directory(facts, path);
-    return is_engine_volume(facts, path);
+    return is_engine_volume(facts, path) || is_build_mount(facts, path);
 }
 
 bool host_source_is_engine_file(const struct facts *facts, const struct source_facts *source)

@@ -173,3 +173,14 @@ def test_exec_as_a_user_that_is_mapped_to_the_hosts_root(agentrt, bundle):
     container = agentrt.launch(bundle)
     assert container.sh("id -u", ["-u", "1500"]) == "1500"
     container.exec("id", flags=["-u", "3000"]).refused("privileged")
+
+
+@pytest.mark.parametrize("root, source, rules", [
+    ("buildkit/executor/step/rootfs", "overlay2/cache/diff", set()),
+    ("buildkit/executor/step/rootfs", "tmp/buildkit-secrets1/id", set()),
+    ("buildkit/executor/step/rootfs", "overlay2/cache", {"host-path"}),
+    ("overlay2/container/merged", "overlay2/cache/diff", {"host-path"}),
+])
+def test_only_a_build_step_may_bind_one_of_dockers_layers(agentrt, config_only, root, source, rules):
+    config_only.set("root.path", f"/var/lib/docker/{root}").bind(f"/var/lib/docker/{source}", "/cache")
+    assert agentrt.refusals(config_only) == rules
