@@ -40,6 +40,26 @@ static bool is_registry(struct arena *arena, const char *domain)
                                  text_is_one_of(labels.items[0], "ac co com edu go gov ne net or org"));
 }
 
+/* Says what is wrong with ADDRESS/LENGTH, which address_range_parse has refused. */
+static int refuse_range(const char *text, struct address address, const char *host, struct error *err)
+{
+    unsigned width = strchr(host, ':') ? 128 : 32;
+    uint64_t length;
+    if (!number_parse(strchr(host, '/') + 1, width, &length))
+        return error_set(err,
+                         "\"%.200s\" has no valid prefix length; put a number from 0 to %u after the \"/\"",
+                         text, width);
+
+    struct address_range range = {.bits = 128 - width + (unsigned)length};
+    range.first = address_range_mask(&range);
+    for (size_t i = 0; i < sizeof address.bytes; i++)
+        range.first.bytes[i] &= address.bytes[i];
+    return error_set(
+        err, "\"%.200s\" has host bits set; write %s/%u for the whole network, or %s for that one address",
+        text, address_format(&range.first).text, range.bits - (address_is_ipv4(&range.first) ? 96 : 0),
+        address_format(&address).text);
+}
+
 int allow_entry_parse(const char *text, struct allow_entry *entry, struct error *err)
 {
     auto_arena struct arena arena = {0};
@@ -61,6 +81,10 @@ int allow_entry_parse(const char *text, struct allow_entry *entry, struct error 
         entry->kind = ENTRY_ADDRESSES;
         return 0;
     }
+    struct address address;
+    if (strchr(host, '/') && address_parse(arena_copy(&arena, host, strcspn(host, "/")), &address))
+        return refuse_range(text, address, host, err);
+
     entry->kind = domain ? ENTRY_WILDCARD : ENTRY_NAME;
     const char *name = domain ? domain : host;
     bool is_name = host_name_parse(name, strlen(name), &entry->name);

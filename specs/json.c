@@ -5,7 +5,7 @@
 #include <yajl/yajl_gen.h>
 #include <yajl/yajl_parse.h>
 
-#define BLANKS " \t\r\n"
+#include "specs/json_mistakes.h"
 
 struct json *json_new(struct arena *arena, enum json_type type)
 {
@@ -246,26 +246,6 @@ static int on_object_end(void *context)
     return 1;
 }
 
-/*
- * Advice for the commonest mistakes, because yajl's own messages do not say what to change. NULL for any
- * other mistake.
- */
-static const char *common_mistake(const struct text *source, size_t start, size_t offset)
-{
-    const char *first = source->bytes + start + strspn(source->bytes + start, BLANKS);
-    if (first == source->bytes + source->length)
-        return "it is empty";
-    if (*first == '`')
-        return "remove the Markdown fence around it";
-    if (offset < 2 || offset > source->length ||
-        (source->bytes[offset - 1] != '}' && source->bytes[offset - 1] != ']'))
-        return NULL;
-    size_t before = offset - 2;
-    while (before && strchr(BLANKS, source->bytes[before]))
-        before--;
-    return source->bytes[before] == ',' ? "remove the comma before this bracket" : NULL;
-}
-
 int json_parse(struct arena *arena, const struct text *source, enum json_syntax syntax, struct json **root,
                struct error *err)
 {
@@ -302,7 +282,7 @@ int json_parse(struct arena *arena, const struct text *source, enum json_syntax 
         return error_set(err, "%s: %s", json_position(arena, source, parser.problem_offset), parser.problem);
     const char *reason = (const char *)yajl_get_error(parser.yajl, 0, bytes, 0);
     const char *detail = strstr(reason, ": ");
-    const char *mistake = common_mistake(source, parser.skipped, offset);
+    const char *mistake = json_name_mistake(source, parser.skipped, offset, syntax);
     reason = mistake ? mistake : detail ? detail + 2 : reason;
     return error_set(err, "%s: invalid JSON: %.*s", json_position(arena, source, offset),
                      (int)strcspn(reason, "\n"), reason);

@@ -81,6 +81,15 @@ size_t text_utf8_length(const char *bytes, size_t available)
     return text_utf8_decode(bytes, available, &(uint32_t){0});
 }
 
+bool text_looks_like_utf16(const char *bytes, size_t length)
+{
+    if (length < 4)
+        return false;
+    bool has_mark = memcmp(bytes, "\xff\xfe", 2) == 0 || memcmp(bytes, "\xfe\xff", 2) == 0 ||
+                    memcmp(bytes, "\0\0\xfe\xff", 4) == 0;
+    return has_mark || (bytes[0] && !bytes[1] && !bytes[3]) || (!bytes[0] && !bytes[2] && bytes[3]);
+}
+
 bool text_is_utf8(const char *text)
 {
     size_t left = strlen(text);

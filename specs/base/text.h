@@ -46,6 +46,9 @@ size_t text_utf8_length(const char *bytes, size_t available);
 /* The same, and which character that is. */
 size_t text_utf8_decode(const char *bytes, size_t available, uint32_t *character);
 bool text_is_utf8(const char *text);
+/* Whether a file that should start with ASCII was saved as UTF-16 or UTF-32, with or without a byte order
+ * mark. */
+bool text_looks_like_utf16(const char *bytes, size_t length);
 /*
  * Whether a character has no shape of its own, so that it could steer a terminal, reorder a line or hide
  * text.

@@ -68,6 +68,17 @@ def test_byte_order_mark_line_ends_and_comments(agentrt, tmp):
     ('{"limits": {"pids": 0}}', ["limits.pids"]),
     ('{"limits": {"pids": 1, "pids": 2}}', ["line 3", "duplicate key"]),
     ('{"init": true,}', ["line 3", "invalid JSON"]),
+    ('{} # ours', ["line 3, column 11", "starts with //"]),
+    ("{'init': true}", ["line 3, column 9", "single quotes"]),
+    ('{"extends": \'dev\'}', ["line 3", "single quotes"]),
+    ('{\u201cinit\u201d: true}', ["line 3, column 9", "curly quotes"]),
+    ('{"extends": \u2018dev\u2019}', ["line 3", "curly quotes"]),
+    ('{"extends": "dev\u201d,\n"init": true}', ["line 3", "curly quotes"]),
+    ('{"init\u201d: true, "sudo": false}', ["line 3", "curly quotes"]),
+    ('{"init":\u00a0true}', ["line 3", "non-breaking"]),
+    ('{"init":\u200btrue}', ["line 3", "invisible"]),
+    ('{"description": "it\'s #1, \u201cours\u201d", "init": true,}', ["remove the comma"]),
+    ('{"network": {"allow": ["10.1.2.3/24"]}}', ["line 3", "allow[0]", "10.1.2.0/24"]),
     ('{"extends": "strcit"}', ["line 3", '"strict"']),
     ('{"extends": "a"}', ["line 3", "circle"]),
     ('{"extends": "strict", "limits": {"memory": "1g"}}', ["line 3", "ceilings.memory"]),
@@ -90,6 +101,20 @@ def test_mistake_is_located(agentrt, tmp, profile, phrases):
 ])
 def test_mistake_in_the_whole(agentrt, tmp, document, phrases):
     agentrt("policy", "check", write_policy(tmp, document)).error("line 1", *phrases)
+
+
+@unprivileged
+@pytest.mark.parametrize("encoding", ["utf-16", "utf-16-le", "utf-16-be", "utf-32", "utf-32-be"])
+def test_policy_in_a_wide_encoding(agentrt, tmp, encoding):
+    path = write_policy(tmp, {})
+    path.write_bytes(path.read_text().encode(encoding))
+    agentrt("policy", "check", path).error("UTF-16", "save it as UTF-8")
+
+
+@unprivileged
+@pytest.mark.parametrize("text", ['# ours\n{"version": 1}', '{"version": 1}\n# ours\n', '{"version": 1#\n}'])
+def test_hash_comment(agentrt, tmp, text):
+    agentrt("policy", "check", write_policy(tmp, text)).error("starts with //")
 
 
 @unprivileged
