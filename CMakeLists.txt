@@ -53,7 +53,7 @@ if(AGENTRT_COVERAGE)
 endif()
 
 find_package(PkgConfig REQUIRED)
-foreach(library yajl libseccomp libcap libselinux libapparmor libsystemd libmnl libnftnl libcares openssl)
+foreach(library yajl libseccomp libcap libselinux libapparmor libsystemd libmnl libnftnl libcares libpsl openssl)
   pkg_check_modules(${library} REQUIRED IMPORTED_TARGET ${library})
 endforeach()
 
@@ -107,7 +107,7 @@ add_layer(container
 add_layer(state FOLDERS runtime/state USES container)
 add_layer(checkpoint FOLDERS runtime/checkpoint USES state)
 add_layer(plan FOLDERS runtime/plan runtime/isolation EXCEPT "/isolation/[a-z]+/(launcher|guest|wire)/"
-          USES audit checkpoint)
+          USES audit checkpoint network)
 add_layer(control FOLDERS runtime/control USES container)
 add_layer(network FOLDERS runtime/network USES state control)
 add_layer(supervisor FOLDERS runtime/supervisor USES network plan)

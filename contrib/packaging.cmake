@@ -41,6 +41,6 @@ set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
 set(CPACK_DEBIAN_PACKAGE_SECTION admin)
 set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
 # Loaded only when needed, so dpkg-shlibdeps does not see them.
-set(CPACK_DEBIAN_PACKAGE_DEPENDS "libapparmor1, libmnl0, libnftnl11, libselinux1, libsystemd0")
+set(CPACK_DEBIAN_PACKAGE_DEPENDS "libapparmor1, libmnl0, libnftnl11, libpsl5, libselinux1, libsystemd0, publicsuffix")
 set(CPACK_DEBIAN_PACKAGE_SUGGESTS "criu, qemu-system-x86, runsc, uidmap")
 include(CPack)

@@ -77,6 +77,23 @@ static int check_request_path(const char *path, struct error *err)
     return 0;
 }
 
+static int check_parameter(const char *name, struct error *err)
+{
+    if (!*name || strpbrk(name, "?&;=#% "))
+        return error_set(err, "expected the name of a query parameter, such as \"api_key\"");
+    return 0;
+}
+
+/* A placeholder must mean the same in a header, in Basic authentication and in a URL. */
+static int check_prefix(const char *prefix, struct error *err)
+{
+    if (fnmatch("*[!A-Za-z0-9_.-]*", prefix, 0) == 0 || strlen(prefix) > 32)
+        return error_set(
+            err,
+            "expected the public start of a token, such as \"hf_\": up to 32 letters, digits, \"_\", \"-\" and \".\"");
+    return 0;
+}
+
 static int decode_capabilities(struct arena *arena, const struct json *json, void *value, struct error *err)
 {
     struct profile_capabilities *capabilities = value;
@@ -157,8 +174,10 @@ const struct shape profile_credential_shape = OBJECT_SHAPE(T,
     REQUIRED(file, "file", ABSOLUTE_PATH),
     REQUIRED(hosts, "hosts", ARRAY_OF(CHECKED_STRING(check_credential_host))),
     OPTIONAL(headers, "headers", &strings_shape),
-    OPTIONAL(methods, "methods", ARRAY_OF(CHECKED_STRING(check_method))),
-    OPTIONAL(paths, "paths", ARRAY_OF(CHECKED_STRING(check_request_path))));
+    OPTIONAL(methods, "methods", POINTER_TO(ARRAY_OF(CHECKED_STRING(check_method)))),
+    OPTIONAL(paths, "paths", POINTER_TO(ARRAY_OF(CHECKED_STRING(check_request_path)))),
+    OPTIONAL(query, "query", ARRAY_OF(CHECKED_STRING(check_parameter))),
+    OPTIONAL(prefix, "prefix", CHECKED_STRING(check_prefix)));
 #undef T
 
 #define T struct profile_microvm

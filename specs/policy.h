@@ -79,8 +79,10 @@ struct profile_network {
 struct profile_credential {
     const char *env, *file;
     struct strings hosts;
-    struct strings methods, paths; /* empty for any */
-    struct strings headers;        /* that carry it, beside the usual ones */
+    struct strings *methods, *paths; /* NULL for any; an empty list allows none */
+    struct strings headers;          /* that carry it, beside the usual ones */
+    struct strings query;            /* the parameters that carry it */
+    const char *prefix; /* of its placeholder; NULL for the secret's own, if that is well known */
 };
 
 struct profile {

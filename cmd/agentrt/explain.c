@@ -1,6 +1,7 @@
 
 #include "cmd/agentrt/verbs.h"
 #include "runtime/history/recall.h"
+#include "runtime/network/warnings.h"
 #include "runtime/plan/explanation.h"
 #include "runtime/plan/survey.h"
 #include "specs/base/file.h"
@@ -58,6 +59,7 @@ static int explain_bundle(const struct runtime *runtime, const char *bundle, str
     const struct plan *plan = plan_make(runtime->arena, &facts, config);
     *explanation = explanation_of_plan(plan);
     json_add(*explanation, "config", shape_encode(runtime->arena, &oci_config_shape, &plan->config));
+    network_warnings_note(runtime->arena, &facts.profile, json_member(*explanation, "notes"));
     if (!plan->refusals.count)
         note_obstacles(plan, &sources, json_member(*explanation, "notes"));
     return 0;

@@ -6,8 +6,25 @@
 #include "runtime/history/recall.h"
 #include "runtime/history/suggestion.h"
 #include "runtime/lifecycle/reload.h"
+#include "runtime/network/secret.h"
+#include "runtime/network/warnings.h"
 #include "runtime/plan/conflicts.h"
 #include "specs/base/log.h"
+
+/* A secret that is missing or closed to us is only a warning: the policy may be for another host or user. */
+static int check_secrets(struct arena *arena, const struct profile *profile, struct strings *warnings,
+                         struct error *err)
+{
+    list_each (credential, profile->credentials) {
+        if (secret_check(credential, err) == 0)
+            continue;
+        if (err->code != ENOENT && err->code != EACCES)
+            return -1;
+        strings_add_once(arena, warnings,
+                         arena_format(arena, "%s, so the secret was not checked", err->message));
+    }
+    return 0;
+}
 
 static int check(const struct runtime *runtime, const char *file, struct error *err)
 {
@@ -22,7 +39,16 @@ static int check(const struct runtime *runtime, const char *file, struct error *
         return error_set(
             err, "policy %s: those profiles ask for what will not happen, and are refused; the others run",
             policy.path);
-    struct strings names = policy_profile_names(runtime->arena, &policy);
+    struct strings names = policy_profile_names(runtime->arena, &policy), warnings = {0};
+    list_each (name, names) {
+        struct profile profile;
+        if (policy_profile(runtime->arena, &policy, *name, &profile, err) < 0 ||
+            check_secrets(runtime->arena, &profile, &warnings, err) < 0)
+            return error_context(err, "policy %s", policy.path);
+        network_warnings(runtime->arena, &profile, &warnings);
+    }
+    list_each (warning, warnings)
+        log_warning("%s", *warning);
     printf("%s: %s\nProfiles: %s\n", policy.path,
            policy.has_file ? "ok" : "no such file, so the built-in policy applies",
            strings_join(runtime->arena, &names, ", "));

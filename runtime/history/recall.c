@@ -2,6 +2,7 @@
 
 #include "runtime/lifecycle/hidden_files.h"
 #include "runtime/lifecycle/supervisor_client.h"
+#include "runtime/network/warnings.h"
 #include "runtime/plan/explanation.h"
 #include "runtime/plan/policy.h"
 #include "runtime/plan/surprises.h"
@@ -133,6 +134,9 @@ int recall_explanation(const struct runtime *runtime, const char *prefix, struct
     else if (explanation_load(&container, explanation, err) < 0)
         return -1;
 
+    struct saved_plan saved;
+    if (container.folder >= 0 && saved_plan_load(&container, &saved, UNREAD_ERROR) == 0)
+        network_warnings_note(arena, &saved.profile, json_member(*explanation, "notes"));
     if (history.lacks_start)
         json_add(
             json_member(*explanation, "notes"), NULL,

@@ -54,6 +54,19 @@ static int announce(int helper, const void *bytes, size_t length, const int *fds
     return answer.type == OLD_FAILED ? error_set(err, "%.1000s", answer.text) : answer.type == OLD_READY;
 }
 
+/* The first release's broker ignores `query`, and takes an empty list of methods or paths for no limit. */
+static int check_old_broker_obeys(const struct profile *profile, struct error *err)
+{
+    list_each (credential, profile->credentials)
+        if (credential->query.count || (credential->methods && !credential->methods->count) ||
+            (credential->paths && !credential->paths->count))
+            return error_set(
+                err,
+                "credential %s: an earlier release serves this container, and cannot apply \"query\" or an empty \"methods\" or \"paths\"; start it again",
+                credential->env);
+    return 0;
+}
+
 int release_1_give_rules(const struct container *container, const struct saved_plan *plan,
                          const struct control_message *order, int init, uint64_t namespace_inode,
                          struct text *certificate, struct error *err)
@@ -64,7 +77,8 @@ int release_1_give_rules(const struct container *container, const struct saved_p
     auto_audit struct audit audit = NO_AUDIT;
     if (proxy < 0)
         return 0;
-    if (audit_open(arena, container->id, &plan->audit, container->folder, &audit, err) < 0)
+    if (check_old_broker_obeys(&plan->profile, err) < 0 ||
+        audit_open(arena, container->id, &plan->audit, container->folder, &audit, err) < 0)
         return -1;
 
     struct {

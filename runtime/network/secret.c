@@ -6,6 +6,14 @@
 
 #include "specs/base/fd.h"
 
+/* What issuers put before every token of a kind. Clients check it, or choose how to authenticate by it. */
+#define PUBLIC_PREFIXES                                                                                         \
+    "sk- sk-ant- sk-ant-api sk-ant-api03- sk-ant-oat sk-ant-oat01- sk-ant-ort01- sk-ant-admin01- "              \
+    "sk-proj- sk-svcacct- sk-admin- sk-or- sk-or-v1- hf_ api_org_ gsk_ xai- pplx- nvapi- r8_ tvly- AIza ya29. " \
+    "ghp_ gho_ ghu_ ghs_ ghr_ github_pat_ glpat- gldt- glrt- glptt- glcbt- npm_ pypi- rubygems_ dckr_pat_ "     \
+    "xoxb- xoxp- xoxe- xapp- sk_live_ sk_test_ rk_live_ rk_test_ SG. shpat_ lin_api_ ntn_ sntrys_ sntryu_ "     \
+    "dop_v1_ hvs. glsa_ sbp_"
+
 int secret_open(const struct profile_credential *credential, struct error *err)
 {
     struct stat status;
@@ -22,24 +30,46 @@ int secret_open(const struct profile_credential *credential, struct error *err)
     return fd_take(&fd);
 }
 
+/* What is wrong with a file's content, less its last line ending, or NULL. It never quotes the content. */
+static const char *find_flaw(const char *text, size_t length)
+{
+    size_t visible = 0;
+    while (text[visible] > ' ' && text[visible] <= '~')
+        visible++;
+    if (visible > MAX_SECRET_BYTES)
+        return "is too long";
+    if (visible == length)
+        return !length ? "is empty" : length < MIN_SECRET_BYTES ? "is too short" : NULL;
+
+    const char *rest = text + visible;
+    if (text_looks_like_utf16(text, length))
+        return "is in UTF-16 or UTF-32";
+    if (text_after(text, "\xef\xbb\xbf"))
+        return "starts with a byte order mark";
+    if (*rest == '\n' || *rest == '\r')
+        return !visible || !rest[strspn(rest, " \t\r\n")] ? "has a blank line" : "has more than one line";
+    if (*rest == ' ' || *rest == '\t')
+        return "has a space or a tab";
+    return "has a character that is invisible or not ASCII";
+}
+
 static int read_value(const struct profile_credential *credential, char *text, size_t capacity,
                       struct error *err)
 {
     auto_close int fd = secret_open(credential, err);
     if (fd < 0)
         return -1;
-    ssize_t length = pread(fd, text, capacity - 1, 0), visible = 0;
+    ssize_t length = pread(fd, text, capacity - 1, 0);
     if (length < 0)
         return error_errno(err, "credential %s: read %s", credential->env, credential->file);
     length -= length > 0 && text[length - 1] == '\n';
     length -= length > 0 && text[length - 1] == '\r';
     text[length] = '\0';
-    while (text[visible] > ' ' && text[visible] <= '~')
-        visible++;
-    if (visible != length || length < MIN_SECRET_BYTES || length > MAX_SECRET_BYTES)
-        return error_set(err,
-                         "credential %s: %s must hold one line of %d to %d ASCII characters, with no space",
-                         credential->env, credential->file, MIN_SECRET_BYTES, MAX_SECRET_BYTES);
+    const char *flaw = find_flaw(text, (size_t)length);
+    if (flaw)
+        return error_set(
+            err, "credential %s: %s %s; it must hold one line of %d to %d ASCII characters, with no space",
+            credential->env, credential->file, flaw, MIN_SECRET_BYTES, MAX_SECRET_BYTES);
     return 0;
 }
 
@@ -48,4 +78,32 @@ const char *secret_read(struct arena *arena, const struct profile_credential *cr
     const size_t capacity = MAX_SECRET_BYTES + sizeof "\r\n" + 1; /* so that a longer one shows */
     char *text = arena_alloc(arena, capacity, 1);
     return read_value(credential, text, capacity, err) < 0 ? NULL : text;
+}
+
+int secret_check(const struct profile_credential *credential, struct error *err)
+{
+    __attribute__((cleanup(arena_wipe))) struct arena arena = {0};
+    return secret_read(&arena, credential, err) ? 0 : -1;
+}
+
+/* Reads byte by byte, and stops at the first that no known prefix has, so that the secret is never in memory.
+ */
+const char *secret_public_prefix(struct arena *arena, const struct profile_credential *credential)
+{
+    struct stat status;
+    auto_close int fd = secret_open(credential, UNREAD_ERROR);
+    if (fd < 0 || fstat(fd, &status) < 0)
+        return "";
+
+    const char *longest = "";
+    struct strings candidates = strings_split(arena, PUBLIC_PREFIXES, ' ');
+    /* What stays hidden must be long enough for a secret, also without a line ending. */
+    off_t most = status.st_size - MIN_SECRET_BYTES - (off_t)strlen("\r\n");
+    char byte;
+    for (off_t at = 0; candidates.count && at < most && pread(fd, &byte, 1, at) == 1 && byte; at++) {
+        list_remove_if(candidate, &candidates, (*candidate)[at] != byte);
+        list_each (candidate, candidates)
+            longest = (*candidate)[at + 1] ? longest : *candidate;
+    }
+    return longest;
 }

@@ -10,3 +10,7 @@
 must_check int secret_open(const struct profile_credential *credential, struct error *err);
 /* The real value, or NULL on failure. Either way the caller must wipe the arena. */
 const char *secret_read(struct arena *arena, const struct profile_credential *credential, struct error *err);
+/* Fails as secret_read does, and keeps nothing of the value. */
+must_check int secret_check(const struct profile_credential *credential, struct error *err);
+/* The well-known start of the value, such as "ghp_". Empty if it has none, or if the file cannot be used. */
+const char *secret_public_prefix(struct arena *arena, const struct profile_credential *credential);

@@ -3,6 +3,7 @@
 #include <sys/random.h>
 
 #include "libcontainer/rootfs/resolve.h"
+#include "runtime/network/secret.h"
 #include "runtime/plan/harden.h"
 #include "runtime/plan/survey.h"
 #include "specs/base/file.h"
@@ -19,9 +20,11 @@ int survey_placeholders(struct arena *arena, const struct profile *profile, stru
             continue;
         if (getrandom(random, sizeof random, 0) != sizeof random)
             return error_errno(err, "getrandom");
-        string_map_set(
-            arena, placeholders, credential->env,
-            arena_format(arena, PLACEHOLDER_START "%016" PRIx64 "%016" PRIx64, random[0], random[1]));
+        const char *prefix =
+            credential->prefix ? credential->prefix : secret_public_prefix(arena, credential);
+        string_map_set(arena, placeholders, credential->env,
+                       arena_format(arena, "%s" PLACEHOLDER_START "%016" PRIx64 "%016" PRIx64, prefix,
+                                    random[0], random[1]));
     }
     return 0;
 }

@@ -11,13 +11,9 @@
 
 static int check_secrets(const struct profile *profile, struct error *err)
 {
-    list_each (credential, profile->credentials) {
-        struct arena arena = {0};
-        bool is_usable = secret_read(&arena, credential, err);
-        arena_wipe(&arena);
-        if (!is_usable)
+    list_each (credential, profile->credentials)
+        if (secret_check(credential, err) < 0)
             return -1;
-    }
     return 0;
 }
 

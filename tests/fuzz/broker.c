@@ -19,10 +19,14 @@ static void record(struct exchange *exchange, const char *rule, const char *text
 /* What the client sends, and after a NUL what the server does. The client never sees the real value. */
 static void converse(const char *bytes, size_t length, size_t step)
 {
-    const char *path = "/a", *placeholder = PLACEHOLDER;
-    struct profile_credential credential = {"TOKEN", .paths = {&path, 1, 0}};
+    const char *path = "/a", *parameter = "key", *placeholder = PLACEHOLDER;
+    static struct redirects redirects;
+    redirects.count = 0;
+    struct profile_credential credential = {"TOKEN", .paths = &(struct strings){&path, 1, 0},
+                                            .query = {&parameter, 1, 0}};
     struct host_secret secret = {&credential, .placeholders = {&placeholder, 1, 0}};
-    struct exchange exchange = {"example.com", 443, false, {&secret, 1, 0}, fetch, .record = record};
+    struct exchange exchange = {"example.com",          443, false, {&secret, 1, 0}, fetch, .record = record,
+                                .redirects = &redirects};
     size_t asked = 0, asking = strnlen(bytes, length), answered = asking + 1;
     exchange_start(&exchange);
     while (!exchange.is_over) {

@@ -107,6 +107,13 @@ def test_reload_of_a_credential(host, hosts, tmp):
     assert client.request("/", client.bearer, "POST").status == 403
     logged(host.new, container, "net.denied", rule="credential-limit")
 
+    # The old broker would take an empty list for no limit, and ignore `query`.
+    for keys in ({"methods": []}, {"paths": []}, {"query": ["key"]}):
+        host.set_profile(**host.with_credential(**keys))
+        host.new("policy", "reload", container.id).error("earlier release", "start it again")
+    client.trust()
+    assert client.request("/", client.bearer, "POST").status == 403
+
     # Without the credential, the placeholder arrives as it is.
     reload(host, container, **allowing(WEB))
     client.tls.load_verify_locations(hosts.certificate)

@@ -22,9 +22,65 @@ TEST(a_target_is_normalised_or_refused)
         const char *normal = target_normalise(arena, entry->key);
         assert_string_equal(normal ? normal : "refused", entry->value ? entry->value : "refused");
     }
-    assert_true(target_is_within("/a", "/a/") && target_is_within("/a?b", "/a") &&
-                target_is_within("/b", "/"));
-    assert_false(target_is_within("/a2", "/a") || target_is_within("/", "/a"));
+}
+
+static bool is_allowed(struct arena *arena, const char *path, const char *target)
+{
+    const char *normal = target_normalise(arena, target);
+    return normal && target_is_within(normal, &(struct strings){&path, 1, 0});
+}
+
+TEST(paths_are_compared_as_servers_read_them)
+{
+    static const struct string_entry within[] = {{"/a/", "/a"},
+                                                 {"/a", "/a?b"},
+                                                 {"/", "/b"},
+                                                 {"/", "/"},
+                                                 {"/@acme", "/@acme%2fname"},
+                                                 {"/@acme/", "/%40acme%2Fname"},
+                                                 {"/@acme/name", "/@acme%2fname"},
+                                                 {"/@acme%2fname", "/@acme/name/-/name.tgz"},
+                                                 {"/p/group%2fapp", "/p/group%2Fapp/issues"},
+                                                 {"/p/group", "/p/group%2Fapp"},
+                                                 {"/caf\u00e9", "/caf%c3%A9/menu"},
+                                                 {"/%7Eme", "/~me"},
+                                                 {"/a%20b", "/a%20b/c"},
+                                                 {"/m:run", "/m%3Arun"},
+                                                 {"/a", "/a/caf%E9"},
+                                                 {"/a", "/a/1%EF%BC%8E2"},
+                                                 {"/a", "/a/100%25usable"}};
+    static const struct string_entry outside[] = {{"/a", "/a2"},
+                                                  {"/a", "/"},
+                                                  {"/a", "/a%3Fb"},
+                                                  {"/a", "/a%00"},
+                                                  {"/a", "/a;b"},
+                                                  {"/a", "/a%5Cb"},
+                                                  {"/a", "/a%252Fb"},
+                                                  {"/a/b", "/a%2Fb"},
+                                                  {"/a%2Fb", "/a/b"},
+                                                  {"/a%3Bb", "/a;b"},
+                                                  {"/@acme", "/@acme2%2fname"},
+                                                  {"/@acme/name", "/@acme%2fname2"}};
+    array_each (entry, within)
+        if (!is_allowed(arena, entry->key, entry->value))
+            fail_msg("%s does not cover %s", entry->key, entry->value);
+    array_each (entry, outside)
+        if (is_allowed(arena, entry->key, entry->value))
+            fail_msg("%s covers %s", entry->key, entry->value);
+}
+
+TEST(no_spelling_of_dot_dot_leads_out_of_a_path)
+{
+    const char *slashes = "/ %2f %2F %252f %5c \\ %2f%2f";
+    const char *dots = ".. %2e%2e .%2E %252e%252e %%32%65. ..; ..%20 .%09. .%0a. .%00. %c0%ae%c0%ae "
+                       "%e0%80%ae. %f0%80%80%ae. %u002e%u002e %ef%bc%8e. %e2%80%a4%ef%b9%92 %e2%80%a5";
+    split_each (before, arena, slashes, ' ')
+        split_each (climb, arena, dots, ' ')
+            split_each (after, arena, slashes, ' ') {
+                const char *target = arena_format(arena, "/@acme%s%s%sother", before, climb, after);
+                if (is_allowed(arena, "/@acme", target))
+                    fail_msg("%s is allowed", target);
+            }
 }
 
 TEST(a_real_value_is_scrubbed_wherever_it_is_split)

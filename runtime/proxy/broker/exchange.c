@@ -72,16 +72,14 @@ static int on_request_head(http_parser *parser)
 {
     struct exchange *exchange = exchange_of(parser);
     struct turn *turn = &exchange->turn;
-    const char *authority = exchange->port == HTTPS_PORT ? exchange->host
-                                                         : arena_format(&exchange->request.arena, "%s:%u",
-                                                                        exchange->host, exchange->port);
-    struct request request = {&exchange->request, &exchange->secrets, exchange->is_listed, authority,
-                              .scrubber = &turn->scrubber};
+    struct request request = {&exchange->request, &exchange->secrets, exchange->is_listed,
+                              exchange->authority, .scrubber = &turn->scrubber};
     struct error err;
     if (!head_finish(&exchange->request))
         return STOP;
     if (exchange->fetch(exchange, &err) < 0)
         return refuse(exchange, HTTP_STATUS_BAD_GATEWAY, RULE_SECRET_FILE, err.message);
+    request.is_presigned = redirects_hold(exchange->redirects, exchange->authority, &exchange->request);
     if (!request_rewrite(&request))
         return refuse(exchange,
                       text_is(request.rule, RULE_PROTOCOL) ? HTTP_STATUS_BAD_REQUEST : HTTP_STATUS_FORBIDDEN,
@@ -203,6 +201,7 @@ static int on_response_head(http_parser *parser)
     if (has_body(exchange) && is_opaque(exchange))
         return refuse(exchange, HTTP_STATUS_BAD_GATEWAY, RULE_PROTOCOL,
                       "the answer is compressed, and might hold the real value");
+    redirects_learn(exchange->redirects, exchange->authority, &exchange->request, &exchange->response);
     parser->upgrade = 0;
     /* The parser would take an answer without a body for one that lasts until the end. */
     parser->flags |= has_body(exchange) ? 0 : F_SKIPBODY;
@@ -296,6 +295,9 @@ void exchange_start(struct exchange *exchange)
                               &exchange->piece};
     array_each (buffer, buffers)
         **buffer = text_new(&exchange->arena);
+    exchange->authority = exchange->port == HTTPS_PORT
+                              ? exchange->host
+                              : arena_format(&exchange->arena, "%s:%u", exchange->host, exchange->port);
     http_reader_start(&exchange->checker, exchange->host);
     head_restart(&exchange->response, HTTP_RESPONSE, exchange);
     start_turn(exchange);

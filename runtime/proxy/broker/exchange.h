@@ -5,6 +5,7 @@
 #pragma once
 
 #include "runtime/proxy/broker/frames.h"
+#include "runtime/proxy/broker/redirects.h"
 #include "runtime/proxy/broker/request.h"
 #include "runtime/proxy/http_reader.h"
 
@@ -19,12 +20,14 @@ struct exchange {
     /* A denial with its reason, or with no rule the use of the credential that `text` names. */
     void (*record)(struct exchange *exchange, const char *rule, const char *text);
     void *context;
+    struct redirects *redirects; /* shared, because a client may follow one on another connection */
 
     /* For the caller to send, and to drop as it does. */
     struct text to_server, to_client;
     bool is_over; /* nothing more will be added */
 
     struct arena arena;
+    const char *authority; /* the host, with its port unless that is 443 */
     struct text unparsed, piece;
     struct http_reader checker;
     struct head request, response;

@@ -21,7 +21,8 @@
 #define NO_CREDENTIALS "*[cx]srf* *page-token *continuation-token *next-token *idempotency-token"
 #define CREDENTIAL_PARAMETERS                                                                                 \
     "*access-token=?* *auth-token=?* *private-token=?* job-token=?* *apikey=?* *api-key=?* client-secret=?* " \
-    "password=?* x-*-credential=?* key=????????????????????????????????*"
+    "password=?* key=????????????????????????????????*"
+#define PRESIGNING_PARAMETERS "x-*-credential=?*"
 #define METHOD_OVERRIDES "x-http-method* x-method-override"
 
 /* Too short for a token, and long enough for a scheme or a user's name. */
@@ -40,16 +41,22 @@ static bool refuse(struct request *request, const char *rule, const char *reason
     return false;
 }
 
-/* The real value, if `text` is a placeholder. */
+static const char *use_secret(struct request *request, struct host_secret *secret, const char *placeholder)
+{
+    if (!secret->is_used)
+        scrubber_add(request->scrubber, secret->value, arena_string(arena_of(request), placeholder));
+    secret->is_used = true;
+    return secret->value;
+}
+
+/* The real value, if `text` is a placeholder in a header. */
 static const char *redeem(struct request *request, const char *text)
 {
     list_each (secret, *request->secrets) {
         if (!strings_contain(&secret->placeholders, text))
             continue;
-        if (!secret->is_used)
-            scrubber_add(request->scrubber, secret->value, arena_string(arena_of(request), text));
-        secret->is_used = true;
-        return secret->value;
+        request->drops_header = request->drops_header || secret->is_withheld;
+        return secret->is_withheld ? text : use_secret(request, secret, text);
     }
     return NULL;
 }
@@ -74,6 +81,18 @@ static void expect_echo(struct request *request, const struct host_secret *secre
         encoded[strlen(shifted) * 4 / 3] = '\0';
         scrubber_add(request->scrubber, encoded + (before ? before + 1 : 0), shown);
     }
+    if (!secret->credential->query.count)
+        return;
+
+    /* Servers repeat a URL in links and redirects: as we sent it, escaped their own way, or inside another
+     * URL. */
+    const char *sent = target_escape(arena, secret->value, "", false);
+    const char *forms[] = {sent, target_escape(arena, secret->value, "", true),
+                           target_escape(arena, secret->value, "/", false),
+                           target_escape(arena, sent, "", false)};
+    array_each (form, forms)
+        if (!text_is(*form, secret->value))
+            scrubber_add(request->scrubber, *form, shown);
 }
 
 /* These three give the value to send, or NULL for a credential that is not ours. */
@@ -131,11 +150,18 @@ static bool is_for_credentials(const struct request *request, const char *name)
     return name_matches(name, CREDENTIALS) && !name_matches(name, NO_CREDENTIALS);
 }
 
+static bool check_length(struct request *request)
+{
+    return request->sent.length <= 2 * MAX_HEAD_BYTES ||
+           refuse(request, RULE_PROTOCOL, "the head is too long");
+}
+
 static bool rewrite_header(struct request *request, const struct header *header)
 {
     const char *name = header->name.bytes, *value = header->value.bytes;
     if (name_matches(name, FRAMING " " UNWANTED))
         return true;
+    request->drops_header = false;
     /*
      * A cookie without a placeholder is dropped, not refused, because ordinary clients send back whatever
      * cookies a server once set.
@@ -148,26 +174,93 @@ static bool rewrite_header(struct request *request, const struct header *header)
             return refuse(request, RULE_FOREIGN,
                           arena_format(arena_of(request), "%.64s is no placeholder for this host", name));
     }
-    text_add_format(&request->sent, "%s: %s\r\n", name, value);
-    return request->sent.length <= 2 * MAX_HEAD_BYTES ||
-           refuse(request, RULE_PROTOCOL, "the head is too long");
+    if (!request->drops_header)
+        text_add_format(&request->sent, "%s: %s\r\n", name, value);
+    return check_length(request);
+}
+
+/* `parameter` is decoded, as "NAME=VALUE". */
+static bool is_credential_parameter(const struct request *request, const char *parameter)
+{
+    size_t name = strcspn(parameter, "=");
+    list_each (secret, *request->secrets)
+        list_each (listed, secret->credential->query)
+            if (strlen(*listed) == name && strncasecmp(parameter, *listed, name) == 0 &&
+                strlen(parameter) > name + 1)
+                return true;
+    return name_matches(parameter, CREDENTIAL_PARAMETERS) ||
+           (!request->is_presigned && name_matches(parameter, PRESIGNING_PARAMETERS));
+}
+
+/*
+ * Gives what to send for the text between two "&", or NULL for a credential that is not ours. A placeholder
+ * after a ";" is not replaced, because most servers would take the real value for part of another parameter.
+ */
+static const char *rewrite_parameter(struct request *request, const char *written)
+{
+    struct arena *arena = arena_of(request);
+    const char *name = arena_copy(arena, written, strcspn(written, "="));
+    const char *value = written + strlen(name) + (written[strlen(name)] == '=');
+    list_each (secret, *request->secrets) {
+        if (!strings_contain(&secret->placeholders, value) ||
+            !strings_contain(&secret->credential->query, target_unescape(arena, name)))
+            continue;
+        if (secret->is_withheld)
+            return written;
+        return arena_format(arena, "%s=%s", name,
+                            target_escape(arena, use_secret(request, secret, value), "", false));
+    }
+    struct strings parameters = target_parameters(arena, written);
+    list_each (parameter, parameters)
+        if (is_credential_parameter(request, *parameter))
+            return NULL;
+    return written;
+}
+
+static bool rewrite_target(struct request *request, const char *target)
+{
+    char *query = arena_string(arena_of(request), target);
+    text_add(&request->sent, strsep(&query, "?"));
+    for (const char *separator = "?"; query; separator = "&") {
+        const char *parameter = rewrite_parameter(request, strsep(&query, "&"));
+        if (!parameter)
+            return refuse(
+                request, RULE_FOREIGN,
+                "the query holds a credential; only a placeholder passes there, in a parameter that is listed in \"query\"");
+        text_add_format(&request->sent, "%s%s", separator, parameter);
+        if (!check_length(request))
+            return false;
+    }
+    /* Servers differ on where the query of such a target starts, so the real value could land in the path. */
+    list_each (secret, *request->secrets)
+        if (secret->is_used && strchr(target, '#'))
+            return refuse(request, RULE_PROTOCOL, "the target has a fragment");
+    return true;
+}
+
+static bool overrides_method(const struct request *request)
+{
+    const char *query = strchr(request->head->start.bytes, '?');
+    struct strings parameters = target_parameters(arena_of(request), query ? query + 1 : "");
+    list_each (parameter, parameters)
+        if (name_matches(*parameter, "[-.]method=*"))
+            return true;
+    return head_find(request->head, METHOD_OVERRIDES);
 }
 
 /* `target` is NULL if it cannot be normalised. */
 static bool permits(const struct profile_credential *credential, const char *method, const char *target,
                     bool has_override)
 {
-    bool is_within = !credential->paths.count;
-    list_each (path, credential->paths)
-        is_within = is_within || (target && target_is_within(target, *path));
-    if (!credential->methods.count)
-        return is_within && !(has_override && credential->paths.count);
-    return is_within && !has_override && strings_contain(&credential->methods, method);
+    if (has_override && (credential->methods || credential->paths))
+        return false;
+    return (!credential->methods || strings_contain(credential->methods, method)) &&
+           (!credential->paths || (target && target_is_within(target, credential->paths)));
 }
 
 static bool check_limits(struct request *request, const char *method, const char *target, bool has_override)
 {
-    bool is_anonymous = true, is_permitted = true, has_permit = request->is_listed;
+    bool is_anonymous = true, is_permitted = true, has_permit = request->is_listed || request->is_presigned;
     list_each (secret, *request->secrets) {
         bool is_within = permits(secret->credential, method, target, has_override);
         is_anonymous = is_anonymous && !secret->is_used;
@@ -190,24 +283,28 @@ bool request_rewrite(struct request *request)
     const struct head *head = request->head;
     const char *method = http_method_str(head->parser.method), *target = head->start.bytes;
     const char *normal = target_normalise(arena, target);
-    bool has_override = head_find(head, METHOD_OVERRIDES);
+    bool has_override = overrides_method(request);
     if (*target != '/' && !text_is(target, "*"))
         return refuse(request, RULE_PROTOCOL, "the target must be a path");
 
-    struct strings parameters = target_parameters(arena, target);
-    list_each (parameter, parameters) {
-        if (name_matches(*parameter, CREDENTIAL_PARAMETERS))
-            return refuse(request, RULE_FOREIGN, "the query holds a credential; send it in a header");
-        has_override = has_override || name_matches(*parameter, "[-.]method=*");
-    }
+    /*
+     * What is judged is what is sent. But a presigned URL is sent as it is, or its signature would not hold.
+     * It needs no secret of ours, so it goes without those whose limits it does not meet as it is.
+     */
+    request->is_presigned = request->is_presigned && !has_override;
+    const char *if_normal = text_is(normal, target) ? normal : NULL;
     list_each (secret, *request->secrets) {
         secret->is_used = false;
+        secret->is_withheld = request->is_presigned && !permits(secret->credential, method, if_normal, false);
         expect_echo(request, secret);
-        /* What is judged is what is sent. */
-        target = normal && secret->credential->paths.count ? normal : target;
+        target = normal && secret->credential->paths && !request->is_presigned ? normal : target;
     }
+
     request->sent = text_new(arena);
-    text_add_format(&request->sent, "%s %s HTTP/1.1\r\nHost: %s\r\n", method, target, request->authority);
+    text_add_format(&request->sent, "%s ", method);
+    if (!rewrite_target(request, target))
+        return false;
+    text_add_format(&request->sent, " HTTP/1.1\r\nHost: %s\r\n", request->authority);
     list_each (header, head->headers)
         if (!rewrite_header(request, header))
             return false;

@@ -10,7 +10,7 @@ struct host_secret {
     const struct profile_credential *credential;
     struct strings placeholders;
     const char *value;
-    bool is_used; /* by the current request */
+    bool is_used, is_withheld; /* in the current request */
 };
 
 struct host_secrets LIST_OF(struct host_secret);
@@ -21,11 +21,13 @@ struct request {
     struct host_secrets *secrets;
     bool is_listed;
     const char *authority; /* for Host, by whose port a server may route */
+    bool is_presigned;     /* it follows a redirect to a presigned URL */
 
     /* In the arena of `scrubber`. */
     struct scrubber *scrubber; /* which learns what to take out of the response */
     struct text sent;          /* the request line and the headers, but for those of framing */
     const char *rule, *reason; /* if it is refused */
+    bool drops_header;         /* the one being rewritten, since it has a withheld secret's placeholder */
 };
 
 must_check bool request_rewrite(struct request *request);

@@ -96,7 +96,7 @@ static int fetch_secrets(struct exchange *exchange, struct error *err)
         if (request_secret(arena, session->destination, credential->env, &words, err) < 0)
             return -1;
         *list_add(arena, &exchange->secrets) =
-            (struct host_secret){credential, {words.items + 1, words.count - 1, 0}, words.items[0], false};
+            (struct host_secret){credential, {words.items + 1, words.count - 1, 0}, .value = words.items[0]};
     }
     return 0;
 }
@@ -201,6 +201,10 @@ static void session_free(struct session *session)
 struct session *session_start(struct proxy *proxy, struct destination destination, bool is_listed, int client,
                               int server)
 {
+    static struct redirects redirects;
+    const char *credentials = proxy->settings.rules.credentials;
+    redirects_review(&redirects, credentials ? credentials : "");
+
     struct session *session = malloc(sizeof *session);
     if (!session)
         return NULL;
@@ -209,7 +213,7 @@ struct session *session_start(struct proxy *proxy, struct destination destinatio
                                 {.tls = tls_as_server(&proxy->tls, destination.name, client)},
                                 {.tls = tls_as_client(&proxy->tls, destination.name, server)},
                                 {destination.name, destination.port, is_listed, .fetch = fetch_secrets,
-                                 .record = record, .context = session},
+                                 .record = record, .context = session, .redirects = &redirects},
                                 .deadline = clock_milliseconds() + HANDSHAKE_MILLISECONDS};
     exchange_start(&session->exchange);
     if (session->client.tls && session->server.tls)

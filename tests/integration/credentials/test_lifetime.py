@@ -121,7 +121,8 @@ def test_mistakes_in_the_policy(agentrt, make_member, set_policy, secret_file):
     for keys, phrase in (({"network": {"mode": "open"}}, "open"), ({"others": many}, "32"), ({"hosts": []}, "hosts"),
                          ({"hosts": ["*.com"]}, "hosts"), ({"hosts": ["192.0.2.1"]}, "hosts"), ({"env": "A=B"}, "env"),
                          ({"file": "relative"}, "file"), ({"paths": ["relative"]}, "paths"),
-                         ({"methods": ["G T"]}, "methods"), ({"others": many[:1] * 2}, "T0"), ({"path": []}, "path")):
+                         ({"methods": ["G T"]}, "methods"), ({"others": many[:1] * 2}, "T0"), ({"path": []}, "path"),
+                         ({"prefix": "a b"}, "prefix"), ({"query": ["key="]}, "query")):
         set_policy(**keys)
         agentrt.run(bundle).error(phrase)
     set_policy(others=many[:31])

@@ -1,4 +1,5 @@
 """Where the real value is put in, where it is not, and which requests are refused."""
+import json
 import ssl
 
 import pytest
@@ -175,6 +176,32 @@ def test_paths_that_lead_elsewhere(start, service, logged):
     assert workload.request("/repos/acme", {**workload.bearer, "X-HTTP-Method-Override": "PUT"}).status == 403
     assert service.requests == []
     logged("net.denied", host=HOST, rule="credential-limit")
+
+
+@pytest.mark.parametrize("key", ["methods", "paths"])
+def test_an_empty_limit_allows_nothing(start, agentrt, set_policy, service, key):
+    workload = start(**{key: []})
+    for headers in (workload.bearer, {}):
+        assert "[credential-limit]" in workload.request("/", headers).body
+    assert service.requests == []
+    assert json.loads(agentrt("policy", "show").ok())["credentials"][0][key] == []
+    assert f'"{key}" is empty' in agentrt("policy", "check").err
+
+    for keys, status in (({}, 200), ({key: []}, 403)):
+        set_policy(**keys)
+        agentrt("policy", "reload", workload.container.id).ok()
+        workload.trust()
+        assert workload.request("/", workload.bearer).status == status
+
+
+def test_escaped_paths_keep_their_escapes(start, service):
+    workload = start(paths=["/@acme", "/projects/group%2fapp", "/caf\u00e9"])
+    for path in ("/@acme%2fname", "/%40acme%2Fname", "/@acme/name/-/name-1.0.0.tgz", "/projects/group%2Fapp/issues",
+                 "/caf%C3%A9"):
+        assert workload.request(path, workload.bearer).status == 200, path
+        assert (service.last.path, service.last.headers["Authorization"]) == (path, f"Bearer {SECRET}")
+    for path in ("/@acme%2f..%2fother", "/@acme2%2fname", "/@acme%2f.%09.%2fother", "/projects/group/app"):
+        assert "[credential-limit]" in workload.request(path, workload.bearer).body, path
 
 
 def test_headers_that_name_another_path_or_host_are_dropped(workload, service):

@@ -1,11 +1,13 @@
 """The secret's file, and the places where its value must never be."""
 import os
+import re
 from pathlib import Path
 
 import pytest
 
 from harness import lane, procfs
 from harness.engine import agentrt_processes
+from harness.policy import use_profile
 from harness.service import HOST, SECRET, write_secret
 from harness.wait import settles
 from harness.workload import brokers, head
@@ -37,6 +39,52 @@ def test_an_unusable_file_fails_create(agentrt, make_member, secret_file, how):
     assert SECRET not in agentrt.try_create(make_member()).error(str(secret_file))
     assert agentrt.leftovers() == []
     assert settles(lambda: not agentrt_processes())
+
+
+@pytest.mark.parametrize("content, cause", [
+    (f"\ufeff{SECRET}\n".encode(), "starts with a byte order mark"),
+    (f"{SECRET}\r\n".encode("utf-16"), "is in UTF-16"),
+    (SECRET.encode("utf-16-be"), "is in UTF-16"),
+    (f"{SECRET}\n\n".encode(), "has a blank line"),
+    (f"{SECRET}\r\n \r\n".encode(), "has a blank line"),
+    (f"\n{SECRET}".encode(), "has a blank line"),
+    (f"{SECRET}\n{SECRET}\n".encode(), "has more than one line"),
+    (f"Bearer {SECRET}".encode(), "has a space"),
+    (f"{SECRET}\u200b".encode(), "has a character that is invisible"),
+    (b"\n", "is empty"),
+    (b"1234567", "is too short"),
+    (b"x" * 9000, "is too long"),
+], ids=lambda value: value if isinstance(value, str) else "")
+def test_policy_check_names_what_is_wrong_with_the_file(agentrt, tmp, secret_file, content, cause):
+    secret_file.write_bytes(content)
+    use_profile(agentrt, tmp, credentials=[{"env": "TOKEN", "file": str(secret_file), "hosts": [HOST]}])
+    assert SECRET not in agentrt("policy", "check").error(f"credential TOKEN: {secret_file} {cause}")
+
+
+def test_policy_check_only_warns_of_a_secret_that_is_not_on_this_host(agentrt, tmp, secret_file):
+    use_profile(agentrt, tmp, credentials=[{"env": "TOKEN", "file": str(secret_file), "hosts": [HOST]}])
+    assert agentrt("policy", "check").err == ""
+    secret_file.chmod(0o644)
+    agentrt("policy", "check").error("chmod 600")
+    secret_file.unlink()
+    result = agentrt("policy", "check")
+    assert ": ok" in result.ok() and "was not checked" in result.err
+
+
+def test_a_placeholder_keeps_a_public_prefix(start, service, tmp):
+    hidden = "5f1c9e7a40b2d863"
+    cases = [(f"hf_{hidden}", {}, "hf_"), (f"sk-ant-oat01-{hidden}", {}, "sk-ant-oat01-"),
+             (f"sk-ant-new-{hidden}", {}, "sk-ant-"), (f"github_pat_{hidden}", {}, "github_pat_"),
+             (f"unknown_{hidden}", {}, ""), ("sk-short1", {}, ""),
+             (f"acme_{hidden}", {"prefix": "acme_"}, "acme_"), (f"ghp_{hidden}", {"prefix": ""}, "")]
+    workload = start(others=[{"env": f"T{number}", "file": str(write_secret(tmp / f"secret{number}", value)),
+                              "hosts": [HOST], **keys} for number, (value, keys, _) in enumerate(cases)])
+    service.answer = lambda exchange: exchange.reply(exchange.headers["X-Api-Key"])
+    for number, (value, _, prefix) in enumerate(cases):
+        placeholder = workload.environment[f"T{number}"]
+        assert re.fullmatch(prefix + "agentrt_[0-9a-f]{32}", placeholder), value
+        assert workload.request("/", {"X-Api-Key": placeholder}).body == placeholder
+        assert service.last.headers["X-Api-Key"] == value
 
 
 def test_the_file_cannot_be_bound_into_the_container(agentrt, make_member, set_policy, shared):

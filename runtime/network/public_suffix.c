@@ -1,0 +1,58 @@
+#include "runtime/network/public_suffix.h"
+
+#include <fcntl.h>
+#include <libpsl.h>
+
+#include "specs/base/file.h"
+#include "specs/base/library.h"
+#include "specs/base/list.h"
+#include "specs/host_name.h"
+
+#define LIST_FILE "/usr/share/publicsuffix/public_suffix_list.dat"
+#define MAX_LIST_BYTES (4 * 1024 * 1024)
+
+static struct {
+    LIBRARY_FUNCTION(psl_latest);
+    LIBRARY_FUNCTION(psl_is_public_suffix2);
+} api;
+
+/* Loaded once, and kept until the program ends. */
+static const psl_ctx_t *load_list(struct error *err)
+{
+    static const struct library_symbol symbols[] = {LIBRARY_SYMBOL(api, psl_latest),
+                                                    LIBRARY_SYMBOL(api, psl_is_public_suffix2)};
+    static const psl_ctx_t *list;
+    if (!list && library_load("libpsl.so.5", symbols, array_length(symbols), err) == 0 &&
+        !(list = api.psl_latest(NULL)))
+        error_set(err, "libpsl has no list; install the package publicsuffix");
+    return list;
+}
+
+/*
+ * amazonaws.com is no public suffix, but s3.amazonaws.com is. libpsl cannot list the rules below a domain, so
+ * we look for them in the list's text, where a rule is a line.
+ */
+static int find_below(struct arena *arena, const char *domain, const char **suffix, struct error *err)
+{
+    auto_arena struct arena scratch = {0};
+    struct text list;
+    if (file_read(&scratch, AT_FDCWD, LIST_FILE, MAX_LIST_BYTES, &list, err) < 0)
+        return -1;
+    split_each (line, &scratch, list.bytes, '\n') {
+        const char *rule = line + strspn(line, "*.");
+        bool is_comment_or_exception = *rule == '/' || *rule == '!';
+        if (!is_comment_or_exception && (text_is(rule, domain) || host_name_is_below(rule, domain)) &&
+            (!*suffix || strlen(rule) < strlen(*suffix)))
+            *suffix = arena_string(arena, rule);
+    }
+    return 0;
+}
+
+int public_suffix_within(struct arena *arena, const char *domain, const char **suffix, struct error *err)
+{
+    const psl_ctx_t *list = load_list(err);
+    if (!list)
+        return -1;
+    *suffix = api.psl_is_public_suffix2(list, domain, PSL_TYPE_ANY | PSL_TYPE_NO_STAR_RULE) ? domain : NULL;
+    return *suffix ? 0 : find_below(arena, domain, suffix, err);
+}
