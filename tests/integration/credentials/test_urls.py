@@ -48,7 +48,8 @@ def test_the_value_is_escaped_and_scrubbed_in_that_form(start, service, secret_f
 def test_many_placeholders_cannot_swell_a_request(start, service, secret_file):
     write_secret(secret_file, "long" * 2048)
     workload = start(query=["key"])
-    assert "too long" in workload.request("/?" + f"key={workload.token}&" * 100).body
+    response = workload.request("/?" + f"key={workload.token}&" * 100)
+    assert "[network-protocol]: the head is too long" in response.body
     assert service.requests == []
 
 
