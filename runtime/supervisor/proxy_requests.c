@@ -3,6 +3,8 @@
  * over: every request is judged again here, by our own copy of the rules.
  */
 #include <errno.h>
+#include <linux/filter.h>
+#include <net/if_arp.h>
 #include <sys/socket.h>
 
 #include "runtime/network/address_class.h"
@@ -33,6 +35,11 @@ struct destination request_destination(const struct control_request *request)
 static const struct nameserver *find_resolver(struct arena *arena, const struct supervisor *supervisor,
                                               const struct address *address)
 {
+    /* In the host's file, loopback means the host's. In the namespace, it would be the workload that answers.
+     */
+    if (address_is_loopback(address) && !supervisor->plan.has_no_engine &&
+        text_is(supervisor->plan.resolv_conf, RESOLV_CONF))
+        return NULL;
     const enum control_role files[] = {CONTROL_RESOLV_CONF, CONTROL_FIRST_RESOLV_CONF};
     array_each (file, files) {
         struct resolv_conf conf =
@@ -52,6 +59,19 @@ static int choose_interface(int fd, const char *zone, union socket_address *addr
         return setsockopt(fd, SOL_SOCKET, SO_BINDTODEVICE, zone, (socklen_t)strlen(zone));
     address->ipv6.sin6_scope_id = (uint32_t)index;
     return 0;
+}
+
+/* The workload can send a datagram that seems to be from the resolver, but it arrives by loopback. */
+static int ignore_loopback(int fd)
+{
+    struct sock_filter filter[] = {
+        BPF_STMT(BPF_LD | BPF_W | BPF_ABS, (uint32_t)(SKF_AD_OFF + SKF_AD_HATYPE)),
+        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, ARPHRD_LOOPBACK, 0, 1),
+        BPF_STMT(BPF_RET | BPF_K, 0),
+        BPF_STMT(BPF_RET | BPF_K, UINT32_MAX),
+    };
+    struct sock_fprog program = {array_length(filter), filter};
+    return setsockopt(fd, SOL_SOCKET, SO_ATTACH_FILTER, &program, sizeof program);
 }
 
 static bool may_dial(const struct supervisor *supervisor, const struct control_request *request,
@@ -87,7 +107,8 @@ static int dial(const struct supervisor *supervisor, const struct control_reques
     auto_close int fd = socket(address.any.sa_family, type | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
     /* A sandbox is dialled for from the host's namespace, where there is no gate to pass. */
     bool needs_mark = !supervisor->plan.has_no_engine;
-    if (fd < 0 ||
+    bool hears_from_outside = needs_mark && type == SOCK_DGRAM && !address_is_loopback(&request->address);
+    if (fd < 0 || (hears_from_outside && ignore_loopback(fd) < 0) ||
         (needs_mark && setsockopt(fd, SOL_SOCKET, SO_MARK, &(uint32_t){GATE_MARK}, sizeof(uint32_t)) < 0) ||
         (resolver && resolver->zone && choose_interface(fd, resolver->zone, &address) < 0) ||
         (connect(fd, &address.any, length) < 0 && errno != EINPROGRESS))

@@ -1,6 +1,8 @@
 """For an allowed name, DNS says what the resolver says."""
 import json
+import select
 import socket
+from pathlib import Path
 
 import pytest
 
@@ -10,6 +12,7 @@ from harness.network import LINK_LOCAL, OTHER, RESOLVER, WEB, WEB6, dns_query, d
 
 A, MX, TXT, AAAA, SRV, HTTPS, AXFR = 1, 15, 16, 28, 33, 65, 252
 TRUNCATED = 2
+IP_FREEBIND = 15
 GREETING = b"greetings\n"
 
 
@@ -125,3 +128,32 @@ def test_a_sandbox_says_that_an_allowed_host_is_down(agentrt, hosts):
     outcome = json.loads(agentrt("sandbox", "--json", "--allow", f"{WEB}:81", "--", "curl", "-s", f"{WEB}:81").out)
     assert [(denial["host"], denial["failure"]) for denial in outcome["denials"]] == [(WEB, "unreachable")]
     assert "check that the host is up" in outcome["denials"][0]["explanation"]
+
+
+def test_the_workload_cannot_answer_in_place_of_the_resolver(agentrt, make_bundle, set_network, pod, hosts, tmp):
+    """Any IPv6 socket may send from an address that is not its own."""
+    (tmp / "resolv.conf").write_text(f"nameserver {WEB6}\n")
+    set_network("web.example.com")
+    with (hosts.world.socket(WEB6, socket.SOCK_DGRAM) as resolver, pod.socket(WEB6, socket.SOCK_DGRAM) as impostor,
+          pod.socket(WEB, socket.SOCK_DGRAM) as asker):
+        resolver.bind((WEB6, 53))
+        impostor.setsockopt(socket.SOL_IP, IP_FREEBIND, 1)
+        impostor.bind((WEB6, 53))
+        agentrt.launch(make_bundle().namespace("network", pod.path).bind(tmp / "resolv.conf", "/etc/resolv.conf"))
+        asker.sendto(dns_query("web.example.com"), (RESOLVER, 53))
+        query, peer = resolver.recvfrom(512)
+        answer = hosts.answer(query)
+        impostor.sendto(answer.replace(socket.inet_aton(WEB), socket.inet_aton(OTHER)), peer)
+        resolver.sendto(answer, peer)
+        assert dns_records(asker.recv(512)) == [socket.inet_aton(WEB)]
+
+
+def test_the_hosts_loopback_resolver_is_not_sought_in_the_container(agentrt, make_bundle, set_network, pod, logged):
+    assert Path("/etc/resolv.conf").read_text() == "nameserver 127.0.0.1\n"
+    set_network("web.example.com")
+    with pod.socket(WEB, socket.SOCK_DGRAM) as impostor:
+        impostor.bind(("127.0.0.1", 53))
+        agentrt.launch(make_bundle().namespace("network", pod.path))
+        assert pod.resolve("web.example.com") is None
+        assert not select.select([impostor], [], [], 0)[0], "it was asked"
+    logged("net.allowed", host="web.example.com", failure="unresolved")
