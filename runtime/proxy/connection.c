@@ -48,6 +48,7 @@ static struct connection {
     int client, server;
     bool is_from_loopback;
     struct identity identity;
+    bool has_changed_name;
     const char *rule; /* that allows it */
 
     struct race race; /* to the destination, or then to the upstream proxy */
@@ -262,7 +263,8 @@ static bool dial(struct proxy *proxy, struct connection *connection)
         return upstream_ask(server, destination_of(connection)) || end(connection);
     connection->address = race->targets.addresses[race->winner];
     for (size_t i = 0; i < race->winner; i++)
-        names_note_slow(connection->identity.spoken.text, &race->targets.addresses[i]);
+        if (race->is_silent[i])
+            names_note_slow(connection->identity.spoken.text, &race->targets.addresses[i]);
     return true;
 }
 
@@ -318,8 +320,11 @@ static bool correct_name(struct proxy *proxy, struct connection *connection)
         inspection_start(&connection->inspection, identity->spoken.text, identity->port);
         return true;
     }
-    if (!identity_change(proxy, identity, said.text, &connection->race.targets))
+    /* Only once, or requests for two of the names would have us dial each in turn for ever. */
+    if (connection->has_changed_name ||
+        !identity_change(proxy, identity, said.text, &connection->race.targets))
         return false;
+    connection->has_changed_name = true;
     start_again(connection, STAGE_CHECK);
     return true;
 }
@@ -398,7 +403,8 @@ static bool is_for_resolver(struct proxy *proxy, struct connection *connection)
     if (address_is_loopback(&connection->address) &&
         !address_range_holds(&gate_stand_ins, &connection->address))
         return true;
-    list_each (server, resolver_settings(proxy)->servers)
+    const struct resolv_conf *conf = resolver_settings(proxy);
+    list_each (server, conf->servers)
         if (address_equals(&server->address, &connection->address))
             return true;
     return identify(proxy, connection->client, &connection->identity, &connection->race.targets) &&

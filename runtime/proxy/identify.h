@@ -18,7 +18,7 @@ struct identity {
 bool identity_needs_no_name(const struct proxy *proxy, const struct identity *identity);
 /* Fills in the names, and the addresses to check and dial. False if it takes more bytes from the client. */
 must_check bool identify(struct proxy *proxy, int client, struct identity *identity, struct targets *targets);
-/* Takes this name instead, if it has led to the address too. */
+/* Takes this name instead, or what the search list makes of it, if that has led to the address too. */
 must_check bool identity_change(struct proxy *proxy, struct identity *identity, const char *name,
                                 struct targets *targets);
 /* Whether this is the short name that libc completed to the one that we have. */

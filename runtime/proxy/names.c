@@ -114,6 +114,11 @@ struct address names_remember(const char *name, const struct addresses *addresse
     return stand_in;
 }
 
+bool names_has_led(const char *name, const struct address *address)
+{
+    return find(name, address);
+}
+
 bool names_unmask(struct address *address)
 {
     const struct pair *pair = behind_stand_in(address);

@@ -24,6 +24,7 @@ must_check bool names_open(int memory);
  */
 struct address names_remember(const char *name, const struct addresses *addresses,
                               const struct addresses *told);
+bool names_has_led(const char *name, const struct address *address);
 /* The address behind a stand-in, or any other as it is. False for a stand-in that has none. */
 must_check bool names_unmask(struct address *address);
 
@@ -36,5 +37,5 @@ const char *names_newest(const struct address *given, bool (*accepts)(const char
 /* What to dial for the name: `given` first, then the rest of its latest answers. False if it never led there.
  */
 must_check bool names_targets(const char *name, const struct address *given, struct targets *targets);
-/* Another address of the name has answered sooner, so for a while this one is tried last. */
+/* It was silent until another address of the name answered, so for a while this one is tried last. */
 void names_note_slow(const char *name, const struct address *address);

@@ -72,7 +72,7 @@ struct lookup {
 
 /* Takes the resolv.conf and the hosts file of an order. */
 void resolver_configure(struct proxy *proxy, struct control_message *order);
-/* The container's resolv.conf as it is now: Docker rewrites it after create has begun. */
+/* The container's resolv.conf as it is now, as Docker rewrites it after create. Valid until the next call. */
 const struct resolv_conf *resolver_settings(const struct proxy *proxy);
 const struct host_entries *resolver_hosts(void);
 /*

@@ -36,7 +36,8 @@ int race_run(struct proxy *proxy, struct race *race, size_t index, enum control_
             }
             if (attempt.revents)
                 fd_close(&race->sockets[i]);
-            is_running = is_running || race->sockets[i] >= 0;
+            race->is_silent[i] = race->sockets[i] >= 0;
+            is_running = is_running || race->is_silent[i];
         }
         bool is_waiting =
             race->started && race->sockets[race->started - 1] >= 0 && clock_milliseconds() < race->next_start;

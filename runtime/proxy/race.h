@@ -11,6 +11,7 @@
 struct race {
     struct targets targets;
     int sockets[MAX_TARGETS];
+    bool is_silent[MAX_TARGETS]; /* when last looked at; one that has refused costs no time */
     size_t started;
     uint64_t next_start;
     size_t winner;

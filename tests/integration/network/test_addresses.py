@@ -2,6 +2,7 @@
 import contextlib
 import json
 import os
+import select
 import signal
 import socket
 import ssl
@@ -183,3 +184,72 @@ def test_beside_a_sidecar_that_redirects_tcp(allow, pod, hosts, mode):
         assert pod.exchange(PRIVATE, GREETING_PORT) == b""
     wait_for(lambda: passed == [WEB, PRIVATE], "both to pass the sidecar once")
     assert hosts.connections == [(WEB, GREETING_PORT)]
+
+
+def test_requests_for_two_names_on_one_connection(allow, pod, hosts, logged):
+    """Each name in turn looks like the right one."""
+    names = ["web.example.com", "a.cdn.example.com"]
+    allow(*names)
+    assert set(map(pod.resolve, names)) == {WEB}
+    with pod.connect(WEB, 80) as connection:
+        connection.sendall("".join(f"GET /hello HTTP/1.1\r\nHost: {name}\r\n\r\n" for name in names).encode())
+        wait_for(lambda: len(hosts.connections) > 2 or select.select([connection], [], [], 0)[0], "an outcome")
+    assert len(hosts.connections) <= 2 and not hosts.requests
+    logged("net.denied", rule="host-mismatch")
+
+
+def test_short_names_of_two_hosts_at_one_address(agentrt, make_bundle, set_network, pod, hosts, logged, tmp):
+    hosts.names["wiki.example.com"] = [WEB]
+    (tmp / "resolv.conf").write_text(f"nameserver {RESOLVER}\nsearch example.net example.com\n")
+    set_network("*.example.com")
+    agentrt.launch(make_bundle().namespace("network", pod.path).bind(tmp / "resolv.conf", "/etc/resolv.conf"))
+    assert pod.resolve("wiki.example.com") == pod.resolve("web.example.com") == WEB
+    assert pod.exchange(WEB, 80, get("wiki")).endswith(b"hello\n")
+    logged("net.allowed", host="wiki.example.com")
+
+
+@pytest.fixture
+def only_at_other(hosts):
+    """A port that is closed at every other address."""
+    with hosts.world.socket(OTHER) as listener:
+        listener.bind((OTHER, 0))
+        listener.listen()
+        yield listener.getsockname()[1]
+
+
+@pytest.mark.parametrize("mode", ["allowlist", "public"])
+def test_one_name_cannot_draw_away_the_connections_of_another(allow, pod, hosts, logged, only_at_other, mode):
+    hosts.names["other.example.net"] = [WEB, OTHER]
+    allow("web.example.com:*", "other.example.net:*", mode=mode)
+    assert pod.resolve("web.example.com") == pod.resolve("other.example.net") == WEB
+    assert pod.exchange(WEB, only_at_other) == b""
+    logged("net.allowed", address=WEB, failure="unreachable")
+
+    hosts.names["web.example.com"] = [WEB, OTHER]
+    with pod.connect("web.example.com", only_at_other):
+        wait_for(lambda: f"{OTHER}:" in command.run(["ss", "-N", pod.name, "-tn"]).ok(), "an address of both names")
+
+
+def test_a_closed_port_does_not_count_against_an_address(allow, pod, hosts, only_at_other):
+    hosts.names["web.example.com"] = [WEB, OTHER]
+    allow("web.example.com:*")
+    with pod.connect("web.example.com", only_at_other):
+        wait_for(lambda: f"{OTHER}:" in command.run(["ss", "-N", pod.name, "-tn"]).ok(), "the second address")
+    assert pod.exchange(WEB, GREETING_PORT) == GREETING
+    assert hosts.connections == [(WEB, GREETING_PORT)]
+
+
+def test_the_addresses_of_a_hosts_file_are_raced(agentrt, member, set_network, pod, hosts, tmp):
+    ip(f"neighbour replace {SILENT} lladdr 02:00:00:00:00:77 dev world")
+    (tmp / "hosts").write_text(f"{SILENT} listed.example.com\n{WEB6} listed.example.com\n")
+    set_network("listed.example.com:22")
+    agentrt.launch(member.bind(tmp / "hosts", "/etc/hosts", "ro"))
+    assert pod.exchange(SILENT, GREETING_PORT) == GREETING
+
+
+def test_a_hosts_file_with_very_many_names_for_one_address(agentrt, member, set_network, pod, hosts, logged, tmp):
+    (tmp / "hosts").write_text("".join(f"{WEB} n{number}.example.com\n" for number in range(100_000)))
+    set_network("*.example.com")
+    agentrt.launch(member.bind(tmp / "hosts", "/etc/hosts", "ro"))
+    assert pod.exchange(WEB, 80, get("n77777.example.com")).endswith(b"hello\n")
+    logged("net.allowed", host="n77777.example.com")
