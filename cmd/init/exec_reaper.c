@@ -180,7 +180,8 @@ static _Noreturn void reap(struct exec *exec)
  */
 int exec_reaper_run(char **command)
 {
-    struct exec exec = {move_command(command), release_terminal(), -1, -1};
+    static struct exec exec; /* ends with the process */
+    exec = (struct exec){move_command(command), release_terminal(), -1, -1};
     sigset_t all;
     sigfillset(&all);
     sigprocmask(SIG_BLOCK, &all, NULL);

@@ -28,7 +28,8 @@ static void bind_own(struct plan *plan, const struct facts *facts, const char *r
                                "bind ro nosuid nodev " OWN_MOUNT));
 }
 
-/* The index for a mount of ours in /dev. Any later, and a symlink in the image could have put a bind over that. */
+/* The index for a mount of ours in /dev. Any later, and a symlink in the image could have put a bind over
+ * that. */
 static size_t index_after_dev(const struct oci_config *config)
 {
     size_t index = 0;
