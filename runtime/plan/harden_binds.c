@@ -63,8 +63,16 @@ static void harden_overlay(struct plan *plan, const struct facts *facts, struct 
         const struct source_facts *upper = facts_of_source(facts, text_after(*option, "upperdir="));
         if (!upper)
             continue;
-        list_each (below, upper->sensitive)
-            protect(plan, config, mount->destination, *below);
+        /* Under "same-ids", a write to a lower layer's setuid program would copy it there with its bit. */
+        bool copies_bits =
+            plan->saved.profile.user == USER_SAME_IDS && !host_source_is_engine_file(facts, upper);
+        struct strings layers = mount_host_paths(plan->arena, mount);
+        list_each (path, layers) {
+            const struct source_facts *layer = facts_of_source(facts, *path);
+            if (layer && (layer == upper || copies_bits))
+                list_each (below, layer->sensitive)
+                    protect(plan, config, mount->destination, *below);
+        }
     }
 }
 

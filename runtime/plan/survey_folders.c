@@ -253,7 +253,8 @@ void survey_bound_folder(struct arena *arena, const struct facts *all, int folde
     list_submodules(arena, folder, &entries);
     find_sensitive_files(arena, &all->profile.mounts, folder, &entries, facts);
     bool is_engine_file = host_source_is_engine_file(all, facts);
-    if (all->profile.user == USER_SAME_IDS && (!is_engine_file || mount_is_top(folder)))
+    if (all->profile.user == USER_SAME_IDS && (!is_engine_file || mount_is_top(folder) ||
+                                               !survey_is_closed_to_host_users(arena, facts->names.items[0])))
         find_privileged_programs(arena, folder, &entries, facts);
     if (is_engine_file)
         return;

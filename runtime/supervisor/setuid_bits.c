@@ -55,6 +55,8 @@ struct file_identity {
 struct request {
     struct arena *arena;
     struct file_identity caller;
+    struct oci_id_mappings uids; /* of the caller's user namespace */
+    bool may_have_sandbox;       /* of its own, such as a Landlock domain, which takes no_new_privs */
     int root;
     int start;        /* the descriptor that the call names, or the working directory */
     const char *path; /* from the root; NULL if `start` is the file itself */
@@ -83,8 +85,23 @@ static struct oci_ids status_numbers(struct arena *arena, const char *status, co
     return numbers;
 }
 
-static int read_identity(struct arena *arena, int process, struct file_identity *identity)
+static int read_uid_map(int process, struct request *request)
 {
+    struct text map;
+    if (file_read(request->arena, process, "uid_map", MAX_STATUS_BYTES, &map, UNREAD_ERROR) < 0)
+        return -1;
+    split_each (line, request->arena, map.bytes, '\n') {
+        struct oci_ids range = status_numbers(request->arena, line, "", 10);
+        if (range.count == 3)
+            *list_add(request->arena, &request->uids) =
+                (struct oci_id_mapping){range.items[0], range.items[1], range.items[2]};
+    }
+    return 0;
+}
+
+static int read_identity(int process, struct request *request)
+{
+    struct arena *arena = request->arena;
     struct text status;
     if (file_read(arena, process, "status", MAX_STATUS_BYTES, &status, UNREAD_ERROR) < 0)
         return -1;
@@ -96,10 +113,11 @@ static int read_identity(struct arena *arena, int process, struct file_identity 
     if (uids.count != 4 || gids.count != 4 || mask.count != 1 || capabilities.count != 1)
         return -1;
     /* The last of the four ids is the one for files. */
-    *identity = (struct file_identity){uids.items[3], gids.items[3],
-                                       status_numbers(arena, status.bytes, "\nGroups:", 10), mask.items[0],
-                                       capabilities.items[0] & FILE_CAPABILITIES};
-    return 0;
+    request->caller = (struct file_identity){uids.items[3], gids.items[3],
+                                             status_numbers(arena, status.bytes, "\nGroups:", 10),
+                                             mask.items[0], capabilities.items[0] & FILE_CAPABILITIES};
+    request->may_have_sandbox = !strstr(status.bytes, "\nNoNewPrivs:\t0");
+    return read_uid_map(process, request);
 }
 
 static const char *read_path(struct arena *arena, int process, uint64_t address)
@@ -123,7 +141,7 @@ static int read_request(const struct seccomp_notif *call, const struct call_form
                                                 : 0;
     auto_close int process = open(arena_format(arena, "/proc/%u", call->pid), O_PATH | O_CLOEXEC);
     if (process < 0 || (request->root = openat(process, "root", O_PATH | O_CLOEXEC)) < 0 ||
-        read_identity(arena, process, &request->caller) < 0)
+        read_identity(process, request) < 0)
         return -1;
 
     const char *path = form->path == NO_ARGUMENT ? "" : read_path(arena, process, arguments[form->path]);
@@ -161,13 +179,34 @@ static bool assume(const struct file_identity *identity, uint64_t held)
            identity_set_capabilities(&its, UNREAD_ERROR) == 0;
 }
 
-/* These two fail with EXDEV for a file outside the root's own mount. */
+/* The caller's capabilities count only for files of its namespace's users. In our hands they count for all.
+ */
+static bool is_users_file(const struct request *request, const struct stat *status)
+{
+    list_each (range, request->uids)
+        if (status->st_uid - range->host_id < range->size)
+            return true;
+    return false;
+}
+
+/* For the same reason we can search directories in a bind that the caller cannot, so no error there is told.
+ */
+static int look_up(const struct request *request)
+{
+    const uint64_t resolve = RESOLVE_IN_ROOT | RESOLVE_NO_MAGICLINKS;
+    int flags = O_PATH | (request->flags & AT_SYMLINK_NOFOLLOW ? O_NOFOLLOW : 0);
+    int file = fd_open(request->root, request->path, flags, resolve | RESOLVE_NO_XDEV);
+    if (file >= 0 || errno != EXDEV)
+        return file;
+    file = fd_open(request->root, request->path, flags, resolve);
+    errno = EXDEV;
+    return file;
+}
+
+/* These two fail with EXDEV where the call stays denied, as for a file outside the root's own mount. */
 static int change_mode(const struct request *request)
 {
-    int flags = O_PATH | (request->flags & AT_SYMLINK_NOFOLLOW ? O_NOFOLLOW : 0);
-    auto_close int opened =
-        request->path ? fd_open(request->root, request->path, flags, RESOLVE_IN_ROOT | RESOLVE_NO_MAGICLINKS)
-                      : -1;
+    auto_close int opened = request->path ? look_up(request) : -1;
     int file = request->path ? opened : request->start;
     struct stat status;
     if (file < 0 || fstat(file, &status) < 0)
@@ -175,14 +214,21 @@ static int change_mode(const struct request *request)
     /* `chmod g+w` repeats the setgid bit that a shared directory has already. */
     bool adds_nothing = S_ISDIR(status.st_mode) && !(request->mode & SETUID_BITS & ~status.st_mode);
     uint64_t mount = mount_id(file);
-    errno = S_ISLNK(status.st_mode) ? EOPNOTSUPP : EXDEV;
-    if (S_ISLNK(status.st_mode) || !mount || (mount != mount_id(request->root) && !adds_nothing))
+    errno = EXDEV;
+    if (!mount || (mount != mount_id(request->root) && !adds_nothing) || !is_users_file(request, &status))
+        return -1;
+    errno = EOPNOTSUPP;
+    if (S_ISLNK(status.st_mode))
         return -1;
     return fchmodat(AT_FDCWD, arena_format(request->arena, "/proc/self/fd/%d", file), request->mode, 0);
 }
 
 static int create_file(const struct request *request)
 {
+    /* The caller's sandbox does not bind us, so it would get a file that it has forbidden itself. */
+    errno = EXDEV;
+    if (request->may_have_sandbox)
+        return -1;
     /* Without O_NONBLOCK, a FIFO at that path would hold up the supervisor. */
     struct open_how how = {.flags =
                                (unsigned)((request->flags & OPEN_FLAGS) | O_NONBLOCK | O_NOCTTY | O_CLOEXEC),

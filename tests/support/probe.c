@@ -9,6 +9,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <linux/filter.h>
+#include <linux/landlock.h>
 #include <linux/seccomp.h>
 #include <signal.h>
 #include <stddef.h>
@@ -16,6 +17,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/prctl.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -38,6 +40,19 @@ static int make_syscall(char **words)
     for (size_t i = 0; i < 7 && words[i]; i++)
         values[i] = strspn(words[i], "/.") ? (unsigned long)words[i] : number(words[i]);
     return report(syscall((long)values[0], values[1], values[2], values[3], values[4], values[5], values[6]));
+}
+
+/* landlocked NUMBER [ARGUMENT...]: the same, after giving up the right to make or write any file. */
+static int make_syscall_under_landlock(char **words)
+{
+    struct landlock_ruleset_attr rules = {.handled_access_fs =
+                                              LANDLOCK_ACCESS_FS_WRITE_FILE | LANDLOCK_ACCESS_FS_MAKE_REG};
+    long ruleset = syscall(SYS_landlock_create_ruleset, &rules, sizeof rules, 0);
+
+    if (ruleset < 0 || prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) < 0 ||
+        syscall(SYS_landlock_restrict_self, ruleset, 0) < 0)
+        return report(-1);
+    return make_syscall(words);
 }
 
 /* result NUMBER ARGUMENT: prints what the call returns. */
@@ -174,7 +189,7 @@ static const struct {
     {"syscall", make_syscall},  {"open", open_path},      {"descriptors", list_descriptors},
     {"allocate", touch_memory}, {"fork", fork_children},  {"repeat", repeat_syscall},
     {"fail", fail_syscall},     {"show", show_file},      {"setcap", set_file_capability},
-    {"result", show_result},    {"count", count_signals},
+    {"result", show_result},    {"count", count_signals}, {"landlocked", make_syscall_under_landlock},
 };
 
 int main(int argc, char **argv)
@@ -183,7 +198,7 @@ int main(int argc, char **argv)
         if (strcmp(argv[1], commands[i].name) == 0)
             return commands[i].run(argv + 2);
     fputs(
-        "usage: probe syscall|repeat|open|descriptors|allocate|fork|fail|show|setcap|result|count ARGUMENT...\n",
+        "usage: probe syscall|repeat|open|descriptors|allocate|fork|fail|show|setcap|result|count|landlocked ARGUMENT...\n",
         stderr);
     return 2;
 }

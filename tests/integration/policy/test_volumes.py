@@ -98,6 +98,18 @@ def test_root_is_not_mapped_where_a_host_user_could_run_its_setuid_files(agentrt
     assert any("/data belongs to root" in note for note in agentrt.explain(bundle)["notes"])
 
 
+@pytest.mark.parametrize("mode, answer", [(0o710, "ok"), (0o711, "EROFS")])
+def test_workbench_cannot_rewrite_a_setuid_file_that_a_host_user_could_run(agentrt, with_volume, engine, volume, mode,
+                                                                           answer):
+    agentrt.flags = ["--profile", "workbench"]
+    (volume / "program").touch()
+    (volume / "program").chmod(0o4755)
+    engine.chmod(mode)
+    if not all(folder.stat().st_mode & 1 for folder in engine.parents):
+        pytest.skip("the temporary directory is closed to other users")
+    assert agentrt.sh(with_volume(), "probe open /data/program w") == answer
+
+
 @pytest.mark.parametrize("options", [[], ["ro"]])
 @pytest.mark.parametrize("is_empty", [False, True])
 def test_the_shape_of_a_volume_opens_nothing(agentrt, bundle, volume, options, is_empty):

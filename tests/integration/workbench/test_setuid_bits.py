@@ -57,6 +57,44 @@ def test_the_caller_gets_no_more_rights_than_its_own(workbench, bundle, workspac
     assert container.sh("stat -c %u:%a /tmp/roots /tmp/own /tmp/new").split() == ["0:644", "1000:4755", "1000:4750"]
 
 
+def test_a_program_that_sandboxed_itself_gets_no_file_from_the_supervisor(workbench, bundle, workspace):
+    """Agents run their tools under Landlock, which does not bind the supervisor."""
+    container = workbench.launch(bundle.set("process.noNewPrivileges", False))
+    container.sh("echo kept >/tmp/file")
+    plain, *with_bit = container.sh("; ".join(
+        call("openat", AT_FDCWD, path, "01101", mode).replace("syscall", "landlocked")
+        for path, mode in (("/tmp/file", "0755"), ("/tmp/file", "04755"), ("/tmp/new", "04755")))).split()
+    if plain in ("ENOSYS", "EOPNOTSUPP"):
+        pytest.skip("this kernel has no Landlock")
+    assert (plain, with_bit) == ("EACCES", ["EPERM"] * 2)
+    assert container.sh("cat /tmp/file; test ! -e /tmp/new") == "kept"
+
+
+@pytest.fixture
+def layers(bundle, tmp):
+    """The lower and upper directory of an overlay at /layered."""
+    for name in ("lower", "upper", "spare"):
+        (tmp / name).mkdir()
+    bundle.mount("/layered", "overlay", f"lowerdir={tmp}/lower", f"upperdir={tmp}/upper", f"workdir={tmp}/spare")
+    return tmp / "lower", tmp / "upper"
+
+
+def test_a_directory_that_is_nobodys_keeps_its_mode(workbench, bundle, layers, mappable):
+    """The container's capabilities do not count for the host's root, though the supervisor's would."""
+    shared = layers[1] / "shared"
+    shared.mkdir()
+    shared.chmod(0o2750)
+    assert workbench.sh(bundle, call("fchmodat", AT_FDCWD, "/layered/shared", "02777")) == "EPERM"
+    assert stat.S_IMODE(shared.stat().st_mode) == 0o2750
+
+
+def test_the_supervisor_does_not_tell_what_a_closed_directory_holds(workbench, bundle, workspace, unmappable, mappable):
+    (unmappable / "closed").mkdir(mode=0o700)
+    (unmappable / "closed/present").touch()
+    script = "; ".join(call("fchmodat", AT_FDCWD, f"/ram/closed/{name}", "04755") for name in ("present", "absent"))
+    assert workbench.sh(bundle.bind(unmappable, "/ram", "ro"), script).split() == ["EPERM"] * 2
+
+
 def test_bad_arguments_do_not_stop_the_supervisor(workbench, bundle, workspace):
     script = ["mkfifo /tmp/fifo", call("fchmodat", AT_FDCWD, 8, "04755"), call("fchmod", 99, "04755"),
               call("fchmodat", AT_FDCWD, "/" + "a/" * 3000, "04755"),
@@ -90,6 +128,16 @@ def test_existing_programs_are_read_only(workbench, bundle, workspace, tmp, ids)
         call("linkat", AT_FDCWD, "/work/deep/setuid", AT_FDCWD, "/work/other", 0)])
     bundle.bind(tmp / "alone", "/alone")
     assert workbench.sh(bundle, script).split() == [*["EROFS"] * 4, "ok", "EROFS", "EXDEV"]
+
+
+def test_so_are_those_in_the_lower_layer_of_an_overlay(workbench, bundle, layers, unmappable):
+    """Opening one for writing would copy it, with its bit, to the upper layer on the host."""
+    for name, mode in (("setuid", 0o4755), ("plain", 0o755)):
+        (layers[0] / name).write_text("program")
+        (layers[0] / name).chmod(mode)
+    script = "probe open /layered/setuid w; probe open /layered/plain w"
+    assert workbench.sh(bundle.bind(unmappable, "/ram"), script).split() == ["EROFS", "ok"]
+    assert privileged(layers[1]) == []
 
 
 def test_a_program_that_comes_later_loses_its_bit_when_written_or_given_away(workbench, bundle, workspace, ids):
