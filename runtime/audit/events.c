@@ -31,7 +31,7 @@ static const struct meaning meanings[] = {
     {"syscall.denied", "seccomp-nested", "{syscall} denied< to {comm}>",
      "add \"nested\" to seccomp.allowGroups in the profile"},
     {"syscall.denied", "setuid-bits", "{syscall} with a setuid or setgid bit denied< to {comm}>",
-     "leave those bits out, or set mounts.mapOwner to \"non-root\""},
+     "leave those bits out; under workbench, keep the file in the container's root; elsewhere, set mounts.mapOwner to \"non-root\""},
     {"syscall.denied", NULL, "{syscall}< of family {family}> denied< to {comm}>",
      "no profile allows it, so the program must do without"},
     {"net.denied", "internal-address", "connection to {host}<:{port}> denied",

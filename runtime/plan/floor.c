@@ -64,7 +64,7 @@ void floor_judge_process(struct plan *plan, const struct oci_process *process)
         return;
     const char *remedy =
         strings_contain(&found, "CAP_SYS_PTRACE") && found.count == 1
-            ? "remove it, and use the dev profile for debuggers"
+            ? "remove it; debuggers work without it under the profiles dev and workbench"
             : "remove --privileged or --cap-add, and use the dev profile to install packages";
     plan_refuse(plan, "privileged", "process.capabilities",
                 "process.capabilities asks for %.400s, which amounts to root on the host; %s",

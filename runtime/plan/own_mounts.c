@@ -169,10 +169,20 @@ static bool needs_exec_reaper(const struct plan *plan)
            !profile->checkpoint && has_place;
 }
 
+/* `docker run --init`. Behind ours it would print a warning into the workload's output. */
+static bool has_docker_init(const struct plan *plan)
+{
+    const char *path = "/sbin/docker-init";
+    const struct strings *args = &plan->config.process.args;
+    const struct oci_mount *mount = oci_mount_find(&plan->config, path);
+    return plan->saved.profile.isolation == ISOLATION_NATIVE && mount && oci_mount_is_bind(mount) &&
+           args->count && text_is(args->items[0], path);
+}
+
 static void add_init(struct plan *plan, const struct facts *facts)
 {
     /* In a pod's shared pid namespace, it is the pause container that reaps. */
-    if (!oci_namespace_is_new(&plan->config, "pid"))
+    if (!oci_namespace_is_new(&plan->config, "pid") || has_docker_init(plan))
         return;
     if (plan->saved.profile.init)
         plan->reaper = INIT_IN_CONTAINER;

@@ -1,5 +1,6 @@
 """Under a pids limit the orphans of an exec are reaped, while the workload stays pid 1."""
 import os
+import shutil
 import signal
 
 import pytest
@@ -25,6 +26,18 @@ def test_steps_leave_no_zombies(agentrt, bundle, profile):
     container = agentrt.launch(bundle.set("linux.resources.pids.limit", 32))
     assert container.sh("for _ in $(seq 64); do (true &); usleep 2000; done; echo done") == "done"
     wait_until_alone(container)
+
+
+@pytest.mark.parametrize("profile", ["dev", "workbench"])
+@pytest.mark.parametrize("is_bound, pid", [(True, "1"), (False, "2")])
+def test_dockers_init_stays_pid_1(agentrt, bundle, tmp, profile, is_bound, pid):
+    """As any other process it would print a warning into the workload's output. The image's own does not count."""
+    agentrt.flags = ["--profile", profile]
+    bundle.add_file("/sbin/docker-init", "#!/bin/sh\necho $$\n")
+    (bundle.rootfs / "sbin/docker-init").chmod(0o755)
+    if is_bound:
+        bundle.bind(shutil.copy(bundle.rootfs / "sbin/docker-init", tmp), "/sbin/docker-init", "ro")
+    assert agentrt.run(bundle.set("process.args", ["/sbin/docker-init"])).ok().strip() == pid
 
 
 def test_a_daemon_outlives_its_step_and_is_reaped_later(container):

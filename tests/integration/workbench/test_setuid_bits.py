@@ -37,6 +37,7 @@ def test_bits_are_set_in_the_root_and_not_in_a_bind(workbench, bundle, workspace
     assert container.sh(call("openat2", AT_FDCWD, "/work/node", 0, 0)) == "ENOSYS"
     assert privileged(workspace) == []
     assert "setuid-bits" in {line["rule"] for line in audit.events(workbench, container.id, "syscall.denied")}
+    assert "under workbench, keep the file in the container's root" in workbench("explain", container.id).ok()
 
 
 def test_a_path_that_changes_meanwhile(workbench, bundle, workspace):
