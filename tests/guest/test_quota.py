@@ -40,9 +40,9 @@ def test_writes_fail_at_the_limit_and_the_container_lives_on(agentrt, bundle, di
         container = agentrt.launch(bundle)
         container.sh("echo new >>/from-image; ln /copied/in/file /link; rm /link")
         # Deleted but open, in a folder that was there before the quota.
-        full = container.exec("sh", "-c", "exec >/copied/in/big; rm /copied/in/big; head -c 40000000 /dev/zero")
+        full = container.exec("sh", "-c", "exec >/copied/in/big; rm /copied/in/big; dd if=/dev/zero bs=1M count=40")
         assert "quota exceeded" in full.err or "No space left" in full.err, full
-        container.exec("sh", "-c", "head -c 40000000 /dev/zero >/big")
+        container.exec("sh", "-c", "dd if=/dev/zero of=/big bs=64k count=640")
         assert LIMIT * 0.9 < (disk / "upper/big").stat().st_size <= LIMIT
         assert container.status == "running"
         container.delete("--force").ok()
