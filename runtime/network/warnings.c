@@ -52,6 +52,7 @@ static void warn_if_empty(struct arena *arena, const char *owner, const char *ke
 void network_warnings(struct arena *arena, const struct profile *profile, struct strings *warnings)
 {
     warn_of_entries(arena, "network.allow", &profile->network.allow, warnings);
+    warn_of_entries(arena, "network.services", &profile->network.services, warnings);
     list_each (credential, profile->credentials) {
         const char *owner = arena_format(arena, "credential %s", credential->env);
         warn_of_entries(arena, owner, &credential->hosts, warnings);

@@ -1,5 +1,6 @@
 """What the supervisor costs. The other runtimes have none, so these figures stand alone."""
 import re
+import signal
 import statistics
 import time
 from pathlib import Path
@@ -7,10 +8,12 @@ from pathlib import Path
 from harness import procfs, seccomp
 from harness.audit import events, supervisors
 from harness.bundle import Bundle
+from harness.policy import write_policy
 from harness.rootfs import add_probe
 
 IDLE_SECONDS = 5
 CALLS = 1000000
+DISK_LIMIT = 1024  # MiB
 OWN_STEPS = re.compile(r"([\d.]+) ms +(?:start supervisor|watch init|end supervisor)")
 
 
@@ -50,8 +53,26 @@ def flood(runtime, bundle):
             "lines for them": len(lines)}
 
 
+def overshoot(runtime, bundle):
+    """Under a watched limit on the disk, with one writer that goes as fast as it can."""
+    runtime.flags = ["--policy", write_policy(bundle.path, {"profiles": {"default": {
+        "root": "as-asked", "limits": {"disk": f"{DISK_LIMIT}MiB"}}}})]
+    (bundle.rootfs / "data").mkdir()
+    (bundle.rootfs / "data").chmod(0o777)
+    bundle.set("root.readonly", False)
+    bundle.command("dd", "if=/dev/zero", "of=/data/file", "bs=1M", f"count={8 * DISK_LIMIT}")
+    samples = []
+    for _ in range(5):
+        assert runtime.run(bundle).code == 128 + signal.SIGKILL
+        samples.append((bundle.rootfs / "data/file").stat().st_size / (1 << 20) - DISK_LIMIT)
+        (bundle.rootfs / "data/file").unlink()
+    runtime.flags = []
+    return {"over a disk limit, median (MiB)": statistics.median(samples), "and at most (MiB)": max(samples)}
+
+
 def take(contender, rounds):
     runtime, own = contender.runtime, contender.bundle
-    idler, flooder = (Bundle(own.path.parent, own.rootfs) for _ in range(2))
+    idler, flooder, writer = (Bundle(own.path.parent, own.rootfs) for _ in range(3))
     add_probe(flooder.rootfs)
-    return {**idle(runtime, idler), **time_in_run(runtime, own, rounds), **flood(runtime, flooder)}
+    return {**idle(runtime, idler), **time_in_run(runtime, own, rounds), **flood(runtime, flooder),
+            **overshoot(runtime, writer)}

@@ -52,3 +52,10 @@ def test_create_needs_no_libpsl_and_explain_says_when_it_has_none(agentrt, bundl
 def test_explain_of_a_running_container(agentrt, bundle, tmp):
     container = use_profile(agentrt, tmp, network={"allow": ["*.github.io"]}).launch(bundle)
     assert any(ANYONE in note for note in json.loads(agentrt("explain", "--json", container.id).ok())["notes"])
+
+
+@pytest.mark.unprivileged
+def test_services_are_checked_too(agentrt, tmp):
+    use_profile(agentrt, tmp, network={"services": ["*.github.io"]})
+    warnings = agentrt("policy", "check").err
+    assert "network.services" in warnings and ANYONE in warnings
