@@ -97,7 +97,7 @@ def test_every_container_of_a_closed_pod_hears_of_denials(allow, agentrt, set_ne
 
 
 def test_a_reload_that_fails_changes_nothing(make_runtime, agentrt, member, set_network, pod, tmp):
-    for program in ("agentrt", "agentrt-supervisor"):
+    for program in ("agentrt", "agentrt-init", "agentrt-supervisor"):
         shutil.copy(lane.BUILD / program, tmp)
     shutil.copy("/bin/false", tmp / "agentrt-proxy")
     damaged = make_runtime(tmp / "agentrt")
@@ -161,7 +161,7 @@ def test_a_proxy_that_hangs_ends_with_its_supervisor(allow):
 
 
 def test_a_proxy_that_cannot_start_is_logged(make_runtime, agentrt, member, pod, tmp, logged):
-    for program in ("agentrt", "agentrt-supervisor", "agentrt-proxy"):
+    for program in ("agentrt", "agentrt-init", "agentrt-supervisor", "agentrt-proxy"):
         shutil.copy(lane.BUILD / program, tmp)
     damaged = make_runtime(tmp / "agentrt")
     damaged.flags = agentrt.flags

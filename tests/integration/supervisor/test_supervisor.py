@@ -127,9 +127,10 @@ def test_without_its_supervisor_calls_stay_denied(agentrt, bundle):
     assert (lost["event"], end["event"]) == ("supervisor.lost", "exit") and end["peakMemoryBytes"] > 0
 
 
-@pytest.mark.parametrize("present, missing", [("proxy", "supervisor"), ("supervisor", "proxy")])
-def test_a_missing_helper_fails_create(make_runtime, bundle, tmp, present, missing):
-    shutil.copy(lane.BUILD / f"agentrt-{present}", tmp)
+@pytest.mark.parametrize("missing", ["supervisor", "proxy", "init"])
+def test_a_missing_helper_fails_create(make_runtime, bundle, tmp, missing):
+    for present in {"supervisor", "proxy", "init"} - {missing}:
+        shutil.copy(lane.BUILD / f"agentrt-{present}", tmp)
     alone = make_runtime(Path(shutil.copy(lane.BUILD / "agentrt", tmp)))
     alone.run(bundle).error(f"agentrt-{missing} is missing")
 
