@@ -34,7 +34,8 @@ int disk_open(struct supervisor *supervisor, struct error *err)
     if (!plan->is_layer) {
         clock_gettime(CLOCK_REALTIME_COARSE, &disk->since);
     } else if (!plan->project) {
-        disk->allowed = UINT64_MAX; /* until we know what earlier runs have left */
+        /* Until we know what earlier runs have left. Each restart may overshoot, so this bounds them all. */
+        disk->allowed *= 2;
         disk->is_counting = true;
         walk_begin(&disk->walk, disk->folder);
     }

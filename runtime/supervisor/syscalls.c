@@ -4,6 +4,7 @@
  * fails its calls with ENOSYS.
  */
 #include <errno.h>
+#include <linux/netlink.h>
 #include <linux/seccomp.h>
 #include <seccomp.h>
 #include <stdlib.h>
@@ -61,8 +62,11 @@ static void deny(struct supervisor *supervisor, int *listener)
         json_add(fields, "family", json_unsigned(&arena, (uint32_t)call.data.args[0]));
     if (caller)
         json_add(fields, "comm", json_string(&arena, caller));
+    /* sudo, su and useradd try the kernel's audit socket in passing, and do well without it. */
+    bool is_in_passing = is_socket && call.data.args[0] == AF_NETLINK && call.data.args[2] == NETLINK_AUDIT;
     /* First, so that a program which looks for the reason finds it. */
-    tally_add(&supervisor->tally, "syscall.denied", fields, 1);
+    if (!is_in_passing)
+        tally_add(&supervisor->tally, "syscall.denied", fields, 1);
 
     struct seccomp_notif_resp answer = {.id = call.id, .error = is_socket ? -EAFNOSUPPORT : -EPERM};
     ioctl(*listener, SECCOMP_IOCTL_NOTIF_SEND, &answer);

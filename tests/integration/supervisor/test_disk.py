@@ -100,11 +100,18 @@ def test_only_what_it_adds_counts(agentrt, bundle, root, disk):
 
 @pytest.mark.parametrize("root", ["overlay"], indirect=True)
 def test_after_a_restart_it_can_clean_up_but_not_grow(agentrt, bundle, root, disk):
-    (root / "data/left").write_bytes(b"x" * 2 * LIMIT)
+    (root / "data/left").write_bytes(b"x" * (LIMIT + 4 * MIB))
     container = agentrt.launch(bundle)
     assert outlasts_a_count(container, disk)
     container.exec("sh", "-c", "head -c 4194304 /dev/zero >/data/more")
     container.wait_until_stopped()
+    assert hits(agentrt, bundle) == [("limits", LIMIT)]
+
+
+@pytest.mark.parametrize("root", ["overlay"], indirect=True)
+def test_at_twice_the_limit_it_does_not_run_again(agentrt, bundle, root):
+    (root / "data/left").write_bytes(b"x" * 2 * LIMIT)
+    assert agentrt.run(bundle.shell("sleep 1000")).code != 0
     assert hits(agentrt, bundle) == [("limits", LIMIT)]
 
 

@@ -1,10 +1,11 @@
 """The profile workbench: owners, the two ways of mapping ids, sudo, and its policy keys."""
 import json
 import os
+import socket
 
 import pytest
 
-from harness import audit, procfs
+from harness import audit, procfs, seccomp
 from harness.bundle import base_process
 from harness.policy import use_profile
 
@@ -152,3 +153,20 @@ def test_what_root_becomes(agentrt, bundle, tmp):
     container = use_profile(agentrt, tmp, uid=4321, gid=8765).launch(bundle)
     assert procfs.status_of(container.pid)["Uid"].split()[0] == "4321"
     assert container.sh("id -u; id -g; touch ~/mine; whoami", flags=["--user=0:0"]).split() == ["4321", "8765", "agent"]
+
+
+def test_in_a_range_one_exec_can_look_at_other_processes(workbench, bundle, ids):
+    """As lsof, fuser and a line for `docker logs` do. With the host's ids, Landlock is the wall that is left."""
+    container = workbench.launch(bundle)
+    looked = container.exec("sh", "-c", "ls -l /proc/1/fd/ && cat /proc/1/environ")
+    has_landlock = not any("Landlock" in note for note in workbench.explain(bundle)["notes"])
+    in_range = int(procfs.status_of(container.pid)["Uid"].split()[0]) >= FIRST_RANGE
+    assert (looked.code == 0) == (not has_landlock) and not (in_range and has_landlock), looked
+
+
+def test_the_audit_socket_that_sudo_tries_is_no_denial(workbench, bundle):
+    audit_socket, netfilter = 9, 12
+    sockets = [seccomp.probe("socket", int(socket.AF_NETLINK), int(socket.SOCK_RAW), protocol)
+               for protocol in (audit_socket, netfilter)]
+    assert workbench.sh(bundle, "; ".join(sockets)).split() == ["EAFNOSUPPORT"] * 2
+    assert [line["count"] for line in audit.events(workbench, bundle.id, "syscall.denied")] == [1]
