@@ -54,9 +54,13 @@ static int announce(int helper, const void *bytes, size_t length, const int *fds
     return answer.type == OLD_FAILED ? error_set(err, "%.1000s", answer.text) : answer.type == OLD_READY;
 }
 
-/* The first release's broker ignores `query`, and takes an empty list of methods or paths for no limit. */
-static int check_old_broker_obeys(const struct profile *profile, struct error *err)
+/* The first release ignores `services` and `query`, and takes empty methods or paths for no limit. */
+static int check_old_helpers_obey(const struct profile *profile, struct error *err)
 {
+    if (profile->network.services.count)
+        return error_set(
+            err,
+            "an earlier release serves this container, and cannot apply network.services; start it again");
     list_each (credential, profile->credentials)
         if (credential->query.count || (credential->methods && !credential->methods->count) ||
             (credential->paths && !credential->paths->count))
@@ -77,7 +81,7 @@ int release_1_give_rules(const struct container *container, const struct saved_p
     auto_audit struct audit audit = NO_AUDIT;
     if (proxy < 0)
         return 0;
-    if (check_old_broker_obeys(&plan->profile, err) < 0 ||
+    if (check_old_helpers_obey(&plan->profile, err) < 0 ||
         audit_open(arena, container->id, &plan->audit, container->folder, &audit, err) < 0)
         return -1;
 

@@ -66,7 +66,7 @@ static void put_words(struct text *message, const uint16_t *words, size_t count)
 
 static bool is_passed_on(const struct dns_query *query, const struct text *message)
 {
-    if (message->length < NS_HFIXEDSZ + query->question_length || message->length > query->room)
+    if (!message->bytes || message->length < NS_HFIXEDSZ + query->question_length || message->length > query->room)
         return false;
     for (size_t i = 0; i < query->question_length - NS_QFIXEDSZ; i++)
         if (tolower(query->question[i]) != tolower((uint8_t)message->bytes[NS_HFIXEDSZ + i]))
@@ -118,7 +118,9 @@ const char *dns_judged_name(struct arena *arena, const struct network_rules *rul
                             const struct resolv_conf *conf, struct destination destination)
 {
     const char *name = destination.name;
-    if (network_is_service(rules, destination))
+    /* By its short name, a connection to a credential's host would avoid the broker. */
+    if (network_is_service(rules, destination) ||
+        (destination.port && network_brokerage(rules, destination) != NOT_BROKERED))
         return name;
     list_each (domain, conf->search) {
         if (!host_name_is_below(name, *domain))

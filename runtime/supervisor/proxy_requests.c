@@ -35,8 +35,7 @@ struct destination request_destination(const struct control_request *request)
 static const struct nameserver *find_resolver(struct arena *arena, const struct supervisor *supervisor,
                                               const struct address *address)
 {
-    /* In the host's file, loopback means the host's. In the namespace, it would be the workload that answers.
-     */
+    /* In the host's file, loopback means the host's. In the namespace, the workload would answer. */
     if (address_is_loopback(address) && !supervisor->plan.has_no_engine &&
         text_is(supervisor->plan.resolv_conf, RESOLV_CONF))
         return NULL;

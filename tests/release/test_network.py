@@ -89,6 +89,14 @@ def test_a_refused_reload_changes_nothing(host, new):
     assert host.reach(container) == {WEB}
 
 
+def test_the_old_proxy_is_given_no_services(host, new):
+    host.set_profile(**allowing(WEB))
+    container = host.inherit()
+    host.set_profile(network={"services": ["db:5432"]})
+    new("policy", "reload", container.id).error("network.services", "start it again")
+    assert host.reach(container) == {WEB}
+
+
 def test_reload_of_a_credential(host, hosts, tmp):
     service = Service(hosts)
     host.set_profile(**host.with_credential())

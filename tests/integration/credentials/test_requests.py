@@ -229,3 +229,13 @@ def test_a_listed_header_carries_it(start, service):
 def test_the_port_in_host_is_the_real_one(workload, service):
     assert workload.send(f"GET / HTTP/1.1\r\nHost: {HOST}:81\r\n\r\n").status == 200
     assert service.last.headers.get_all("Host") == [HOST]
+
+
+def test_a_service_by_its_short_name_does_not_avoid_the_broker(start, make_bundle, pod, hosts, service, tmp):
+    short, domain = HOST.split(".", 1)
+    (tmp / "resolv.conf").write_text(f"{hosts.resolv_conf.read_text()}search {domain}\n")
+    bundle = make_bundle().namespace("network", pod.path).bind(tmp / "resolv.conf", "/etc/resolv.conf")
+    bundle.add_file("/etc/ssl/certs/ca-certificates.crt", hosts.certificate.read_text())
+    workload = start(bundle, network={"services": [short]})
+    assert workload.request("/", workload.bearer).status == 200
+    assert service.last.headers["Authorization"] == f"Bearer {SECRET}"
