@@ -40,7 +40,7 @@ struct firewall_rule {
     uint16_t argument;
     unsigned conditions;
     uint32_t mark;
-    const struct address_range *to;
+    const struct address_range *to, *from;
     uint8_t protocol;
     uint16_t first, last; /* destination ports, or ICMPv6 types */
 };

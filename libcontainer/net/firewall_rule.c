@@ -83,14 +83,15 @@ static void match_conditions(struct nftnl_rule *rule, unsigned conditions)
         match_meta(rule, NFT_META_SKUID, &(uint32_t){0}, sizeof(uint32_t));
 }
 
-static void match_range(struct nftnl_rule *rule, const struct address_range *range)
+static void match_range(struct nftnl_rule *rule, const struct address_range *range, bool is_source)
 {
     bool is_ipv4 = address_is_ipv4(&range->first);
     uint32_t skipped = is_ipv4 ? IPV4_AT : 0, length = (uint32_t)sizeof(struct address) - skipped;
     struct address bits = address_range_mask(range);
     match_meta(rule, NFT_META_NFPROTO, &(uint8_t){is_ipv4 ? NFPROTO_IPV4 : NFPROTO_IPV6}, sizeof(uint8_t));
-    load_payload(rule, NFT_PAYLOAD_NETWORK_HEADER,
-                 is_ipv4 ? offsetof(struct iphdr, daddr) : offsetof(struct ip6_hdr, ip6_dst), length);
+    /* In both headers the destination follows the source. */
+    uint32_t source = is_ipv4 ? offsetof(struct iphdr, saddr) : offsetof(struct ip6_hdr, ip6_src);
+    load_payload(rule, NFT_PAYLOAD_NETWORK_HEADER, is_source ? source : source + length, length);
     if (range->bits < 128)
         mask(rule, bits.bytes + skipped, length);
     compare(rule, NFT_CMP_EQ, range->first.bytes + skipped, length);
@@ -153,7 +154,9 @@ void firewall_rule_compile(const struct firewall_rule *rule, struct nftnl_rule *
     if (rule->mark)
         match_meta(compiled, NFT_META_MARK, &rule->mark, sizeof rule->mark);
     if (rule->to)
-        match_range(compiled, rule->to);
+        match_range(compiled, rule->to, false);
+    if (rule->from)
+        match_range(compiled, rule->from, true);
     if (rule->protocol)
         match_meta(compiled, NFT_META_L4PROTO, &rule->protocol, sizeof rule->protocol);
     if (rule->first)

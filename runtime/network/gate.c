@@ -167,6 +167,13 @@ static void add_proxy_rules(struct draft *draft)
     for (enum firewall_stage stage = FIREWALL_REDIRECT;
          draft->options.lets_root_resolve && stage <= FIREWALL_FILTER; stage++)
         add_for_dns(draft, RULE(stage, DO_ACCEPT, .conditions = IF_FROM_ROOT));
+    /* Any socket can send from a loopback address, and so forge the answers of Docker's resolver. */
+    if (draft->options.lets_root_resolve) {
+        struct firewall_rule answer = {FIREWALL_FILTER, DO_ACCEPT, .conditions = IF_FROM_ROOT | IF_REPLY,
+                                       .from = &gate_engine_resolver, .protocol = IPPROTO_UDP};
+        add(draft, answer);
+        add(draft, RULE(FIREWALL_FILTER, DO_DROP, .from = answer.from, .protocol = IPPROTO_UDP));
+    }
     divert_to_proxy(draft);
 
     /* Even for the sockets that we dial, as a second defence. But the resolver may be at such an address. */

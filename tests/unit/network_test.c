@@ -201,7 +201,7 @@ static bool gate_passes(const struct firewall_table *gate, uint32_t mark, const 
     struct address address;
     assert_true(address_parse(text, &address));
     list_each (rule, gate->rules)
-        if (rule->stage == FIREWALL_FILTER && rule->action != DO_LOG && !rule->conditions &&
+        if (rule->stage == FIREWALL_FILTER && rule->action != DO_LOG && !rule->conditions && !rule->from &&
             (!rule->mark || rule->mark == mark) && (!rule->to || address_range_holds(rule->to, &address)) &&
             (!rule->protocol || rule->protocol == protocol) &&
             (!rule->first || port == rule->first || (port > rule->first && port <= rule->last)))

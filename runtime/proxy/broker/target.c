@@ -135,7 +135,7 @@ bool target_is_within(const char *target, const struct strings *paths)
     const char *asked = comparable(&arena, target);
     list_each (path, *paths) {
         const char *rest = text_after(asked, comparable(&arena, *path));
-        if (rest && (!*rest || *rest == '/' || text_after(rest, "%2F")))
+        if (rest && (!*rest || *rest == '/'))
             return true;
     }
     return false;

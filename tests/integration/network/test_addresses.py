@@ -178,8 +178,8 @@ def test_beside_a_sidecar_that_redirects_tcp(allow, pod, hosts, mode):
     with pod.socket(WEB) as listener:
         listener.bind(("127.0.0.1", 15001))
         listener.listen()
-        threading.Thread(target=sidecar, args=(listener,), daemon=True).start()
         allow("web.example.com:22", mode=mode)
+        threading.Thread(target=sidecar, args=(listener,), daemon=True).start()
         assert pod.exchange("web.example.com", GREETING_PORT) == GREETING
         assert pod.exchange(PRIVATE, GREETING_PORT) == b""
     wait_for(lambda: passed == [WEB, PRIVATE], "both to pass the sidecar once")

@@ -1,12 +1,13 @@
 """The ten ways in which allowlists of names have failed elsewhere, in the order of docs/network.md."""
 import contextlib
+import os
 import socket
 import ssl
 
 import pytest
 
 from harness.hosts import ECHO_PORT, GREETING_PORT
-from harness.network import HOST, OTHER, OTHER6, PRIVATE, RESOLVER, WEB, WEB6, dns_query, dns_records
+from harness.network import HOST, OTHER, OTHER6, PRIVATE, RESOLVER, WEB, WEB6, dns_query, dns_records, entered
 
 ETHERNET_IPV4 = 0x800
 GREETING = b"greetings\n"
@@ -53,6 +54,26 @@ def test_2_an_engines_resolver_on_loopback_is_out_of_reach(allow, pod, entries):
         allow(*entries)
         with pytest.raises(PermissionError):
             client.sendto(b"secret", resolver.getsockname())
+
+
+def test_2_the_workload_cannot_answer_in_place_of_dockers_resolver(agentrt, make_bundle, set_network, pod, tmp):
+    resolv_conf = tmp / "containers/id/resolv.conf"
+    resolv_conf.parent.mkdir(parents=True)
+    resolv_conf.write_text("nameserver 127.0.0.11\n")
+    set_network("web.example.com")
+    with entered(pod.path):
+        os.seteuid(1000)
+        try:
+            forger = socket.socket(type=socket.SOCK_DGRAM)
+        finally:
+            os.seteuid(0)
+    with forger, pod.socket(WEB, socket.SOCK_DGRAM) as asker:
+        forger.bind(("127.0.0.11", 53))
+        asker.bind(("127.0.0.1", 0))
+        forger.sendto(b"before", asker.getsockname())
+        agentrt.launch(make_bundle().namespace("network", pod.path).bind(resolv_conf, "/etc/resolv.conf"))
+        with pytest.raises(PermissionError):
+            forger.sendto(b"forged", asker.getsockname())
 
 
 def test_2_a_socket_bound_to_an_interface_takes_no_query_out(allow, pod):
