@@ -62,10 +62,13 @@ def first_byte(pod, address):
     return statistics.median(times) * 1000
 
 
-def compare(title, take, direct, proxied):
-    without, through = map(statistics.median, zip(*((take(*direct), take(*proxied)) for _ in range(ROUNDS))))
-    print(f"{title}: {through:.3f} through the proxy, {without:.3f} direct; "
-          f"ratio {through / without:.2f}, difference {through - without:+.3f}")
+def compare(title, take, ways):
+    medians = dict(zip(ways, map(statistics.median, zip(*([take(*way) for way in ways.values()]
+                                                          for _ in range(ROUNDS))))))
+    without = medians.pop("direct")
+    print(f"{title}: {without:.3f} direct")
+    for name, through in medians.items():
+        print(f"  {through:.3f} through {name}; ratio {through / without:.2f}, difference {through - without:+.3f}")
 
 
 def proxy_memory():
@@ -93,19 +96,25 @@ def main():
     serve(hosts, BULK_PORT, send_bulk)
     serve(hosts, BRIEF_PORT, greet)
     serve(hosts, HOLDING_PORT, lambda peer: (peer.send(b"x"), held.append(peer)))
-    runtime.flags = ["--policy", write_policy(folder, {"profiles": {"default": {"network": {
-        "allow": ["web.example.com:*"]}}}})]
-    bundle = Bundle(folder, template).namespace("network", guarded.path)
-    runtime.launch(bundle.bind(hosts.resolv_conf, "/etc/resolv.conf"))
-    assert guarded.resolve("web.example.com") == WEB
+    policy = write_policy(folder, {"profiles": {"default": {"network": {"allow": ["web.example.com:*"]}}}})
+    ways, runtimes = {"direct": (direct, WEB)}, {"the proxy": (runtime, guarded)}
+    if (released := lane.BUILD / "released/programs/agentrt").exists():
+        (folder / "released").mkdir()
+        runtimes["the last release's"] = Runtime(released, folder / "released"), Pod()
+    for name, (program, pod) in runtimes.items():
+        program.flags = ["--policy", policy]
+        bundle = Bundle(folder, template).namespace("network", pod.path)
+        program.launch(bundle.bind(hosts.resolv_conf, "/etc/resolv.conf"))
+        ways[name] = pod, pod.resolve("web.example.com")
 
-    compare("download (GB/s)", throughput, (direct, WEB), (guarded, WEB))
-    compare("connect to first byte (ms)", first_byte, (direct, WEB), (guarded, WEB))
+    compare("download (GB/s)", throughput, ways)
+    compare("connect to first byte (ms)", first_byte, ways)
     with contextlib.ExitStack() as stack:
         connections = [stack.enter_context(guarded.connect(WEB, HOLDING_PORT)) for _ in range(1000)]
         assert all(connection.recv(1, socket.MSG_WAITALL) for connection in connections)
         print(f"resident memory with 1,000 connections (MiB): {proxy_memory():.1f}")
-    runtime.close()
+    for program, _ in runtimes.values():
+        program.close()
 
 
 main()
