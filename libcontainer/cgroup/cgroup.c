@@ -58,10 +58,12 @@ static bool win_entrance(struct arena *arena, const struct cgroup *cgroup,
 
 static int give_up(struct cgroup *cgroup, struct error *err)
 {
+    const char *name = cgroup->systemd_unit ? cgroup->systemd_unit : "the cgroup";
     *cgroup = (struct cgroup){0};
     return error_set(
         err,
-        "linux.cgroupsPath: another container has just taken the cgroup; give each container a cgroup of its own");
+        "linux.cgroupsPath: another container has just taken %s; give each container a cgroup of its own",
+        name);
 }
 
 int cgroup_create(struct arena *arena, struct cgroup *cgroup, const struct oci_resources *resources,

@@ -80,8 +80,7 @@ static int plan_mount(struct rootfs *rootfs, struct sources *sources, const stru
         return error_set(err, "tmpcopyup works only on a tmpfs");
     if (behaviour & MOUNT_REMOUNT)
         return 0;
-    /* Policy, which sets this flag, has judged the source as the host has it. No other may be mounted. */
-    if (!rootfs->extras.omit_root_submounts)
+    if (!rootfs->extras.has_plain_sources)
         planned->source_in_root = mount_source_in_root(rootfs->arena, rootfs->config, config);
     if (planned->source_in_root && (behaviour & MOUNT_IDMAP || config->uid_mappings.count))
         return error_set(err,

@@ -17,6 +17,7 @@ struct rootfs_extras {
     bool maps_root;
     /* If not 0, the root is writable, and its changes go to a tmpfs of this many bytes. */
     uint64_t disposable_root_size;
+    bool has_plain_sources; /* a bind of a path in the root means that file, even below an earlier mount */
     /* Made mount points, so that they cannot be renamed or replaced. Parents come first. */
     struct strings pinned_paths;
     /* The bind of this source is never written to: its changes go to the directory that it covers. */

@@ -282,6 +282,11 @@ static int found_pod(struct attachment *attachment, const char *name, struct err
             err, "the network namespace is served from another --root, or port %d of its loopback is taken",
             PROXY_PORT);
 
+    /* A gate that an earlier release left allows the same, but does not send our proxy all that it needs. */
+    if (attachment->found_gate && attachment->refusal &&
+        firewall_install(attachment->firewall, &attachment->gate, true, err) < 0)
+        return -1;
+
     auto_close int own = connect_own_supervisor(attachment, err);
     if (own < 0)
         return -1;

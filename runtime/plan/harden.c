@@ -120,6 +120,7 @@ static void harden_root(struct plan *plan, struct oci_config *config)
      * read-only root.
      */
     plan->rootfs.omit_root_submounts = true;
+    plan->rootfs.has_plain_sources = true; /* the floor has judged them as the host has them */
     plan->rootfs.root_attributes =
         MOUNT_ATTR_NODEV | (config->process.no_new_privileges ? MOUNT_ATTR_NOSUID : 0);
     if (profile->root == ROOT_READ_ONLY && !config->root.readonly) {

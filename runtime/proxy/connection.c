@@ -36,6 +36,7 @@ enum stage {
     STAGE_QUERIES, /* it is DNS, which we answer ourselves */
     STAGE_IDENTIFY,
     STAGE_CHECK,
+    STAGE_HEAR,
     STAGE_FIND_PROXY,
     STAGE_DIAL,
     STAGE_TUNNEL,
@@ -106,7 +107,7 @@ static bool end(struct connection *connection)
     const char *failure = connection->stage >= STAGE_RELAY   ? NULL
                           : connection->stage <= STAGE_CHECK ? "unresolved"
                                                              : "unreachable";
-    if (connection->rule)
+    if (connection->rule && connection->stage != STAGE_HEAR)
         report_connection(destination_of(connection), connection->rule, failure, connection->sent.moved,
                           connection->received.moved);
     bool is_whole = connection->sent.has_ended && connection->received.has_ended;
@@ -172,6 +173,7 @@ static void start_again(struct connection *connection, enum stage stage)
     fd_close(&connection->server);
     connection->address = connection->identity.given;
     connection->inspection = (struct inspection){0};
+    connection->sent.cleared = 0;
     connection->awaited = NULL;
     connection->rule = NULL;
     connection->stage = stage;
@@ -211,6 +213,50 @@ static bool check(struct proxy *proxy, struct connection *connection)
         return end(connection);
     if (!connection->is_tunnelled)
         connection->address = targets->addresses[0];
+    connection->stage = STAGE_HEAR;
+    return true;
+}
+
+/* The client's first bytes may show that we took it for the wrong one of an address's names. */
+static bool correct_name(struct proxy *proxy, struct connection *connection)
+{
+    struct identity *identity = &connection->identity;
+    struct host_name said = connection->inspection.other_name;
+    if (connection->sent.moved || connection->received.moved)
+        return false;
+    if (identity_has_alias(proxy, identity, said.text)) {
+        identity->spoken = said;
+        inspection_start(&connection->inspection, identity->spoken.text, identity->port);
+        return true;
+    }
+    /* Only once, or requests for two of the names would have us dial each in turn for ever. */
+    if (connection->has_changed_name ||
+        !identity_change(proxy, identity, said.text, &connection->race.targets))
+        return false;
+    connection->has_changed_name = true;
+    start_again(connection, STAGE_CHECK);
+    return true;
+}
+
+static bool fail_inspection(struct proxy *proxy, struct connection *connection)
+{
+    const struct inspection *inspection = &connection->inspection;
+    bool is_other = text_is(inspection->rule, RULE_HOST_MISMATCH);
+    struct destination wanted = {is_other ? inspection->other_name.text : inspection->name, NULL,
+                                 connection->identity.port};
+    return (is_other && correct_name(proxy, connection)) || deny(connection, wanted, inspection->rule);
+}
+
+/* On a web port the client speaks first, so one that asks for something else need not reach the server at
+ * all. */
+static bool hear(struct proxy *proxy, struct connection *connection)
+{
+    struct inspection *inspection = &connection->inspection;
+    if (inspection->is_web_port && connection->brokerage == NOT_BROKERED &&
+        !flow_inspect_ahead(&connection->sent, connection->client, inspection))
+        return false;
+    if (inspection->rule)
+        return fail_inspection(proxy, connection);
     connection->stage = connection->is_tunnelled ? STAGE_FIND_PROXY : STAGE_DIAL;
     return true;
 }
@@ -308,39 +354,14 @@ static bool broker(struct proxy *proxy, struct connection *connection)
     return end(connection);
 }
 
-/* The client's first bytes may show that we took it for the wrong one of an address's names. */
-static bool correct_name(struct proxy *proxy, struct connection *connection)
-{
-    struct identity *identity = &connection->identity;
-    struct host_name said = connection->inspection.other_name;
-    if (connection->sent.moved || connection->received.moved)
-        return false;
-    if (identity_has_alias(proxy, identity, said.text)) {
-        identity->spoken = said;
-        inspection_start(&connection->inspection, identity->spoken.text, identity->port);
-        return true;
-    }
-    /* Only once, or requests for two of the names would have us dial each in turn for ever. */
-    if (connection->has_changed_name ||
-        !identity_change(proxy, identity, said.text, &connection->race.targets))
-        return false;
-    connection->has_changed_name = true;
-    start_again(connection, STAGE_CHECK);
-    return true;
-}
-
 static bool relay(struct proxy *proxy, struct connection *connection)
 {
     if (connection->brokerage != NOT_BROKERED)
         return hand_to_broker(proxy, connection);
     struct inspection *inspection = &connection->inspection;
     enum flow_status out = flow_move(&connection->sent, connection->client, connection->server, inspection);
-    if (inspection->rule) {
-        bool is_other = text_is(inspection->rule, RULE_HOST_MISMATCH);
-        struct destination wanted = {is_other ? inspection->other_name.text : inspection->name, NULL,
-                                     connection->identity.port};
-        return (is_other && correct_name(proxy, connection)) || deny(connection, wanted, inspection->rule);
-    }
+    if (inspection->rule)
+        return fail_inspection(proxy, connection);
     if (inspection->http.wants_websocket && !connection->received.moved) {
         char start[16];
         ssize_t length = recv(connection->server, start, sizeof start, MSG_PEEK);
@@ -360,9 +381,11 @@ static bool relay(struct proxy *proxy, struct connection *connection)
 
 /* Each is true if the connection has moved to a stage that can start now. */
 static bool (*const stages[])(struct proxy *proxy, struct connection *connection) = {
-    [STAGE_QUERIES] = serve_queries, [STAGE_IDENTIFY] = find_name, [STAGE_CHECK] = check,
-    [STAGE_FIND_PROXY] = find_proxy, [STAGE_DIAL] = dial,          [STAGE_TUNNEL] = tunnel,
-    [STAGE_RELAY] = relay,           [STAGE_BROKER] = broker,
+    [STAGE_QUERIES] = serve_queries, [STAGE_IDENTIFY] = find_name,
+    [STAGE_CHECK] = check,           [STAGE_HEAR] = hear,
+    [STAGE_FIND_PROXY] = find_proxy, [STAGE_DIAL] = dial,
+    [STAGE_TUNNEL] = tunnel,         [STAGE_RELAY] = relay,
+    [STAGE_BROKER] = broker,
 };
 
 void connections_attend(struct proxy *proxy, size_t index)

@@ -99,6 +99,16 @@ static ssize_t move_by_copy(struct flow *flow, int from, int to, struct inspecti
     return recv(from, peeked, (size_t)length, MSG_TRUNC) == length ? length : -1;
 }
 
+bool flow_inspect_ahead(struct flow *flow, int from, struct inspection *inspection)
+{
+    ssize_t seen = recv(from, peeked, sizeof peeked, MSG_PEEK);
+    ssize_t length = seen > 0 ? inspection_clear(inspection, peeked, (size_t)seen) : seen;
+    flow->cleared = length > 0 ? (size_t)length : 0;
+    if (seen > 0 && length == 0)
+        await_more(from, seen);
+    return seen == 0 || inspection->rule || flow->cleared || errno != EAGAIN;
+}
+
 enum flow_status flow_move(struct flow *flow, int from, int to, struct inspection *inspection)
 {
     for (int moves = 0; !flow->has_ended; moves++) {

@@ -22,3 +22,5 @@ enum flow_status {
 /* Both sockets are non-blocking. `inspection` may be NULL. */
 enum flow_status flow_move(struct flow *flow, int from, int to, struct inspection *inspection);
 void flow_drop(struct flow *flow);
+/* Inspects the first bytes, and leaves them for flow_move. False if it must wait for more. */
+must_check bool flow_inspect_ahead(struct flow *flow, int from, struct inspection *inspection);

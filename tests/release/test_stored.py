@@ -58,7 +58,8 @@ def test_an_audit_log_is_read_whole(host, old, new, scene):
     # The wording of an explanation may improve.
     expected, explained = (json.loads(build("explain", "--json", container_id).out)["denials"] for build in (old, new))
     assert all(denial.pop("explanation") for denial in expected + explained)
-    assert trimmed(explained, expected) == expected
+    # The release does not list allowed connections that failed.
+    assert trimmed([denial for denial in explained if "failure" not in denial], expected) == expected
     assert_same_json(old, new, "policy", "suggest", container_id)
 
 

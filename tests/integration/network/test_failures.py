@@ -154,6 +154,7 @@ def test_6_another_tenant_of_the_same_address(allow, pod, hosts, logged):
     assert pod.exchange(WEB, 80, get(WEB)) == pod.exchange(OTHER, 80, get("web.example.com")) == b""
     logged("net.denied", host=OTHER, port=80, rule="network")
     assert hosts.requests == [("web.example.com", "/hello")]
+    assert hosts.connections == [(WEB, 443), (WEB, 80)], "a wrong first name reaches no server"
 
 
 @pytest.mark.parametrize("mode", ["allowlist", "public"])

@@ -81,6 +81,7 @@ static int make_cgroup(struct start *start, struct error *err)
 static int plan_init(struct start *start, struct error *err)
 {
     start->launch->rootfs.extras.root_attributes = MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV;
+    start->launch->rootfs.extras.has_plain_sources = true;
     return launch_plan_init(start->launch, &start->sources, -1, err);
 }
 
