@@ -50,10 +50,9 @@ static bool win_entrance(struct arena *arena, const struct cgroup *cgroup,
             return false;
     if (entrance->unified >= 0 && flock(entrance->unified, LOCK_EX | LOCK_NB) < 0)
         return false;
-    list_each (folder, cgroup->folders)
-        if (!text_is_empty(control_read(arena, folder->path, "cgroup.procs")))
-            return false;
-    return true;
+    /* An init enters every hierarchy before its locks go, so one of them tells. */
+    return !cgroup->folders.count ||
+           text_is_empty(control_read(arena, cgroup->folders.items[0].path, "cgroup.procs"));
 }
 
 static int give_up(struct cgroup *cgroup, struct error *err)

@@ -283,7 +283,7 @@ static int found_pod(struct attachment *attachment, const char *name, struct err
             PROXY_PORT);
 
     /* A gate that an earlier release left allows the same, but does not send our proxy all that it needs. */
-    if (attachment->found_gate && attachment->refusal &&
+    if (attachment->found_gate && attachment->refusal && network_is_proxied(&attachment->rules) &&
         firewall_install(attachment->firewall, &attachment->gate, true, err) < 0)
         return -1;
 
