@@ -66,7 +66,8 @@ static void put_words(struct text *message, const uint16_t *words, size_t count)
 
 static bool is_passed_on(const struct dns_query *query, const struct text *message)
 {
-    if (!message->bytes || message->length < NS_HFIXEDSZ + query->question_length || message->length > query->room)
+    if (!message->bytes || message->length < NS_HFIXEDSZ + query->question_length ||
+        message->length > query->room)
         return false;
     for (size_t i = 0; i < query->question_length - NS_QFIXEDSZ; i++)
         if (tolower(query->question[i]) != tolower((uint8_t)message->bytes[NS_HFIXEDSZ + i]))

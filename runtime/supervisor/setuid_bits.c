@@ -4,7 +4,7 @@
  *
  * The workload's own call never continues, because it could change the path after we had looked. We open the
  * file once, ask the kernel which mount it is on, and change that same file. The path is passed to the kernel
- * unread, and with the caller's own ids and rights.
+ * with the caller's own ids and rights, and unread but for /proc/self/fd/N.
  */
 #include <errno.h>
 #include <fcntl.h>
@@ -21,6 +21,7 @@
 #include "runtime/supervisor/supervisor.h"
 #include "specs/base/fd.h"
 #include "specs/base/file.h"
+#include "specs/base/number.h"
 
 #define SETUID_BITS (S_ISUID | S_ISGID)
 #define NO_ARGUMENT (-1)
@@ -147,6 +148,13 @@ static int read_request(const struct seccomp_notif *call, const struct call_form
     const char *path = form->path == NO_ARGUMENT ? "" : read_path(arena, process, arguments[form->path]);
     if (!path)
         return -1;
+    /* Libc changes a mode without following a symlink by opening the file, and naming it like this. */
+    uint64_t own;
+    const char *number = form->creates ? NULL : text_after(path, "/proc/self/fd/");
+    if (number && number_parse(number, INT_MAX, &own)) {
+        request->start = openat(process, arena_format(arena, "fd/%d", (int)own), O_PATH | O_CLOEXEC);
+        return request->start < 0 ? -1 : 0;
+    }
     if (*path == '/') {
         request->path = path;
         return 0;

@@ -33,6 +33,8 @@ def test_bits_are_set_in_the_root_and_not_in_a_bind(workbench, bundle, workspace
     for path in ("/work/file", "./file", "/tmp/folder/file"):
         assert container.sh("; ".join(["cd /work", *ways_to_set(path)])).split() == ["EPERM"] * 4
     assert container.sh("; ".join(ways_to_set("/tmp/link")[:3])).split() == ["EPERM"] * 3
+    by_descriptor = call("fchmodat", AT_FDCWD, "/proc/self/fd/0", "02755")  # as libc does it for tar
+    assert container.sh(f"{by_descriptor} </tmp/file; {by_descriptor} </work/file").split() == ["ok", "EPERM"]
     assert container.sh(call("mknodat", AT_FDCWD, "/work/node", "0104755", 0)) == "EPERM"
     assert container.sh(call("openat2", AT_FDCWD, "/work/node", 0, 0)) == "ENOSYS"
     assert privileged(workspace) == []
