@@ -6,7 +6,7 @@ import subprocess
 
 import pytest
 
-from harness import command
+from harness import command, lane
 from harness.hosts import ECHO_PORT, GREETING_PORT
 from harness.network import LINK_LOCAL, PRIVATE, WEB, WEB6, Pod, dns_query, entered, ip
 
@@ -197,7 +197,8 @@ def test_raw_sockets_need_mode_open(agentrt, make_bundle, set_network):
 
 
 def test_a_closed_network_logs_what_it_denies(agentrt, member, logged):
-    out = agentrt.sh(member, f"nslookup web.example.com; {greet(WEB)}; {greet(WEB6)}")
+    # The first query starts the proxy, which takes seconds in an emulated guest.
+    out = agentrt.sh(member, f"nslookup -timeout={int(lane.TIMEOUT)} web.example.com; {greet(WEB)}; {greet(WEB6)}")
     assert "NXDOMAIN" in out, "an answer, for which no resolver library waits"
     logged("net.denied", id=member.id, host="web.example.com", rule="network")
     for address in (WEB, WEB6):
