@@ -169,7 +169,7 @@ if(has_archives)
   list(APPEND HELPER_PROGRAMS agentrt-guest)
 elseif(NOT AGENTRT_SANITIZE)
   message(WARNING "The microVM tier is left out: its init needs libyajl_s.a, libseccomp.a, libcap.a and libmd.a. "
-                  "The self-contained archive has it; see docs/install.md.")
+                  "The self-contained archive has it; see docs/guides/install.md.")
 endif()
 list(APPEND HELPER_PROGRAMS agentrt-gvisor agentrt-gvisor-guest)
 list(JOIN HELPER_PROGRAMS " " helper_names)

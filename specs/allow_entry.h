@@ -1,4 +1,4 @@
-/* One entry of `network.allow`. docs/network.md gives the forms. */
+/* One entry of `network.allow`. docs/reference/network.md gives the forms. */
 #pragma once
 
 #include "specs/base/address.h"

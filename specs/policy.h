@@ -1,4 +1,5 @@
-/* The policy file. docs/policy.md explains each key, and policy.schema.json describes them to editors. */
+/* The policy file. docs/reference/policy.md explains each key, and policy.schema.json describes them to
+ * editors. */
 #pragma once
 
 #include "specs/shape.h"

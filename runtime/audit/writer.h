@@ -1,7 +1,7 @@
 /*
- * Writing the audit log (docs/audit.md). The supervisor writes for a running container, and each command of
- * the runtime adds its own line. A write does not fail, and waits for no sink. What a sink does not take is
- * counted, and the count is logged as `audit.lost`.
+ * Writing the audit log (docs/reference/audit.md). The supervisor writes for a running container, and each
+ * command of the runtime adds its own line. A write does not fail, and waits for no sink. What a sink does
+ * not take is counted, and the count is logged as `audit.lost`.
  */
 #pragma once
 

@@ -1,5 +1,6 @@
 /*
- * A checkpoint's directory, and CRIU, which saves and restores native containers (docs/checkpoint.md).
+ * A checkpoint's directory, and CRIU, which saves and restores native containers
+ * (docs/reference/checkpoint.md).
  *
  * What the directory holds is run with no further checks. So it must be the caller's alone, and its manifest
  * must name the same confinement that policy gives the container today.

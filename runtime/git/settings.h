@@ -1,4 +1,4 @@
-/* What Git's settings can do to the host. Pure decisions; docs/workspaces.md has the lists. */
+/* What Git's settings can do to the host. Pure decisions; docs/reference/workspaces.md has the lists. */
 #pragma once
 
 #include "runtime/git/config.h"

@@ -1,8 +1,9 @@
 /*
- * The isolation tiers (docs/isolation.md). Every container is built natively: namespaces, cgroup, file tree,
- * gate and supervisor. A stronger tier then runs its own program, such as runsc or QEMU, as that container's
- * process. The program gets an outer root, which holds the host's programs, and the container's tree at
- * WORKLOAD_ROOT. So a tier is a function from one plan to another, and the lifecycle is the same for all.
+ * The isolation tiers (docs/explanation/isolation.md). Every container is built natively: namespaces, cgroup,
+ * file tree, gate and supervisor. A stronger tier then runs its own program, such as runsc or QEMU, as that
+ * container's process. The program gets an outer root, which holds the host's programs, and the container's
+ * tree at WORKLOAD_ROOT. So a tier is a function from one plan to another, and the lifecycle is the same for
+ * all.
  */
 #pragma once
 

@@ -1,4 +1,4 @@
-/* Taking a checkpoint (docs/checkpoint.md). A restore is a create whose request names one. */
+/* Taking a checkpoint (docs/reference/checkpoint.md). A restore is a create whose request names one. */
 #include "libcontainer/process/pidfd.h"
 #include "libcontainer/rootfs/mount_api.h"
 #include "runtime/lifecycle/lifecycle.h"

@@ -1,4 +1,5 @@
-/* Numbers by metric and labels, and their text in Prometheus' format. docs/metrics.md describes each. */
+/* Numbers by metric and labels, and their text in Prometheus' format. docs/reference/metrics.md describes
+ * each. */
 #pragma once
 
 #include "specs/base/list.h"

@@ -1,6 +1,7 @@
 /*
- * The file of `--record` and `--replay` (docs/test-an-agent-offline.md). The runtime opens it and writes a
- * HAR document with no entries. Only the proxy writes and parses entries, as they hold the workload's bytes.
+ * The file of `--record` and `--replay` (docs/guides/test-an-agent-offline.md). The runtime opens it and
+ * writes a HAR document with no entries. Only the proxy writes and parses entries, as they hold the
+ * workload's bytes.
  */
 #pragma once
 

@@ -1,4 +1,4 @@
-/* `--agent`: a preset stands for flags. docs/run-a-coding-agent.md is the guide. */
+/* `--agent`: a preset stands for flags. docs/guides/run-a-coding-agent.md is the guide. */
 #pragma once
 
 #include "runtime/sandbox/session.h"

@@ -1,6 +1,6 @@
 /*
  * One command in a container of its own, with no engine and no bundle. The config is made here, and then
- * is planned and carried out like any other. docs/sandbox.md is the manual.
+ * is planned and carried out like any other. docs/reference/sandbox.md is the manual.
  */
 #pragma once
 

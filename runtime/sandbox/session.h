@@ -1,5 +1,6 @@
 /*
- * A session on disk: what `sandbox --session NAME` keeps from run to run. docs/sessions.md has the layout.
+ * A session on disk: what `sandbox --session NAME` keeps from run to run. docs/reference/sessions.md has the
+ * layout.
  *
  * The workload can write only below `files`. All that decides how it is confined lies beside that, and the
  * floor lets no container see it. A session's directory is locked while its record changes, and while its

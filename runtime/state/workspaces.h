@@ -1,6 +1,6 @@
 /*
  * A workspace is a writable bind of a directory. This is what `create` records about each, so that `delete`
- * can deal with what the workload did there. docs/workspaces.md is the manual.
+ * can deal with what the workload did there. docs/reference/workspaces.md is the manual.
  */
 #pragma once
 

@@ -1,6 +1,7 @@
 /*
- * The runtime's side of `watch` (docs/watch.md): it loads hooks.bpf.c and attaches that to a container's
- * cgroup. Nothing is pinned, so the kernel removes it all once the last of these descriptors is closed.
+ * The runtime's side of `watch` (docs/reference/watch.md): it loads hooks.bpf.c and attaches that to a
+ * container's cgroup. Nothing is pinned, so the kernel removes it all once the last of these descriptors is
+ * closed.
  */
 #pragma once
 

@@ -1,4 +1,4 @@
-/* What is done about a workspace once its container has ended. docs/workspaces.md is the manual. */
+/* What is done about a workspace once its container has ended. docs/reference/workspaces.md is the manual. */
 #pragma once
 
 #include "runtime/state/workspaces.h"

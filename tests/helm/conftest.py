@@ -21,7 +21,7 @@ class Operator:
         return command.run(["bash", "-c", line], cwd=self.folder, timeout=30 * lane.TIMEOUT)
 
     def follow(self, section, actions=None):
-        manual.follow("kubernetes.md", actions, section, cwd=self.folder, timeout=30 * lane.TIMEOUT)
+        manual.follow("guides/kubernetes.md", actions, section, cwd=self.folder, timeout=30 * lane.TIMEOUT)
 
     def change(self, flags):
         return self(f"helm upgrade agentrt contrib/helm/agentrt -n agentrt-system --reset-then-reuse-values {flags}")

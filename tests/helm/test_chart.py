@@ -122,5 +122,5 @@ def test_promtool_accepts_the_metrics_that_the_alerts_and_the_manual_name(tmp, r
     names = set(re.findall(r"^# TYPE agentrt_(\w+)", text, re.MULTILINE))
     assert metrics.parse(text)["policy_valid"] == 1
     assert set(re.findall(r"agentrt_(\w+)", (CHART / "alerts.yaml").read_text())) <= names
-    page = (lane.TESTS.parent / "docs/metrics.md").read_text()
+    page = (lane.TESTS.parent / "docs/reference/metrics.md").read_text()
     assert set(re.findall(r"^\| `([a-z_]+)` \|", page, re.MULTILINE)) == names

@@ -1,4 +1,4 @@
-"""docs/kubernetes.md on a real cluster, from the image to the uninstall. Each test goes on where the last one ended."""
+"""docs/guides/kubernetes.md on a real cluster, from image to uninstall. Each test goes on where the last one ended."""
 import json
 import os
 import platform

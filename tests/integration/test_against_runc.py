@@ -1,6 +1,6 @@
 """The same bundles under bare-runtime and the distribution's runc: the workload must see the same.
 
-The intended differences are listed below, and explained in docs/conformance.md.
+The intended differences are listed below, and explained in docs/reference/conformance.md.
 """
 import re
 import shutil

@@ -1,5 +1,5 @@
 # shellcheck shell=bash disable=SC2034
-# The Helm chart, the metrics and their alerts. With TEST_THOROUGH=1, docs/kubernetes.md on a whole cluster too.
+# The Helm chart, the metrics and their alerts. With TEST_THOROUGH=1, docs/guides/kubernetes.md on a whole cluster too.
 
 lane_packages=helm
 lane_needs_root=yes

@@ -2,7 +2,7 @@
 import os
 
 MEMORY = 128
-# Not wget, whose blocking read() fails under Debian 12's runsc: see docs/gvisor.md.
+# Not wget, whose blocking read() fails under Debian 12's runsc: see docs/reference/gvisor.md.
 FETCH = r"(printf 'GET /hello HTTP/1.0\r\nHost: %s\r\n\r\n' $host | nc $host 80 | grep -x hello)"
 
 

@@ -1,4 +1,4 @@
-"""docs/gvisor.md says which jobs work under gVisor. This runs that table."""
+"""docs/reference/gvisor.md says which jobs work under gVisor. This runs that table."""
 import os
 import re
 
@@ -21,7 +21,8 @@ OBSTACLES = {
 
 
 def documented():
-    rows = re.findall(r"^\| (`.*`) \| (yes|no) \| (yes|no) \|", (lane.TESTS.parent / "docs/gvisor.md").read_text(),
+    rows = re.findall(r"^\| (`.*`) \| (yes|no) \| (yes|no) \|",
+                      (lane.TESTS.parent / "docs/reference/gvisor.md").read_text(),
                       re.MULTILINE)
     return {(job, profile): answer == "yes" for jobs, *answers in rows for job in re.findall("`(.*?)`", jobs)
             for profile, answer in zip(PROFILES, answers)}

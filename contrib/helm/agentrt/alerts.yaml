@@ -1,4 +1,4 @@
-# Alert rules for Prometheus. docs/metrics.md describes the metrics.
+# Alert rules for Prometheus. docs/reference/metrics.md describes the metrics.
 groups:
   - name: agentrt
     rules:

@@ -1,6 +1,6 @@
 /*
- * The runtime's side of the tier `microvm` (docs/microvm.md). launcher/ runs in the outer root, guest/ in the
- * virtual machine, and wire/ in both.
+ * The runtime's side of the tier `microvm` (docs/reference/microvm.md). launcher/ runs in the outer root,
+ * guest/ in the virtual machine, and wire/ in both.
  */
 #pragma once
 

@@ -1,4 +1,4 @@
-/* The tier `wasm`: wasmer runs a WASI module from the container's tree (docs/wasm.md). */
+/* The tier `wasm`: wasmer runs a WASI module from the container's tree (docs/reference/wasm.md). */
 #pragma once
 
 #include "runtime/isolation/tier.h"

@@ -1,6 +1,6 @@
 /*
- * `agentrt mcp`: a Model Context Protocol server on stdio, whose tools run in a sandbox. docs/mcp.md is the
- * manual.
+ * `agentrt mcp`: a Model Context Protocol server on stdio, whose tools run in a sandbox.
+ * docs/reference/mcp.md is the manual.
  *
  *     client ── front ──┬── monitor            forks the workers, with privilege
  *                       ├── worker ... worker  one for each call, and a spare; each starts one tool

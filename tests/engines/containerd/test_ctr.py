@@ -89,7 +89,7 @@ def test_mock_control_socket(ctr, tmp):
 def test_manual(ctr, program, monkeypatch):
     monkeypatch.setenv("CONTAINERD_NAMESPACE", ctr.namespace)
     # ctr does not depend on the config, and the Kubernetes lane restarts containerd.
-    manual.follow("containerd.md", {"sudo systemctl restart containerd": lambda: None})
+    manual.follow("guides/containerd.md", {"sudo systemctl restart containerd": lambda: None})
     command.run([program, "install", "containerd"]).ok()
 
 

@@ -107,8 +107,9 @@ def test_manual(cluster):
         cluster.daemons.stop("containerd")
         cluster.containerd.start()
 
-    manual.follow("kubernetes.md", {"sudo systemctl restart containerd": restart}, "Without Helm")
-    manual.follow("kubernetes.md", {"kubectl apply -f contrib/kubernetes/pod.yaml": lambda: cluster.schedule("agent")},
+    manual.follow("guides/kubernetes.md", {"sudo systemctl restart containerd": restart}, "Without Helm")
+    manual.follow("guides/kubernetes.md",
+                  {"kubectl apply -f contrib/kubernetes/pod.yaml": lambda: cluster.schedule("agent")},
                   "Run a pod")
 
 

@@ -16,7 +16,8 @@ def built(session_tmp):
     command.run(["git", "config", "--global", "safe.directory", "*"]).ok()
     command.run(["git", "clone", "--quiet", f"file://{manual.CHECKOUT}", clone]).ok()
     # The level of optimisation is nothing to this lane, and the build is most of its time.
-    manual.follow("install.md", cwd=clone, timeout=30 * lane.TIMEOUT, env={**os.environ, "CMAKE_BUILD_TYPE": "Debug"})
+    manual.follow("guides/install.md", cwd=clone, timeout=30 * lane.TIMEOUT,
+                  env={**os.environ, "CMAKE_BUILD_TYPE": "Debug"})
     kept = {}
     for kind in ("deb", "rpm", "tar.gz"):
         [path] = clone.glob(f"build/packages/agentrt*.{kind}")

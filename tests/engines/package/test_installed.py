@@ -60,7 +60,7 @@ def test_from_the_deb_by_the_manual(docker, package, monkeypatch):
     command.run(["dpkg", "--install", package]).ok()
     monkeypatch.setenv("PATH", "/usr/sbin:/usr/bin")
     monkeypatch.setenv("DOCKER_HOST", docker.client[2])
-    manual.follow("docker.md", {"sudo systemctl reload docker": lambda: reload(docker)})
+    manual.follow("guides/docker.md", {"sudo systemctl reload docker": lambda: reload(docker)})
     command.run(["dpkg", "--purge", "agentrt"]).ok()
     assert not Path("/usr/libexec/agentrt").exists()
 

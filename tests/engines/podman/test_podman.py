@@ -88,7 +88,7 @@ def test_mock_control_socket(podman, tmp):
 
 
 def test_manual(podman, program):
-    manual.follow("podman.md", **podman.options)
+    manual.follow("guides/podman.md", **podman.options)
     command.run([program, "install", "podman"], **podman.options).ok()
 
 

@@ -1,4 +1,4 @@
-"""The ten ways in which allowlists of names have failed elsewhere, in the order of docs/network.md."""
+"""The ten ways in which allowlists of names have failed elsewhere, in the order of docs/reference/network.md."""
 import contextlib
 import os
 import socket

@@ -1,4 +1,4 @@
-"""docs/see-what-an-agent-did.md, with its policy and its commands as they are written."""
+"""docs/guides/see-what-an-agent-did.md, with its policy and its commands as they are written."""
 import json
 import os
 import re
@@ -9,7 +9,7 @@ import pytest
 from harness import manual
 from harness.policy import write_policy
 
-PAGE = "see-what-an-agent-did.md"
+PAGE = "guides/see-what-an-agent-did.md"
 
 
 @pytest.fixture
