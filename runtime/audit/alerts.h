@@ -1,5 +1,5 @@
 /*
- * The profile's `alerts` (docs/reference/alerts.md). Each writer of the log matches its own events as they
+ * The profile's `alerts` (docs/reference/audit.md). Each writer of the log matches its own events as they
  * happen, before any are cut or counted. Matches wait here until it is at a point where it can act on the
  * container.
  */

@@ -1,4 +1,4 @@
-/* `audit --verify`: whether the log is as it was written. docs/reference/verify.md says what that proves. */
+/* `audit --verify`: whether the log is as it was written. docs/reference/audit.md says what that proves. */
 #pragma once
 
 #include "runtime/state/container.h"

@@ -1,6 +1,6 @@
 /*
  * Snapshots: a session's files as they were at one moment, under a name. They hold its root's changes, its
- * HOME and its review, and no process or memory. docs/reference/snapshots.md is the manual.
+ * HOME and its review, and no process or memory. docs/reference/sessions.md is the manual.
  *
  * Names belong to the user, not to a session, and follow the rules for a session's name. A name that no
  * snapshot has gives the code ENOENT. These functions lock the session themselves, so the caller must not

@@ -1,4 +1,4 @@
-"""docs/reference/policy.md says which jobs work under which profile. This runs that table."""
+"""docs/reference/profiles.md says which jobs work under which profile. This runs that table."""
 import json
 import os
 import re
@@ -35,7 +35,7 @@ OBSTACLES = {
 
 def documented():
     rows = re.findall(r"^\| (`.*`) \| (yes|no) \| (yes|no) \| (yes|no) \|",
-                      (lane.TESTS.parent / "docs/reference/policy.md").read_text(), re.MULTILINE)
+                      (lane.TESTS.parent / "docs/reference/profiles.md").read_text(), re.MULTILINE)
     return {(job, profile): answer == "yes" for jobs, *answers in rows for job in re.findall("`(.*?)`", jobs)
             for profile, answer in zip(PROFILES, answers)}
 

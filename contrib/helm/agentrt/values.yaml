@@ -17,7 +17,7 @@ runtimeClasses:
   dev: native
   workbench: native
 
-# What a pod costs beyond its workload, by tier. docs/explanation/isolation.md has the measurements.
+# What a pod costs beyond its workload, by tier. docs/performance.md has the measurements.
 overhead:
   native: {cpu: 1m, memory: 4Mi}
   gvisor: {cpu: 50m, memory: 32Mi}
