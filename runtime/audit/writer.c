@@ -16,6 +16,7 @@
 #include "specs/base/fd.h"
 #include "specs/base/file.h"
 #include "specs/base/path.h"
+#include "specs/rule_names.h"
 
 #define COUNTERS_FILE "audit-counters.1" /* the suffix is the layout's version */
 #define MAX_FIELD_BYTES 4000             /* so that a line fits one datagram */
@@ -264,7 +265,7 @@ static void show_to_agent(struct arena *arena, struct audit *audit, struct json 
 {
     int fd = audit->fds[AUDIT_RECENT];
     /* That reason names the secret's path on the host. */
-    if (text_is(json_member_string(line, "rule"), "credential-file") && json_member_string(line, "reason"))
+    if (text_is(json_member_string(line, "rule"), RULE_SECRET_FILE) && json_member_string(line, "reason"))
         json_member(line, "reason")->text = "the secret cannot be read";
     json_add(line, "explanation", json_string(arena, event_describe(arena, line)));
     struct text text = json_format(arena, line, JSON_ONE_LINE);

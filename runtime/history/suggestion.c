@@ -4,6 +4,7 @@
 #include "runtime/network/address_class.h"
 #include "runtime/network/rules.h"
 #include "runtime/plan/surprises.h"
+#include "specs/rule_names.h"
 
 #define METADATA_NAMES                                                                                       \
     "metadata metadata.goog metadata.google.internal instance-data instance-data.ec2.internal"
@@ -59,9 +60,9 @@ static bool allow_host(struct draft *draft, const struct json *denial)
     bool is_private = text_is(rule, RULE_INTERNAL) && led_to && address_parse(led_to, &address) &&
                       address_is_private(&address);
     bool is_address = address_parse(host, &address);
-    if (!is_address && names_service(host) && (is_private || text_is(rule, RULE_NOT_LISTED)))
+    if (!is_address && names_service(host) && (is_private || text_is(rule, RULE_NETWORK)))
         return allow_service(draft, host, port);
-    if (!text_is(rule, RULE_NOT_LISTED) || (!is_address && strchr(host, ':')))
+    if (!text_is(rule, RULE_NETWORK) || (!is_address && strchr(host, ':')))
         return false;
     if (port && (is_address || (port != HTTP_PORT && port != HTTPS_PORT)))
         entry = arena_format(draft->arena, strchr(host, ':') ? "[%s]:%u" : "%s:%u", host, (unsigned)port);
@@ -160,7 +161,7 @@ static bool choose_workbench(struct draft *draft, const struct json *denial)
 {
     bool is_refusal = text_is(json_member_string(denial, "event"), "refuse");
     if (draft->base->isolation != ISOLATION_NATIVE || draft->base->checkpoint ||
-        (is_refusal && !text_is(json_member_string(denial, "rule"), "root")))
+        (is_refusal && !text_is(json_member_string(denial, "rule"), RULE_ROOT)))
         return false;
     draft->needs_workbench = true;
     return true;

@@ -119,7 +119,7 @@ void tier_plan_container(struct plan *plan, const struct facts *facts)
     struct arena *arena = plan->arena;
     const struct tier *tier = tier_of(&plan->saved.profile);
     if (facts->tier.problem)
-        plan_refuse(plan, "profile", "isolation", "the profile %s needs the tier %s: %s",
+        plan_refuse(plan, RULE_PROFILE, "isolation", "the profile %s needs the tier %s: %s",
                     plan->saved.profile_name, tier->name, facts->tier.problem);
     if (facts->tier.problem || !tier->program)
         return;

@@ -55,7 +55,7 @@ void tier_plan_exec(struct plan *plan, const struct facts *facts);
 
 /* For the tiers. The message follows "the tier NAME". */
 #define tier_refuse(plan, path, ...)                                                                         \
-    plan_refuse(plan, "profile", path, "the tier %s %s", tier_of(&(plan)->saved.profile)->name,              \
+    plan_refuse(plan, RULE_PROFILE, path, "the tier %s %s", tier_of(&(plan)->saved.profile)->name,           \
                 arena_format((plan)->arena, __VA_ARGS__))
 /* Adds a read-only bind of one of the host's files or directories. */
 void tier_show(struct arena *arena, struct oci_mounts *mounts, const char *path, const char *destination);

@@ -12,6 +12,7 @@
 #include "specs/base/fd.h"
 #include "specs/base/file.h"
 #include "specs/base/number.h"
+#include "specs/rule_names.h"
 
 #define QUESTION_PATIENCE                                                                                    \
     1000 /* milliseconds. One stuck supervisor must not hide the questions of the rest */
@@ -33,7 +34,7 @@ int allow_check_entry(const char *entry, struct error *err)
         return -1;
     if (parsed.kind == ENTRY_ADDRESSES && parsed.range.bits == 128 &&
         address_classify(&parsed.range.first, &(struct addresses){0}) == ADDRESS_METADATA)
-        return error_set(err, "refused by policy [metadata-address]: no entry opens %.200s", entry);
+        return error_set(err, "refused by policy [" RULE_METADATA "]: no entry opens %.200s", entry);
     return 0;
 }
 

@@ -11,6 +11,7 @@
 #include "specs/base/fd.h"
 #include "specs/base/file.h"
 #include "specs/base/path.h"
+#include "specs/rule_names.h"
 
 #define ENTRY_BUDGET 4096
 #define DEEPEST 16
@@ -88,7 +89,7 @@ static const char *hiding_rule(const struct oci_config *config, const struct str
         place = path_below(file->path, mount->destination) ? mount->destination : place;
     if (!strings_contain(covered, place))
         return NULL;
-    const char *rule = text_is(place, "/") ? "root" : "scratch";
+    const char *rule = text_is(place, "/") ? RULE_ROOT : RULE_SCRATCH;
     if (running_root < 0)
         return text_is(place, "/") ? NULL : rule;
 

@@ -13,6 +13,7 @@
 #include "runtime/lifecycle/supervisor_client.h"
 #include "specs/base/fd.h"
 #include "specs/base/log.h"
+#include "specs/rule_names.h"
 
 /* Fails only where policy requires the log, or an alert kills. `warnings` may be NULL. */
 static int record(const struct container *container, const struct saved_plan *saved, const char *event,
@@ -58,7 +59,7 @@ void supervision_record_sudo(const struct container *container, const struct pla
     if (!plan->failing_sudo)
         return;
     struct json *fields = json_new(plan->arena, JSON_OBJECT);
-    json_add(fields, "rule", json_string(plan->arena, "no-new-privileges"));
+    json_add(fields, "rule", json_string(plan->arena, RULE_NO_NEW_PRIVILEGES));
     json_add(fields, "program", json_string(plan->arena, plan->failing_sudo));
     supervision_record_denial(container, &plan->saved, "sudo.denied", fields);
 }
@@ -277,7 +278,7 @@ void supervision_after_end(const struct container *container)
         struct gauges gauges = gauges_open(&container->record.cgroup);
         struct json *lost = json_new(arena, JSON_OBJECT);
         if (saved.profile.limits.timeout)
-            json_add(lost, "rule", json_string(arena, "timeout"));
+            json_add(lost, "rule", json_string(arena, RULE_TIMEOUT));
         if (had_supervisor)
             audit_write(&audit, "supervisor.lost", lost);
         audit_write(&audit, "exit", gauges_describe(arena, &gauges));

@@ -174,7 +174,7 @@ static struct decision decide(const struct network_rules *rules, struct destinat
                                                           : NULL;
     const char *by_entry = destination.name ? by_name : by_address;
     if (!by_entry && !by_mode)
-        return (struct decision){false, RULE_NOT_LISTED};
+        return (struct decision){false, RULE_NETWORK};
 
     /* Whoever owns a name chooses its address, so only a service's name leads inside by itself. */
     bool is_inside = rules->mode == NETWORK_OPEN ? class == ADDRESS_LINK_LOCAL : class != ADDRESS_PUBLIC;

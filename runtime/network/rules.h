@@ -3,6 +3,7 @@
 
 #include "runtime/state/saved_plan.h"
 #include "specs/allow_entry.h"
+#include "specs/rule_names.h"
 
 enum network_mode {
     NETWORK_CLOSED, /* an allowlist with nothing on it */
@@ -38,35 +39,18 @@ struct destination {
     uint16_t port;                 /* 0 in a DNS query */
 };
 
-/* The `rule` of a net.denied event. */
-#define RULE_NOT_LISTED "network"
-#define RULE_INTERNAL "internal-address"
-#define RULE_METADATA "metadata-address"
-#define RULE_HOST_MISMATCH "host-mismatch"
-#define RULE_PROTOCOL "network-protocol"
-#define RULE_UNSEEN_LOOKUP "network-lookup" /* on gVisor's own stack, where no proxy reads the name */
-#define RULE_LIMIT "network-limit"
-#define RULE_REQUEST "network-request"
-#define RULE_RECORD "record"
-#define RULE_REPLAY "replay"
-#define RULE_FOREIGN "credential-foreign"
-#define RULE_CREDENTIAL_LIMIT "credential-limit"
-#define RULE_SECRET_FILE "credential-file"
-#define RULE_CERTIFICATE "upstream-certificate"
+/* The rules that a net.denied event can have. */
 #define DENYING_RULES                                                                                        \
-    RULE_NOT_LISTED " " RULE_INTERNAL " " RULE_METADATA " " RULE_HOST_MISMATCH " " RULE_PROTOCOL             \
-                    " " RULE_LIMIT " " RULE_FOREIGN " " RULE_CREDENTIAL_LIMIT " " RULE_SECRET_FILE           \
-                    " " RULE_RECORD " " RULE_REPLAY " " RULE_CERTIFICATE " " RULE_REQUEST
+    RULE_NETWORK " " RULE_INTERNAL " " RULE_METADATA " " RULE_HOST_MISMATCH " " RULE_PROTOCOL                \
+                 " " RULE_NETWORK_LIMIT " " RULE_FOREIGN " " RULE_CREDENTIAL_LIMIT " " RULE_SECRET_FILE      \
+                 " " RULE_RECORD " " RULE_REPLAY " " RULE_CERTIFICATE " " RULE_REQUEST                       \
+                 " " RULE_UNSEEN_LOOKUP
 /* How the reason of a RULE_REQUEST ends, after the method and the path, if listing those would help. */
 #define REQUEST_NOT_LISTED "is not in network.requests"
 
-/* The `rule` of a net.allowed event that no entry allows. */
-#define RULE_APPROVED "approved"
-#define RULE_HOST_PORT "host-port"
-
 struct decision {
     bool is_allowed;
-    const char *rule; /* the entry or mode that allows it, or one of the above */
+    const char *rule; /* the entry or mode that allows it, or a rule's name */
 };
 
 /* From a profile's `network` and `credentials`. Host groups must be spelt out. */

@@ -237,12 +237,12 @@ struct strings baseline_refused_calls(struct arena *arena, const struct saved_pl
 const char *baseline_rule(const char *call)
 {
     if (text_is_one_of(call, DEBUG_CALLS " personality"))
-        return "seccomp-debug";
+        return RULE_SECCOMP_DEBUG;
     if (text_is_one_of(call, NESTED_CALLS " clone"))
-        return "seccomp-nested";
+        return RULE_SECCOMP_NESTED;
     return text_is_one_of(call, "chmod fchmod fchmodat fchmodat2 creat open openat mknod mknodat")
-               ? "setuid-bits"
-               : "seccomp";
+               ? RULE_SETUID_BITS
+               : RULE_SECCOMP;
 }
 
 /*
@@ -262,7 +262,7 @@ static void lift(struct plan *plan, struct oci_seccomp *profile, const char *nam
         if (text_is_one_of(rule->action, "SCMP_ACT_ALLOW SCMP_ACT_ERRNO"))
             list_remove_if(name, &rule->names, text_is_one_of(*name, names));
     const struct oci_seccomp_rule *lifted = add_rule(arena, profile, names, 0);
-    plan_change_value(plan, "seccomp", "linux.seccomp.syscalls", &strings_shape, NULL, &lifted->names);
+    plan_change_value(plan, RULE_SECCOMP, "linux.seccomp.syscalls", &strings_shape, NULL, &lifted->names);
 }
 
 void harden_seccomp(struct plan *plan, struct oci_seccomp *profile)

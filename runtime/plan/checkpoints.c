@@ -69,7 +69,7 @@ static void compare(struct plan *plan, const struct manifest *saved, const struc
 {
     const char *name = first_missing(wanted, saved);
     if (name || (name = first_missing(saved, wanted)))
-        plan_refuse(plan, "checkpoint", "--image-path",
+        plan_refuse(plan, RULE_CHECKPOINT, "--image-path",
                     "the checkpoint differs in \"%.200s\" from what the profile %s makes of this config; "
                     "restore with the config and profile that it was taken under",
                     name, plan->saved.profile_name);
@@ -77,7 +77,7 @@ static void compare(struct plan *plan, const struct manifest *saved, const struc
 
 static void refuse(struct plan *plan, const char *path, const char *what, const char *remedy)
 {
-    plan_refuse(plan, "checkpoint", path,
+    plan_refuse(plan, RULE_CHECKPOINT, path,
                 "%s cannot be checkpointed; %s, or unset \"checkpoint\" in the profile %s", what, remedy,
                 plan->saved.profile_name);
 }
@@ -107,11 +107,11 @@ static void judge_for_criu(struct plan *plan, const struct facts *facts)
     if (config->linux.seccomp && !text_is_empty(config->linux.seccomp->listener_path))
         refuse(plan, "linux.seccomp.listenerPath", "a seccomp agent's listener", "remove it");
     if (facts->request.inherited_fds > STREAMS)
-        plan_refuse(plan, "checkpoint", "--preserve-fds",
+        plan_refuse(plan, RULE_CHECKPOINT, "--preserve-fds",
                     "descriptors that are passed on cannot be checkpointed; pass on stdio alone");
     /* In a restore these hooks would run outside the container, as root. */
     if (facts->request.checkpoint && config->hooks.start_container.count)
-        plan_refuse(plan, "checkpoint", "hooks.startContainer",
+        plan_refuse(plan, RULE_CHECKPOINT, "hooks.startContainer",
                     "a restore cannot run startContainer hooks; remove them");
     /* Only Landlock keeps a workload from opening such a stream again with more rights, and CRIU has none. */
     list_each (stream, facts->streams) {
@@ -133,7 +133,7 @@ static void judge_for_criu(struct plan *plan, const struct facts *facts)
 static void require_enabled(struct plan *plan)
 {
     if (!plan->saved.profile.checkpoint)
-        plan_refuse(plan, "checkpoint", "checkpoint",
+        plan_refuse(plan, RULE_CHECKPOINT, "checkpoint",
                     "the profile %s has no checkpoints; set \"checkpoint\": true in it before the "
                     "container is created",
                     plan->saved.profile_name);
@@ -152,20 +152,20 @@ void judge_checkpoints(struct plan *plan, const struct facts *facts)
         plan->manifest.version = facts->restored.version;
 
     if (facts->request.has_no_engine)
-        plan_refuse(plan, "checkpoint", "checkpoint",
+        plan_refuse(plan, RULE_CHECKPOINT, "checkpoint",
                     "a sandbox has no bundle to be restored with; choose a profile without \"checkpoint\"");
     if (!tier_of(profile)->has_checkpoints)
-        plan_refuse(plan, "checkpoint", "checkpoint",
+        plan_refuse(plan, RULE_CHECKPOINT, "checkpoint",
                     "the tier %s has no checkpoints; unset \"checkpoint\" in the profile %s",
                     tier_of(profile)->name, plan->saved.profile_name);
     if (profile->credentials.count)
         plan_refuse(
-            plan, "checkpoint", "credentials",
+            plan, RULE_CHECKPOINT, "credentials",
             "placeholders and their CA do not outlive a container; take \"checkpoint\" or \"credentials\" out of the profile %s",
             plan->saved.profile_name);
     if (profile->network.requests.count || profile->network.max_sent)
         plan_refuse(
-            plan, "checkpoint", "network",
+            plan, RULE_CHECKPOINT, "network",
             "the CA of network.requests and the count of network.maxSent do not outlive a container; take those or \"checkpoint\" out of the profile %s",
             plan->saved.profile_name);
     if (checkpoint_uses_criu(profile))
@@ -181,7 +181,7 @@ const struct plan *plan_checkpoint(struct arena *arena, const struct saved_plan 
     require_enabled(plan);
     if (saved->profile.isolation == ISOLATION_GVISOR && checkpoint->leave_running)
         plan_refuse(
-            plan, "checkpoint", "--leave-running",
+            plan, RULE_CHECKPOINT, "--leave-running",
             "the tier gvisor ends a container when it saves it; leave out --leave-running, and restore it");
     return plan;
 }

@@ -47,13 +47,13 @@ void keep_protection_of_version_1(struct plan *plan, const struct manifest *save
             "the checkpoint is from an earlier release, and leaves writable what a new container would protect: %.1000s",
             strings_join(plan->arena, &writable, ", "));
 
-    list_remove_if(change, &plan->changes, text_is(change->rule, "protect"));
+    list_remove_if(change, &plan->changes, text_is(change->rule, RULE_PROTECT));
     *readonly = *pinned = (struct strings){0};
     list_each (path, kept_pins)
-        require_path(plan, "protect", "pinnedPaths", pinned, *path);
+        require_path(plan, RULE_PROTECT, "pinnedPaths", pinned, *path);
     list_each (path, kept)
         if (strings_contain(required, *path))
             strings_add(plan->arena, readonly, *path);
         else
-            require_path(plan, "protect", "linux.readonlyPaths", readonly, *path);
+            require_path(plan, RULE_PROTECT, "linux.readonlyPaths", readonly, *path);
 }

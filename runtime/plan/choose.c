@@ -17,7 +17,7 @@ static void shorten_time_limit(struct plan *plan, const char *wanted)
     if (!wanted)
         return;
     if (quantity_parse_duration(wanted, &milliseconds, &err) < 0) {
-        plan_refuse(plan, "profile", "annotations." TIMEOUT_ANNOTATION,
+        plan_refuse(plan, RULE_PROFILE, "annotations." TIMEOUT_ANNOTATION,
                     "the annotation " TIMEOUT_ANNOTATION ": %s; correct it", err.message);
     } else if (*limit && milliseconds > *limit) {
         plan_advise(plan,
@@ -25,7 +25,7 @@ static void shorten_time_limit(struct plan *plan, const char *wanted)
                     " and --timeout can only shorten the time limit, which stays %s.",
                     quantity_format_duration(plan->arena, *limit));
     } else {
-        plan_change_value(plan, "timeout", "limits.timeout", &duration_shape, limit, &milliseconds);
+        plan_change_value(plan, RULE_TIMEOUT, "limits.timeout", &duration_shape, limit, &milliseconds);
         *limit = milliseconds;
     }
 }
@@ -86,7 +86,7 @@ static void refuse_conflicts(struct plan *plan, const struct facts *facts)
                        (conflict->scope == CONFLICT_WITH_OWN_IDS &&
                         choose_ids(plan->arena, facts, &plan->config) != IDS_ENGINE);
         if (applies)
-            plan_refuse(plan, "profile", conflict->key, "profiles.%s.%s in %s: %s", facts->profile_name,
+            plan_refuse(plan, RULE_PROFILE, conflict->key, "profiles.%s.%s in %s: %s", facts->profile_name,
                         conflict->key, facts->policy.path, conflict->message);
     }
 }
@@ -100,18 +100,18 @@ static void judge_choice(struct plan *plan, const struct facts *facts)
     struct error err;
     if (policy->file.namespaces.count && pod_identity_is_unknown(&plan->config))
         plan_refuse(
-            plan, "profile", "annotations",
+            plan, RULE_PROFILE, "annotations",
             "CRI-O does not vouch for a pod's namespace, which \"namespaces\" in %s needs; use containerd",
             policy->path);
     else if (offer_check(plan->arena, policy, namespace, facts->profile_name, &err) < 0)
-        plan_refuse(plan, "profile", "--profile", "%s", err.message);
+        plan_refuse(plan, RULE_PROFILE, "--profile", "%s", err.message);
     else if (is_unfulfilled && facts->operator_choice)
         plan_note(plan,
                   "The annotation " PROFILE_ANNOTATION " is ignored, because the operator named a profile.");
     else if (is_unfulfilled && offer_check(plan->arena, policy, namespace, wished, &err) < 0)
-        plan_refuse(plan, "profile", "annotations." PROFILE_ANNOTATION, "%s", err.message);
+        plan_refuse(plan, RULE_PROFILE, "annotations." PROFILE_ANNOTATION, "%s", err.message);
     else if (is_unfulfilled)
-        plan_refuse(plan, "profile", "annotations." PROFILE_ANNOTATION,
+        plan_refuse(plan, RULE_PROFILE, "annotations." PROFILE_ANNOTATION,
                     "the annotation " PROFILE_ANNOTATION
                     " may not choose \"%.80s\"; add it to %s in %s, or use the runtime agentrt-NAME",
                     wished, offer_for(plan->arena, policy, namespace).key, policy->path);
@@ -142,7 +142,7 @@ void adopt_profile(struct plan *plan, const struct facts *facts)
 
     judge_choice(plan, facts);
     if (facts->profile_problem)
-        plan_refuse(plan, "profile", "--profile", "%s", facts->profile_problem);
+        plan_refuse(plan, RULE_PROFILE, "--profile", "%s", facts->profile_problem);
     else
         shorten_time_limit(plan, string_map_get(&plan->config.annotations, TIMEOUT_ANNOTATION));
     join_pod(plan, facts);

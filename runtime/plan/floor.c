@@ -25,7 +25,7 @@ const struct priority_limit priority_limits[PRIORITY_LIMITS] = {{"RLIMIT_RTPRIO"
 
 static void refuse_priority(struct plan *plan, const char *path, const char *asked, const char *remedy)
 {
-    plan_refuse(plan, "privileged", path, "%s asks for %s, which runs ahead of the host's processes; %s",
+    plan_refuse(plan, RULE_PRIVILEGED, path, "%s asks for %s, which runs ahead of the host's processes; %s",
                 path, asked, remedy);
 }
 
@@ -73,7 +73,7 @@ void floor_judge_process(struct plan *plan, const struct oci_process *process)
     if (found.count == 0)
         return;
     const char *remedy = advise_on_capabilities(plan, &found);
-    plan_refuse(plan, "privileged", "process.capabilities",
+    plan_refuse(plan, RULE_PRIVILEGED, "process.capabilities",
                 "process.capabilities asks for %.400s, which amounts to root on the host; %s",
                 strings_join(plan->arena, &found, ", "), remedy);
 }
@@ -89,15 +89,15 @@ static void judge_namespaces(struct plan *plan, const struct facts *facts, const
     array_each (kind, required) {
         const struct oci_namespace *entry = oci_namespace_find(config, kind->key);
         if (!entry || facts->host_namespaces & namespace_kind(kind->key)->flag)
-            plan_refuse(plan, "host-namespace", "linux.namespaces",
+            plan_refuse(plan, RULE_HOST_NAMESPACE, "linux.namespaces",
                         "linux.namespaces shares the host's %s namespace; %s", kind->key, kind->value);
         else if (entry->path && text_is(kind->key, "mount"))
-            plan_refuse(plan, "host-namespace", "linux.namespaces",
+            plan_refuse(plan, RULE_HOST_NAMESPACE, "linux.namespaces",
                         "linux.namespaces joins a mount namespace, whose content cannot be checked; %s",
                         kind->value);
     }
     if ((config->hostname || config->domainname) && facts->host_namespaces & namespace_kind("uts")->flag)
-        plan_refuse(plan, "host-namespace", "hostname",
+        plan_refuse(plan, RULE_HOST_NAMESPACE, "hostname",
                     "hostname would rename the host, whose uts namespace is joined; remove one of the two");
 }
 
@@ -122,11 +122,11 @@ static void judge_device_rule(struct plan *plan, const struct facts *facts,
     bool is_console = !device.is_block && device.major == 5 && device.minor == 1;
     if (!text_is_one_of(rule->type, "b c") || device.major < 0)
         plan_refuse(
-            plan, "privileged", path,
+            plan, RULE_PRIVILEGED, path,
             "%s allows every device, the host's disks included; remove --privileged, and name devices in the profile's devices.allow",
             path);
     else if (!is_console && !floor_allows_device(facts, device))
-        plan_refuse(plan, "device", path,
+        plan_refuse(plan, RULE_DEVICE, path,
                     "%s allows the device %s %" PRId64 ":%" PRId64
                     "; add its path to the profile's devices.allow",
                     path, rule->type, device.major, device.minor);
@@ -142,11 +142,11 @@ static void judge_devices(struct plan *plan, const struct facts *facts, const st
          * The container's own terminals come from its devpts mount, so one that is listed here is the host's.
          */
         if (text_is_one_of(device->type, "c u") && device->major == UNIX98_PTY_SLAVE_MAJOR)
-            plan_refuse(plan, "device", path, "%s passes in the host's terminal %s; remove it, and use -t",
+            plan_refuse(plan, RULE_DEVICE, path, "%s passes in the host's terminal %s; remove it, and use -t",
                         path, device->path);
         else if (!text_is(device->type, "p") && !floor_allows_device(facts, number))
             plan_refuse(
-                plan, "device", path,
+                plan, RULE_DEVICE, path,
                 "%s passes in the device %s; add it to the profile's devices.allow, or its CDI name to devices.cdi",
                 path, device->path);
     }
@@ -155,7 +155,7 @@ static void judge_devices(struct plan *plan, const struct facts *facts, const st
             plan, facts, rule,
             arena_format(arena, "linux.resources.devices[%zu]", list_index(linux->resources.devices, rule)));
     list_each (interface, linux->net_devices)
-        plan_refuse(plan, "device", "linux.netDevices",
+        plan_refuse(plan, RULE_DEVICE, "linux.netDevices",
                     "linux.netDevices takes the host's interface %s; use the engine's network instead",
                     interface->host_name);
 }
@@ -168,6 +168,6 @@ void floor_judge(struct plan *plan, const struct facts *facts, const struct oci_
     judge_devices(plan, facts, &config->linux);
     if (facts->request.no_pivot)
         plan_refuse(
-            plan, "privileged", "--no-pivot",
+            plan, RULE_PRIVILEGED, "--no-pivot",
             "--no-pivot leaves the host's mounts beneath the container; move the host's root off the ramdisk");
 }

@@ -42,10 +42,10 @@ static bool judge_control_sockets(const struct showing *showing, const struct st
         if (!socket)
             continue;
         if (text_is(socket, source->path))
-            plan_refuse(showing->plan, "control-socket", showing->path, "%s binds %s, " CONTROL_REMEDY,
+            plan_refuse(showing->plan, RULE_CONTROL_SOCKET, showing->path, "%s binds %s, " CONTROL_REMEDY,
                         showing->path, source->path);
         else
-            plan_refuse(showing->plan, "control-socket", showing->path,
+            plan_refuse(showing->plan, RULE_CONTROL_SOCKET, showing->path,
                         "%s binds %s, and with it %s, " CONTROL_REMEDY, showing->path, source->path, socket);
         return true;
     }
@@ -65,7 +65,7 @@ static bool judge_other_sockets(const struct showing *showing)
                   source->path);
     list_each (below, source->sockets) {
         if (host_name_is_control_socket(path_last(*below))) {
-            plan_refuse(showing->plan, "control-socket", showing->path,
+            plan_refuse(showing->plan, RULE_CONTROL_SOCKET, showing->path,
                         "%s binds %s, which holds %s, " CONTROL_REMEDY, showing->path, source->path, *below);
             return true;
         }
@@ -79,7 +79,7 @@ static bool judge_other_sockets(const struct showing *showing)
     }
     if (found)
         plan_refuse(
-            showing->plan, "control-socket", showing->path,
+            showing->plan, RULE_CONTROL_SOCKET, showing->path,
             "%s gives access to the host's socket %s%s%s; leave it out, or add it to the profile's mounts.allowSockets",
             showing->path, source->path, *found ? "/" : "", found);
     return found;
@@ -93,7 +93,7 @@ static bool judge_device(const struct showing *showing)
     struct device_number device = {S_ISBLK(status->st_mode), major(status->st_rdev), minor(status->st_rdev)};
     /* Terminals are among the default devices, but a node in the host's devpts leads to someone's session. */
     if (!floor_allows_device(showing->facts, device) || showing->source->is_kernel_interface)
-        plan_refuse(showing->plan, "device", showing->path,
+        plan_refuse(showing->plan, RULE_DEVICE, showing->path,
                     "%s binds the device %s; add it to the profile's devices.allow", showing->path,
                     showing->source->path);
     return true;
@@ -104,11 +104,11 @@ static bool refuse_exposure(const struct showing *showing, const char *exposed)
     bool is_root = showing->source == &showing->facts->root;
     /* The user of `sandbox` has written no config in which to look a mount up. */
     if (exposed && !is_root && showing->facts->request.has_no_engine)
-        plan_refuse(showing->plan, "host-path", showing->path,
+        plan_refuse(showing->plan, RULE_HOST_PATH, showing->path,
                     "showing %s in the sandbox exposes %s; show less, or a copy of what is needed",
                     showing->source->path, exposed);
     else if (exposed)
-        plan_refuse(showing->plan, "host-path", showing->path, "%s %s %s, which exposes %s; %s",
+        plan_refuse(showing->plan, RULE_HOST_PATH, showing->path, "%s %s %s, which exposes %s; %s",
                     showing->path, is_root ? "is" : "binds", showing->source->path, exposed,
                     is_root ? "unpack an image into a folder of its own"
                             : "copy what is needed into a folder of its own, and bind that");
@@ -157,16 +157,16 @@ static void judge_file_system(struct plan *plan, const struct oci_mount *mount, 
 {
     if (!text_is_one_of(mount->type, "tmpfs proc sysfs devpts mqueue cgroup cgroup2 overlay"))
         plan_refuse(
-            plan, "privileged", path,
+            plan, RULE_PRIVILEGED, path,
             "%s mounts a file system of type %s, which reaches the host's kernel or disks; mount it on the host and bind it",
             path, mount->type);
     else if (text_is(mount->type, "sysfs") && !is_readonly)
-        plan_refuse(plan, "privileged", path,
+        plan_refuse(plan, RULE_PRIVILEGED, path,
                     "%s makes /sys writable; remove --privileged, or add the option \"ro\"", path);
     /* The masks cover paths below /proc and /sys, so a mount anywhere else would have none. */
     else if ((text_is(mount->type, "proc") && !text_is(mount->destination, "/proc")) ||
              (text_is(mount->type, "sysfs") && !text_is(mount->destination, "/sys")))
-        plan_refuse(plan, "privileged", path, "%s mounts a second, unmasked %s at %s; use the usual one",
+        plan_refuse(plan, RULE_PRIVILEGED, path, "%s mounts a second, unmasked %s at %s; use the usual one",
                     path, mount->type, mount->destination);
 }
 
@@ -196,11 +196,11 @@ static void judge_mount(struct plan *plan, const struct facts *facts, const stru
     struct mount_options options = mount_options_parse(plan->arena, &mount->options);
     bool is_readonly = mount_options_are_readonly(&options);
     if ((options.own.propagation | options.tree.propagation) & MS_SHARED)
-        plan_refuse(plan, "privileged", path,
+        plan_refuse(plan, RULE_PRIVILEGED, path,
                     "%s has shared propagation, so its mounts would reach the host; use rslave or rprivate",
                     path);
     if (options.behaviour & MOUNT_REMOUNT)
-        plan_refuse(plan, "privileged", path,
+        plan_refuse(plan, RULE_PRIVILEGED, path,
                     "%s remounts %s, which could undo its protection; give the options to the first mount",
                     path, mount->destination);
     else if (!oci_mount_is_bind(mount))
@@ -210,10 +210,10 @@ static void judge_mount(struct plan *plan, const struct facts *facts, const stru
     list_each (source, sources) {
         const struct source_facts *known = facts_of_source(facts, *source);
         if (!known || **source != '/')
-            plan_refuse(plan, "host-path", path,
+            plan_refuse(plan, RULE_HOST_PATH, path,
                         "%s names %s, which cannot be checked; give an absolute path", path, *source);
         else if (!oci_mount_is_bind(mount) && strchr(*source, '\\'))
-            plan_refuse(plan, "host-path", path,
+            plan_refuse(plan, RULE_HOST_PATH, path,
                         "%s names %s, whose backslash the kernel would drop; rename the layer", path,
                         *source);
         else
@@ -230,14 +230,14 @@ void floor_judge_mounts(struct plan *plan, const struct facts *facts, const stru
         refuse_exposure(&root, "the host's kernel interfaces");
     if (text_is_one_of(config->linux.rootfs_propagation, "shared rshared"))
         plan_refuse(
-            plan, "privileged", "linux.rootfsPropagation",
+            plan, RULE_PRIVILEGED, "linux.rootfsPropagation",
             "linux.rootfsPropagation is shared, so the container's mounts would reach the host; use rslave or rprivate");
     list_each (mount, config->mounts) {
         const char *path = arena_format(plan->arena, "mounts[%zu]", list_index(config->mounts, mount));
         /* It would be a second way to that mount's files, without their masks and protection. */
         if (mount_source_in_root(plan->arena, config, mount))
             plan_refuse(
-                plan, "host-path", path,
+                plan, RULE_HOST_PATH, path,
                 "%s binds %s, which lies below an earlier mount and cannot be checked; bind that mount's own source instead",
                 path, mount->source);
         else

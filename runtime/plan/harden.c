@@ -63,7 +63,7 @@ static void replace_sys_bind(struct plan *plan, struct oci_config *config)
         !oci_namespace_find(config, "user"))
         return;
     struct oci_mount sysfs = oci_mount_new(plan->arena, "/sys", "sysfs", "sysfs", "nosuid noexec nodev ro");
-    plan_change_value(plan, "masks", "mounts[/sys]", &oci_mount_shape, sys, &sysfs);
+    plan_change_value(plan, RULE_MASKS, "mounts[/sys]", &oci_mount_shape, sys, &sysfs);
     *sys = sysfs;
 }
 
@@ -72,9 +72,9 @@ static void harden_kernel_views(struct plan *plan, const struct facts *facts, st
     struct arena *arena = plan->arena;
     struct oci_linux *linux = &config->linux;
     split_each (path, arena, USUAL_MASKED_PATHS, ' ')
-        require_path(plan, "masks", "linux.maskedPaths", &linux->masked_paths, path);
+        require_path(plan, RULE_MASKS, "linux.maskedPaths", &linux->masked_paths, path);
     split_each (path, arena, USUAL_READONLY_PATHS, ' ')
-        require_path(plan, "masks", "linux.readonlyPaths", &linux->readonly_paths, path);
+        require_path(plan, RULE_MASKS, "linux.readonlyPaths", &linux->readonly_paths, path);
 
     /*
      * Mount the cgroup if the config does not. Node and Java size their heaps by the limit that they find
@@ -82,18 +82,18 @@ static void harden_kernel_views(struct plan *plan, const struct facts *facts, st
      */
     const struct oci_mount *sys = oci_mount_find(config, "/sys");
     if (sys && text_is(sys->type, "sysfs") && !oci_mount_find(config, "/sys/fs/cgroup"))
-        insert_mount(plan, "limits", config, list_index(config->mounts, sys) + 1,
+        insert_mount(plan, RULE_LIMITS, config, list_index(config->mounts, sys) + 1,
                      oci_mount_new(arena, "/sys/fs/cgroup", "cgroup", "cgroup", "nosuid noexec nodev ro"));
     list_each (mount, config->mounts) {
         struct mount_options options = mount_options_parse(arena, &mount->options);
         if ((path_below(mount->destination, "/sys") || text_is_one_of(mount->type, "cgroup cgroup2")) &&
             !mount_options_are_readonly(&options))
-            require_options(plan, "masks", mount, "ro rro");
+            require_options(plan, RULE_MASKS, mount, "ro rro");
     }
     /* On cgroup v2, that mount shows the host's whole tree unless there is a cgroup namespace. */
     if (facts->is_cgroup_v2 && !oci_namespace_find(config, "cgroup")) {
         list_add(arena, &linux->namespaces)->type = "cgroup";
-        plan_change(plan, "masks", "linux.namespaces", NULL, json_string(arena, "cgroup"));
+        plan_change(plan, RULE_MASKS, "linux.namespaces", NULL, json_string(arena, "cgroup"));
     }
 }
 
@@ -106,7 +106,8 @@ static void drop_console_rule(struct plan *plan, struct oci_device_rules *rules)
     for (size_t i = rules->count; i-- > 0;) {
         const struct oci_device_rule *rule = &rules->items[i];
         if (rule->allow && text_is(rule->type, "c") && rule->major.value == 5 && rule->minor.value == 1) {
-            plan_change(plan, "device", "linux.resources.devices", json_string(plan->arena, "c 5:1"), NULL);
+            plan_change(plan, RULE_DEVICE, "linux.resources.devices", json_string(plan->arena, "c 5:1"),
+                        NULL);
             list_remove(rules, i);
         }
     }
@@ -125,7 +126,7 @@ static void harden_root(struct plan *plan, struct oci_config *config)
         MOUNT_ATTR_NODEV | (config->process.no_new_privileges ? MOUNT_ATTR_NOSUID : 0);
     if (profile->root == ROOT_READ_ONLY && !config->root.readonly) {
         config->root.readonly = true;
-        plan_change_value(plan, "root", "root.readonly", &bool_shape, &(bool){false}, &(bool){true});
+        plan_change_value(plan, RULE_ROOT, "root.readonly", &bool_shape, &(bool){false}, &(bool){true});
     }
     /*
      * A namespaced root user needs the overlay even if the root is read-only, because that is what makes the
@@ -177,7 +178,7 @@ void harden(struct plan *plan, const struct facts *facts, struct oci_config *con
         harden_seccomp(plan, config->linux.seccomp);
     if (facts->has_apparmor_profile && text_is_empty(config->process.apparmor_profile)) {
         config->process.apparmor_profile = APPARMOR_PROFILE;
-        plan_change(plan, "apparmor", "process.apparmorProfile", NULL,
+        plan_change(plan, RULE_APPARMOR, "process.apparmorProfile", NULL,
                     json_string(plan->arena, APPARMOR_PROFILE));
     }
     harden_credentials(plan, &config->process);

@@ -21,17 +21,17 @@ static void harden_bind(struct plan *plan, const struct facts *facts, struct oci
     bool is_readonly = mount_options_are_readonly(&options);
     bool is_device = S_ISCHR(source->status.st_mode) || S_ISBLK(source->status.st_mode);
     require_options(
-        plan, "binds", mount,
+        plan, RULE_BINDS, mount,
         arena_format(arena, "rnosuid %s %s", is_device ? "" : "rnodev", is_readonly ? "rro" : ""));
 
     /* Mask the sockets, but not in an engine's volume: those are there for containers to share. */
     bool is_engine_file = host_source_is_engine_file(facts, source);
     list_each (below, source->sockets)
         if (!is_engine_file && !floor_allows_socket(&plan->saved.profile, source, *below))
-            require_path(plan, "control-socket", "linux.maskedPaths", &config->linux.masked_paths,
+            require_path(plan, RULE_CONTROL_SOCKET, "linux.maskedPaths", &config->linux.masked_paths,
                          path_from(arena, mount->destination, *below));
     list_each (below, source->leftover_sockets)
-        require_path(plan, "control-socket", "linux.maskedPaths", &config->linux.masked_paths,
+        require_path(plan, RULE_CONTROL_SOCKET, "linux.maskedPaths", &config->linux.masked_paths,
                      path_from(arena, mount->destination, *below));
     harden_owner(plan, facts, config, mount, user_changed);
 }
@@ -42,7 +42,7 @@ void harden_binds(struct plan *plan, const struct facts *facts, struct oci_confi
         struct oci_mount *mount = &config->mounts.items[i];
         if (plan->saved.profile.keep_kubernetes_token || !is_kubernetes_token(mount))
             continue;
-        plan_change(plan, "kubernetes-token", oci_mount_place(plan->arena, mount),
+        plan_change(plan, RULE_KUBERNETES_TOKEN, oci_mount_place(plan->arena, mount),
                     shape_encode(plan->arena, &oci_mount_shape, mount), NULL);
         list_remove(&config->mounts, i);
     }
@@ -50,5 +50,5 @@ void harden_binds(struct plan *plan, const struct facts *facts, struct oci_confi
         if (oci_mount_is_bind(mount))
             harden_bind(plan, facts, config, mount, user_changed);
         else if (text_is(mount->type, "overlay"))
-            require_options(plan, "binds", mount, "rnosuid rnodev");
+            require_options(plan, RULE_BINDS, mount, "rnosuid rnodev");
 }

@@ -21,7 +21,7 @@ static void replace_variable(struct plan *plan, struct oci_process *process, con
 {
     const char *start = arena_format(plan->arena, "%s=", name);
     if (!text_is(oci_env_get(process, name), value))
-        plan_change(plan, "credentials", arena_format(plan->arena, "process.env[%s]", name), NULL,
+        plan_change(plan, RULE_CREDENTIALS, arena_format(plan->arena, "process.env[%s]", name), NULL,
                     json_string(plan->arena, value));
     list_remove_if(entry, &process->env, text_after(*entry, start));
     oci_env_set(plan->arena, process, name, value);
@@ -38,7 +38,7 @@ static void add_java_option(struct plan *plan, struct oci_process *process)
     if (others && strstr(others, ours))
         return;
     plan_change(
-        plan, "credentials", "process.env[JAVA_TOOL_OPTIONS]", NULL,
+        plan, RULE_CREDENTIALS, "process.env[JAVA_TOOL_OPTIONS]", NULL,
         json_string(plan->arena, text_is_empty(others) ? ours : arena_format(plan->arena, "%s ...", ours)));
     const char *all = text_is_empty(others) ? ours : arena_format(plan->arena, "%s %s", ours, others);
     list_remove_if(entry, &process->env, text_after(*entry, "JAVA_TOOL_OPTIONS="));

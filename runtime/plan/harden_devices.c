@@ -41,7 +41,7 @@ static void admit_gpus_of_hook(struct plan *plan, const struct facts *facts, str
 {
     if (facts->allowed_devices.count == 0)
         plan_refuse(
-            plan, "device", "hooks",
+            plan, RULE_DEVICE, "hooks",
             "hooks has NVIDIA's, which would pass in the GPUs of NVIDIA_VISIBLE_DEVICES; name them in the "
             "profile's devices.cdi or devices.allow");
     list_each (device, facts->allowed_devices) {
@@ -53,7 +53,7 @@ static void admit_gpus_of_hook(struct plan *plan, const struct facts *facts, str
             continue;
         *list_add(plan->arena, rules) = rule;
         plan_change(
-            plan, "device", "linux.resources.devices", NULL,
+            plan, RULE_DEVICE, "linux.resources.devices", NULL,
             json_string(plan->arena, arena_format(plan->arena, "%s %lld:%lld", rule.type,
                                                   (long long)device->major, (long long)device->minor)));
     }

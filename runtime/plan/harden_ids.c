@@ -113,7 +113,7 @@ static struct id_maps host_ids(struct arena *arena)
 static void set_map(struct plan *plan, const char *path, struct oci_id_mappings *map,
                     struct oci_id_mappings to)
 {
-    plan_change_value(plan, "user", path, ARRAY_OF(&oci_id_mapping_shape), map->count ? map : NULL, &to);
+    plan_change_value(plan, RULE_USER, path, ARRAY_OF(&oci_id_mapping_shape), map->count ? map : NULL, &to);
     *map = to;
 }
 
@@ -122,7 +122,7 @@ static void accept_host_ids(struct plan *plan, const char *obstacle)
     const struct profile *profile = &plan->saved.profile;
     if (profile->require_unused_ids)
         plan_refuse(
-            plan, "profile", "requireUnusedIds",
+            plan, RULE_PROFILE, "requireUnusedIds",
             "this kernel cannot idmap %s, so the container's ids would be the host's own numbers; use a newer kernel or another file system, or unset requireUnusedIds in the profile %s",
             obstacle, plan->saved.profile_name);
     plan_note(
@@ -154,7 +154,7 @@ static void map_mounts(struct plan *plan, const struct facts *facts, struct oci_
     list_each (mount, config->mounts) {
         const struct source_facts *source = source_to_map(facts, mount);
         if (source && !source->lacks_idmap)
-            require_options(plan, "map-owner", mount, "ridmap");
+            require_options(plan, RULE_MAP_OWNER, mount, "ridmap");
         else if (source || text_is(mount->type, "overlay"))
             plan_warn(plan, "%s cannot be idmapped, so its files belong to nobody in the container",
                       mount->destination);
@@ -166,14 +166,14 @@ static void keep_kernel_from_root(struct plan *plan, const struct facts *facts, 
 {
     struct oci_linux *linux = &config->linux;
     list_each (path, facts->proc.private_entries)
-        require_path(plan, "host-ids", "linux.maskedPaths", &linux->masked_paths, *path);
+        require_path(plan, RULE_HOST_IDS, "linux.maskedPaths", &linux->masked_paths, *path);
     list_each (path, facts->proc.public_entries)
-        require_path(plan, "host-ids", "linux.readonlyPaths", &linux->readonly_paths, *path);
+        require_path(plan, RULE_HOST_IDS, "linux.readonlyPaths", &linux->readonly_paths, *path);
     /* A device can still be written to through a read-only mount. */
     list_each (mount, config->mounts) {
         const struct source_facts *source = facts_of_source(facts, mount->source);
         if (oci_mount_is_bind(mount) && source && is_device(source))
-            require_options(plan, "host-ids", mount, "ro");
+            require_options(plan, RULE_HOST_IDS, mount, "ro");
     }
 }
 
@@ -199,10 +199,10 @@ static void guard_bind(struct plan *plan, const struct facts *facts, struct oci_
 {
     plan->saved.forbids_setuid_bits = true;
     if (source->is_privileged_program)
-        require_options(plan, "setuid-bits", mount, "ro");
+        require_options(plan, RULE_SETUID_BITS, mount, "ro");
     if (overlaps_root(facts, source))
         plan_refuse(
-            plan, "host-path", oci_mount_place(plan->arena, mount),
+            plan, RULE_HOST_PATH, oci_mount_place(plan->arena, mount),
             "%s and the container's root share files, so a setuid program could be moved out of the root; bind a directory apart from it",
             source->path);
 }
@@ -232,7 +232,7 @@ static void keep_setuid_from_host(struct plan *plan, const struct facts *facts, 
     }
     if (saved->forbids_setuid_bits && may_set_file_capabilities(&saved->profile))
         plan_refuse(
-            plan, "profile", "capabilities",
+            plan, RULE_PROFILE, "capabilities",
             "with CAP_SETFCAP or the seccomp group nested, the workload could give the host's files capabilities; remove that from the profile %s",
             saved->profile_name);
 

@@ -25,7 +25,7 @@ static void set(struct plan *plan, const char *path, struct optional_int *value,
 {
     if (value->is_set && value->value == to)
         return;
-    plan_change(plan, "limits", path, value->is_set ? json_signed(plan->arena, value->value) : NULL,
+    plan_change(plan, RULE_LIMITS, path, value->is_set ? json_signed(plan->arena, value->value) : NULL,
                 json_signed(plan->arena, to));
     *value = (struct optional_int){true, to};
 }
@@ -40,7 +40,7 @@ static void apply(struct plan *plan, const struct facts *facts, const struct lim
     uint64_t usual = limit->usual ? limit->usual : limit->ceiling;
     bool is_open = limit->value->is_set ? limit->value->value < 0 : fill;
     if (is_open && usual && !limit->is_possible && strings_contain(&facts->demanded_limits, limit->key))
-        plan_refuse(plan, "profile", limit->path,
+        plan_refuse(plan, RULE_PROFILE, limit->path,
                     "limits.%s of the profile %s cannot be enforced, because this user has no cgroup for it; "
                     "remove it from the policy file, or " GET_A_CGROUP,
                     limit->key, plan->saved.profile_name);
@@ -49,7 +49,7 @@ static void apply(struct plan *plan, const struct facts *facts, const struct lim
     else if (is_open && usual)
         set(plan, limit->path, limit->value, (int64_t)usual);
     else if (limit->value->is_set && limit->ceiling && (uint64_t)limit->value->value > limit->ceiling)
-        plan_refuse(plan, "limit-ceiling", limit->path,
+        plan_refuse(plan, RULE_LIMIT_CEILING, limit->path,
                     "%s is above the ceiling of %s in the profile %s; lower it (%s), or raise ceilings.%s",
                     limit->path, limit->ceiling_text, plan->saved.profile_name, limit->flag, limit->key);
 }
@@ -86,9 +86,9 @@ static void fold_unified(struct plan *plan, struct oci_resources *resources)
             continue;
         const char *path = arena_format(plan->arena, "linux.resources.unified.%s", entry->key);
         if (!valid)
-            plan_refuse(plan, "limit-ceiling", path,
+            plan_refuse(plan, RULE_LIMIT_CEILING, path,
                         "%s cannot be compared with the ceiling; give plain numbers or \"max\"", path);
-        plan_change(plan, "limits", path, json_string(plan->arena, entry->value), NULL);
+        plan_change(plan, RULE_LIMITS, path, json_string(plan->arena, entry->value), NULL);
         list_remove(&resources->unified, i);
     }
 }
@@ -183,7 +183,7 @@ void plan_alerts(struct plan *plan, const struct facts *facts)
     list_each (alert, *alerts) {
         size_t index = list_index(*alerts, alert);
         if (alert->action == ALERT_PAUSE && !facts->can_freeze)
-            plan_refuse(plan, "profile", "linux.cgroupsPath",
+            plan_refuse(plan, RULE_PROFILE, "linux.cgroupsPath",
                         "alerts[%zu] of the profile %s cannot pause, because this user has no cgroup for it; "
                         "let it kill, or " GET_A_CGROUP,
                         index, plan->saved.profile_name);

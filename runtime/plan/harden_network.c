@@ -57,7 +57,7 @@ static void explain_openings(struct plan *plan)
         plan_note(plan, "Port %u of the loopback inside leads to the host's.", *port);
     if (saved_plan_has_ports(saved) && saved->profile.isolation != ISOLATION_NATIVE)
         plan_refuse(
-            plan, "isolation", "network",
+            plan, RULE_ISOLATION, "network",
             "--publish and --host-port work only in the tier native; leave them out, or use another profile");
 }
 
@@ -67,10 +67,10 @@ static void judge_replay(struct plan *plan)
     plan_note(plan, "HTTPS requests are answered from %s. No connection leads out, and no secret is used.",
               saved->recording.replay);
     if (saved->profile.isolation != ISOLATION_NATIVE || saved->profile.checkpoint)
-        plan_refuse(plan, "isolation", "network",
+        plan_refuse(plan, RULE_ISOLATION, "network",
                     "--replay works only in the tier native, and without checkpoints; use another profile");
     if (saved->ports.of_host.count)
-        plan_refuse(plan, "network", "network",
+        plan_refuse(plan, RULE_NETWORK, "network",
                     "--replay leaves no way out, and --host-port is one; leave it out");
 }
 
@@ -79,7 +79,7 @@ static void judge_record(struct plan *plan)
     const struct profile *profile = &plan->saved.profile;
     if (!profile_needs_broker(profile))
         plan_refuse(
-            plan, "network", "network.record",
+            plan, RULE_NETWORK, "network.record",
             "nothing would be recorded, as the proxy ends TLS only for the hosts of credentials and of "
             "network.requests; add one of those, such as by --secret or the key of an --agent");
     plan_note(plan,
@@ -103,7 +103,7 @@ void harden_network(struct plan *plan, const struct facts *facts, struct oci_con
         struct strings sources = mount_host_paths(arena, mount);
         const char *place = sources.count == 1 ? path_clean(arena, mount->destination) : NULL;
         if (text_is(place, RESOLV_CONF) && !is_open)
-            require_options(plan, "network", mount, "ro");
+            require_options(plan, RULE_NETWORK, mount, "ro");
         if (text_is(place, RESOLV_CONF))
             saved->resolv_conf = sources.items[0];
         if (text_is(place, HOSTS) && !saved->has_no_engine)

@@ -67,8 +67,8 @@ static struct oci_id_mappings owner_as_user(const struct bind *bind, uint32_t ow
 static void record_mapping(const struct bind *bind, uint32_t on_disk, uint32_t inside)
 {
     struct arena *arena = bind->plan->arena;
-    require_options(bind->plan, "map-owner", bind->mount, "x-agentrt.try-idmap");
-    plan_change(bind->plan, "map-owner",
+    require_options(bind->plan, RULE_MAP_OWNER, bind->mount, "x-agentrt.try-idmap");
+    plan_change(bind->plan, RULE_MAP_OWNER,
                 arena_format(arena, "%s.uidMappings", oci_mount_place(arena, bind->mount)),
                 json_unsigned(arena, on_disk), json_unsigned(arena, inside));
 }
@@ -113,7 +113,7 @@ static bool give_new_volume(const struct bind *bind)
     struct new_volume given = {bind->mount->source, plan->needs_id_range ? user->uid : bind->uid,
                                plan->needs_id_range ? user->gid : bind->gid};
     *list_add(plan->arena, &plan->new_volumes) = given;
-    plan_change(plan, "new-volume",
+    plan_change(plan, RULE_NEW_VOLUME,
                 arena_format(plan->arena, "%s.owner", oci_mount_place(plan->arena, bind->mount)),
                 json_unsigned(plan->arena, 0), json_unsigned(plan->arena, given.uid));
     return true;
@@ -148,7 +148,7 @@ static void guard_host(const struct bind *bind)
         means = plan->needs_id_range && capability_number(*name) == CAP_SETFCAP ? "CAP_SETFCAP" : means;
     if (status->st_uid == 0 && means)
         plan_refuse(
-            plan, "profile", "mounts.mapOwner",
+            plan, RULE_PROFILE, "mounts.mapOwner",
             "%s belongs to root, and with %s the workload could give files there capabilities on the host; "
             "chown it to an ordinary user",
             bind->mount->source, means);

@@ -64,7 +64,7 @@ static void drop_raw_sockets(struct plan *plan, struct oci_capabilities *granted
             if (capability_number(*name) != CAP_NET_RAW)
                 strings_add(plan->arena, *set, *name);
     }
-    plan_change_value(plan, "network", "process.capabilities", &oci_capabilities_shape, &before, granted);
+    plan_change_value(plan, RULE_NETWORK, "process.capabilities", &oci_capabilities_shape, &before, granted);
 }
 
 /*
@@ -82,13 +82,13 @@ static void lower_inherited_priorities(struct plan *plan, const struct facts *fa
             continue;
         *list_add(plan->arena, &process->rlimits) =
             (struct oci_rlimit){limit->type, limit->highest, limit->highest};
-        plan_change(plan, "privileged", "process.rlimits", NULL, json_string(plan->arena, limit->type));
+        plan_change(plan, RULE_PRIVILEGED, "process.rlimits", NULL, json_string(plan->arena, limit->type));
     }
     /* Engines shield themselves from the OOM killer, which would then pick the host's other processes first.
      */
     if (!process->oom_score_adj.is_set && facts->inherited_oom_score_adj < 0) {
         process->oom_score_adj = (struct optional_int){true, 0};
-        plan_change(plan, "privileged", "process.oomScoreAdj", NULL, json_signed(plan->arena, 0));
+        plan_change(plan, RULE_PRIVILEGED, "process.oomScoreAdj", NULL, json_signed(plan->arena, 0));
     }
 }
 
@@ -103,12 +103,12 @@ void harden_process(struct plan *plan, const struct facts *facts, struct oci_pro
     struct arena *arena = plan->arena;
     const struct profile *profile = &plan->saved.profile;
     struct oci_user user = final_user(arena, profile, &process->user);
-    plan_change_value(plan, "user", "process.user", &oci_user_shape, &process->user, &user);
+    plan_change_value(plan, RULE_USER, "process.user", &oci_user_shape, &process->user, &user);
     process->user = user;
 
     if (!profile->capabilities.as_asked) {
         struct oci_capabilities *granted = final_capabilities(arena, profile, process), none = {0};
-        plan_change_value(plan, "capabilities", "process.capabilities", &oci_capabilities_shape,
+        plan_change_value(plan, RULE_CAPABILITIES, "process.capabilities", &oci_capabilities_shape,
                           process->capabilities ? process->capabilities : &none, granted);
         process->capabilities = granted;
     }
@@ -117,7 +117,7 @@ void harden_process(struct plan *plan, const struct facts *facts, struct oci_pro
     if (process->capabilities && !may_keep_raw_sockets)
         drop_raw_sockets(plan, process->capabilities);
     if (!profile->sudo || !has_powerless_namespace(&plan->saved)) {
-        plan_change_value(plan, "no-new-privileges", "process.noNewPrivileges", &bool_shape,
+        plan_change_value(plan, RULE_NO_NEW_PRIVILEGES, "process.noNewPrivileges", &bool_shape,
                           &process->no_new_privileges, &(bool){true});
         process->no_new_privileges = true;
     }
@@ -152,7 +152,7 @@ static void set_maps(struct plan *plan, struct oci_linux *linux, struct oci_id_m
     linux->uid_mappings = linux->gid_mappings = (struct oci_id_mappings){0};
     *list_add(plan->arena, &linux->uid_mappings) = uids;
     *list_add(plan->arena, &linux->gid_mappings) = gids;
-    plan_change_value(plan, "user", "linux.uidMappings", &oci_id_mapping_shape, NULL, &uids);
+    plan_change_value(plan, RULE_USER, "linux.uidMappings", &oci_id_mapping_shape, NULL, &uids);
 }
 
 static void give_namespaced_root(struct plan *plan, const struct facts *facts, struct oci_config *config)
@@ -181,7 +181,7 @@ static void give_namespaced_root(struct plan *plan, const struct facts *facts, s
         is_apart = is_apart && range->host_id >= lowest;
     if (!is_apart)
         plan_refuse(
-            plan, "profile", "linux.uidMappings",
+            plan, RULE_PROFILE, "linux.uidMappings",
             "the profile %s needs a root that is no real user of the host, and this user namespace has none; %s",
             plan->saved.profile_name,
             facts->is_rootless ? "map it to subordinate ids (Podman: --userns=auto)" : "remove the mappings");
@@ -208,7 +208,7 @@ void check_not_host_root(struct plan *plan, const struct oci_config *config,
     uint32_t host_uid;
     if (plan->saved.profile.user == USER_NON_ROOT &&
         oci_id_to_host(&config->linux.uid_mappings, process->user.uid, &host_uid) && host_uid == 0)
-        plan_refuse(plan, "privileged", "linux.uidMappings",
+        plan_refuse(plan, RULE_PRIVILEGED, "linux.uidMappings",
                     "linux.uidMappings makes the workload root on the host; map it to an ordinary id");
 }
 
@@ -223,7 +223,7 @@ static void set_sysctl(struct plan *plan, struct oci_config *config, const char 
     if (asked && (!text_is(asked, "0 0") || text_is(value, "0 0")))
         return;
     string_map_set(arena, &config->linux.sysctl, key, value);
-    plan_change(plan, "user", arena_format(arena, "linux.sysctl.%s", key), json_string(arena, asked),
+    plan_change(plan, RULE_USER, arena_format(arena, "linux.sysctl.%s", key), json_string(arena, asked),
                 json_string(arena, value));
 }
 

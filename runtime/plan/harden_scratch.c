@@ -32,16 +32,18 @@ static void bound_tmpfs(struct plan *plan, const struct oci_config *config, stru
     if (text_is(mount->destination, "/dev/shm") && scratch->shm_size &&
         (!size || text_is_one_of(size, ENGINE_SHM_SIZES)) &&
         !text_is(size, size_option(arena, scratch->shm_size)))
-        require_options(plan, "scratch", mount, size_option(arena, scratch->shm_size));
+        require_options(plan, RULE_SCRATCH, mount, size_option(arena, scratch->shm_size));
     else if (!size || text_is(size, "size=0"))
-        require_options(plan, "scratch", mount, size_option(arena, scratch->size));
+        require_options(plan, RULE_SCRATCH, mount, size_option(arena, scratch->size));
 
-    require_options(plan, "scratch", mount, text_is(mount->destination, "/dev") ? "nosuid" : "nosuid nodev");
+    require_options(plan, RULE_SCRATCH, mount,
+                    text_is(mount->destination, "/dev") ? "nosuid" : "nosuid nodev");
     if (!scratch->exec)
-        require_options(plan, "scratch", mount, "noexec");
+        require_options(plan, RULE_SCRATCH, mount, "noexec");
     const struct oci_user *user = &config->process.user;
     if (text_is(mount->destination, "/run") && user->uid != 0 && !last_option(arena, mount, "uid="))
-        require_options(plan, "scratch", mount, arena_format(arena, "uid=%u gid=%u", user->uid, user->gid));
+        require_options(plan, RULE_SCRATCH, mount,
+                        arena_format(arena, "uid=%u gid=%u", user->uid, user->gid));
 }
 
 /*
@@ -60,7 +62,7 @@ static void resize_bound_shm(struct plan *plan, const struct facts *facts, const
         return;
     plan->rootfs.resized_source = mount->source;
     plan->rootfs.resized_size = size;
-    plan_change(plan, "scratch", "mounts[/dev/shm].size", json_unsigned(plan->arena, source->tmpfs_size),
+    plan_change(plan, RULE_SCRATCH, "mounts[/dev/shm].size", json_unsigned(plan->arena, source->tmpfs_size),
                 json_unsigned(plan->arena, size));
 }
 
@@ -94,7 +96,8 @@ static bool add_scratch(struct plan *plan, const struct facts *facts, struct oci
     const char *filling = content == FOLDER_SMALL ? copy : content == FOLDER_LARGE ? "x-agentrt.overlay" : "";
     const char *options = arena_format(arena, "nosuid nodev %s %s %s %s", scratch->exec ? "" : "noexec",
                                        size_option(arena, size), owner, filling);
-    insert_mount(plan, "scratch", config, (*index)++, oci_mount_new(arena, path, "tmpfs", "tmpfs", options));
+    insert_mount(plan, RULE_SCRATCH, config, (*index)++,
+                 oci_mount_new(arena, path, "tmpfs", "tmpfs", options));
     strings_add(arena, &plan->scratch_directories, path);
     return true;
 }
@@ -102,9 +105,9 @@ static bool add_scratch(struct plan *plan, const struct facts *facts, struct oci
 static void inject(struct plan *plan, const char *destination, const char *image_content, const char *line)
 {
     const char *gap = *image_content && !text_ends_with(image_content, "\n") ? "\n" : "";
-    add_own_file(plan, "user", path_last(destination), destination,
+    add_own_file(plan, RULE_USER, path_last(destination), destination,
                  arena_format(plan->arena, "%s%s%s\n", image_content, gap, line));
-    plan_change(plan, "user", destination, NULL, json_string(plan->arena, line));
+    plan_change(plan, RULE_USER, destination, NULL, json_string(plan->arena, line));
 }
 
 static const char *free_name(struct arena *arena, const char *file, uint32_t id)
@@ -136,7 +139,7 @@ void harden_scratch(struct plan *plan, const struct facts *facts, struct oci_con
     const struct oci_mount *dev = oci_mount_find(config, "/dev");
     if (!oci_mount_find(config, "/dev/shm"))
         insert_mount(
-            plan, "scratch", config, dev ? list_index(config->mounts, dev) + 1 : config->mounts.count,
+            plan, RULE_SCRATCH, config, dev ? list_index(config->mounts, dev) + 1 : config->mounts.count,
             oci_mount_new(arena, "/dev/shm", "tmpfs", "shm", "nosuid nodev noexec mode=1777 size=65536k"));
     list_each (mount, config->mounts)
         if (text_is(mount->type, "tmpfs") && !oci_mount_is_bind(mount))
@@ -160,7 +163,8 @@ void harden_scratch(struct plan *plan, const struct facts *facts, struct oci_con
     if (!text_is(asked, home)) {
         plan->saved.chose_home = true;
         oci_env_set(arena, process, "HOME", home);
-        plan_change(plan, "scratch", "process.env.HOME", json_string(arena, asked), json_string(arena, home));
+        plan_change(plan, RULE_SCRATCH, "process.env.HOME", json_string(arena, asked),
+                    json_string(arena, home));
     }
     if (process->user.uid != 0)
         name_user(plan, facts, &process->user, home);

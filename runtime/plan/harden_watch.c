@@ -28,7 +28,7 @@ void harden_watch(struct plan *plan, const struct facts *facts)
         return;
     const char *reason = obstacle(profile, facts);
     if (reason) {
-        plan_refuse(plan, "watch", "watch", "the profile has watch, but %s, or unset watch", reason);
+        plan_refuse(plan, RULE_WATCH, "watch", "the profile has watch, but %s, or unset watch", reason);
         return;
     }
 

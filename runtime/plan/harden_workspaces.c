@@ -55,7 +55,7 @@ static void pin(const struct protection *protection, const char *path)
     struct plan *plan = protection->plan;
     for (const char *end = path; *end; end += *end == '/') {
         end = strchrnul(end, '/');
-        require_path(plan, "protect", "pinnedPaths", &plan->rootfs.pinned_paths,
+        require_path(plan, RULE_PROTECT, "pinnedPaths", &plan->rootfs.pinned_paths,
                      inside(protection, arena_copy(plan->arena, path, (size_t)(end - path))));
     }
     if (*path && protection->hides_pins)
@@ -71,7 +71,7 @@ static void make_read_only(const struct protection *protection, const char *path
 {
     struct plan *plan = protection->plan;
     pin_above(protection, path);
-    require_path(plan, "protect", "linux.readonlyPaths", &plan->config.linux.readonly_paths,
+    require_path(plan, RULE_PROTECT, "linux.readonlyPaths", &plan->config.linux.readonly_paths,
                  inside(protection, path));
 }
 
@@ -99,7 +99,7 @@ static void cover(const struct protection *protection, enum copy_kind kind, cons
                           copy_name(protection, (struct private_copy){kind, path, .content = content}),
                           .is_noexec = (options.own.attr_set | options.tree.attr_set) & MOUNT_ATTR_NOEXEC};
     pin_above(protection, path);
-    plan_change(plan, "protect", "copiedPaths", NULL, json_string(plan->arena, cover.path));
+    plan_change(plan, RULE_PROTECT, "copiedPaths", NULL, json_string(plan->arena, cover.path));
     /* Git needs to know what is staged in a worktree, or it would collect that as garbage. */
     if (kind == COPY_WORKTREE)
         cover.kept_readonly = "index modules";

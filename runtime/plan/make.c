@@ -158,7 +158,7 @@ const struct plan *plan_update(struct arena *arena, const struct saved_plan *sav
     const struct json *document = shape_encode(arena, &oci_resources_shape, &update);
     struct error err;
     if (shape_decode(arena, &oci_resources_shape, document, NULL, limits, &err) < 0)
-        plan_refuse(plan, "limit-ceiling", "linux.resources", "%s; correct it", err.message);
+        plan_refuse(plan, RULE_LIMIT_CEILING, "linux.resources", "%s; correct it", err.message);
     return plan;
 }
 

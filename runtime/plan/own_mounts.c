@@ -68,7 +68,7 @@ static const char *agent_folder_inside(const struct plan *plan)
 
 static void add_agent_file(struct plan *plan, const char *name, const char *content)
 {
-    add_own_file(plan, "show-denials", path_from(plan->arena, AGENT_FOLDER, name),
+    add_own_file(plan, RULE_SHOW_DENIALS, path_from(plan->arena, AGENT_FOLDER, name),
                  path_from(plan->arena, agent_folder_inside(plan), name), content);
 }
 
@@ -113,7 +113,7 @@ static void add_agent_folder(struct plan *plan, const struct facts *facts)
                    limits_file_content(plan->arena, &plan->saved, &config->linux.resources));
     if (plan->saved.profile.limits.timeout)
         add_agent_file(plan, DEADLINE_FILE, NULL); /* `start` writes it */
-    bind_own(plan, facts, "show-denials", index, AGENT_FOLDER, inside);
+    bind_own(plan, facts, RULE_SHOW_DENIALS, index, AGENT_FOLDER, inside);
 }
 
 static bool is_readonly(struct arena *arena, const struct oci_config *config, const char *path)
@@ -129,16 +129,17 @@ static bool is_readonly(struct arena *arena, const struct oci_config *config, co
 static void bind_trust_file(struct plan *plan, const struct facts *facts, const char *destination)
 {
     size_t index = config_covers(&plan->config, destination) ? plan->config.mounts.count : 0;
-    bind_own(plan, facts, "credentials", index, TRUST_FILE, destination);
+    bind_own(plan, facts, RULE_CREDENTIALS, index, TRUST_FILE, destination);
 }
 
 /* The broker's own CA is added to these files once the broker has started, before the workload runs. */
 static void add_trust(struct plan *plan, const struct facts *facts)
 {
-    add_own_file(plan, "credentials", TRUST_FILE, TRUST_INSIDE, facts->trust.roots);
-    bind_own(plan, facts, "credentials", index_after_dev(&plan->config), TRUST_FILE, TRUST_INSIDE);
-    add_own_file(plan, "credentials", JAVA_TRUST_FILE, JAVA_TRUST_INSIDE, "");
-    bind_own(plan, facts, "credentials", index_after_dev(&plan->config), JAVA_TRUST_FILE, JAVA_TRUST_INSIDE);
+    add_own_file(plan, RULE_CREDENTIALS, TRUST_FILE, TRUST_INSIDE, facts->trust.roots);
+    bind_own(plan, facts, RULE_CREDENTIALS, index_after_dev(&plan->config), TRUST_FILE, TRUST_INSIDE);
+    add_own_file(plan, RULE_CREDENTIALS, JAVA_TRUST_FILE, JAVA_TRUST_INSIDE, "");
+    bind_own(plan, facts, RULE_CREDENTIALS, index_after_dev(&plan->config), JAVA_TRUST_FILE,
+             JAVA_TRUST_INSIDE);
     /* A bundle that is writable stays uncovered: update-ca-certificates could not replace a mount point. */
     list_each (bundle, facts->trust.bundles)
         if (is_readonly(plan->arena, &plan->config, *bundle))
@@ -172,7 +173,7 @@ static void add_review(struct plan *plan, const struct plan_request *request)
     plan->rootfs.untouched_source = workspace->source;
     struct oci_mount changes = *workspace;
     changes.source = request->review;
-    insert_mount(plan, "review", &plan->config, list_index(plan->config.mounts, workspace), changes);
+    insert_mount(plan, RULE_REVIEW, &plan->config, list_index(plan->config.mounts, workspace), changes);
 }
 
 /* Zombies count towards a pids limit, and a pid 1 such as `sleep` never reaps those that an exec leaves. */
@@ -206,14 +207,15 @@ static void add_init(struct plan *plan, const struct facts *facts)
     else
         plan->saved.reaps_execs = needs_exec_reaper(plan);
     if (plan->reaper || plan->saved.reaps_execs)
-        bind_own(plan, facts, "init", index_after_dev(&plan->config), facts->init_program, INIT_IN_CONTAINER);
+        bind_own(plan, facts, RULE_INIT, index_after_dev(&plan->config), facts->init_program,
+                 INIT_IN_CONTAINER);
 }
 
 static void add_configs(struct plan *plan, const struct facts *facts)
 {
     const char *source = path_from(plan->arena, facts->state_directory, COPIES_FOLDER "/" CONFIGS_FOLDER);
     insert_mount(
-        plan, "protect", &plan->config, index_after_dev(&plan->config),
+        plan, RULE_PROTECT, &plan->config, index_after_dev(&plan->config),
         oci_mount_new(plan->arena, CONFIGS_INSIDE, "bind", source, "bind nosuid nodev noexec " OWN_MOUNT));
 }
 
@@ -221,12 +223,12 @@ void add_own_mounts(struct plan *plan, const struct facts *facts)
 {
     /* Images leave /etc/hosts to the engine, and without it not even "localhost" resolves. */
     if (facts->hosts)
-        add_own_file(plan, "network", "hosts", "/etc/hosts",
+        add_own_file(plan, RULE_NETWORK, "hosts", "/etc/hosts",
                      arena_format(plan->arena, SANDBOX_HOSTS "%s", facts->hosts));
     if (facts->resolv_conf)
-        add_own_file(plan, "network", "resolv.conf", RESOLV_CONF, facts->resolv_conf);
+        add_own_file(plan, RULE_NETWORK, "resolv.conf", RESOLV_CONF, facts->resolv_conf);
     if (facts->request.git_config)
-        add_own_file(plan, "agent", "gitconfig", "/etc/gitconfig", facts->request.git_config);
+        add_own_file(plan, RULE_AGENT, "gitconfig", "/etc/gitconfig", facts->request.git_config);
     /* So far the files are replacements for the image's own, such as /etc/passwd. */
     list_each (file, plan->files)
         bind_own(plan, facts, file->rule, 0, file->name, file->path_inside);

@@ -11,6 +11,7 @@
 #pragma once
 
 #include "runtime/plan/facts.h"
+#include "specs/rule_names.h"
 
 struct change {
     const char *rule, *path;

@@ -94,7 +94,7 @@ static void add_stored_layer(struct plan *plan, const struct facts *facts, const
         *list_add(plan->arena, &layer.gid_mappings) = (struct oci_id_mapping){0, 0, FIRST_ID_RANGE};
     if (layer.gid_mappings.count && !layer.uid_mappings.count)
         *list_add(plan->arena, &layer.uid_mappings) = (struct oci_id_mapping){0, 0, FIRST_ID_RANGE};
-    add_layer(plan, "snapshot", layer);
+    add_layer(plan, RULE_SNAPSHOT, layer);
 }
 
 /* An overlay of the layers that were added for the place. Unless one of them keeps the changes, this does. */
@@ -119,8 +119,8 @@ void show_snapshot_review(struct plan *plan, const struct plan_request *request)
 
     struct oci_mount changes = layer;
     changes.source = path_from(plan->arena, request->review, OVERLAY_UPPER);
-    add_layer(plan, "snapshot", changes);
-    add_layer(plan, "snapshot", layer);
+    add_layer(plan, RULE_SNAPSHOT, changes);
+    add_layer(plan, RULE_SNAPSHOT, layer);
     *workspace = overlay_at(plan, request->workspace, "nosuid");
 }
 
@@ -139,7 +139,7 @@ static struct oci_mount stack_home(struct plan *plan, const struct facts *facts,
         const char *changes = path_from(plan->arena, facts->request.session_files, SESSION_HOME_CHANGES);
         home->source = path_from(plan->arena, changes, OVERLAY_UPPER);
         home->is_layered = true;
-        add_layer(plan, "session", session_bind(plan, changes, home->place, ""));
+        add_layer(plan, RULE_SESSION, session_bind(plan, changes, home->place, ""));
     }
     list_each (layer, facts->request.home_layers)
         add_stored_layer(plan, facts, layer, home);
@@ -169,11 +169,11 @@ static void add_home(struct plan *plan, const struct facts *facts)
         list_remove(&config->mounts, --index);
     const char *options = profile->scratch.size && !profile->scratch.exec ? "nosuid noexec" : "nosuid";
     if (facts->request.home_layers.count) {
-        insert_mount(plan, "snapshot", config, index, stack_home(plan, facts, options));
+        insert_mount(plan, RULE_SNAPSHOT, config, index, stack_home(plan, facts, options));
         return;
     }
     plan->session_home.source = path_from(plan->arena, facts->request.session_files, SESSION_HOME);
-    insert_mount(plan, "session", config, index,
+    insert_mount(plan, RULE_SESSION, config, index,
                  session_bind(plan, plan->session_home.source, place, options));
 }
 
@@ -181,14 +181,14 @@ static void keep_root(struct plan *plan, const struct facts *facts)
 {
     plan->rootfs.disposable_root_size = LAYERS_SIZE;
     plan->session_root = path_from(plan->arena, facts->request.session_files, SESSION_ROOT);
-    add_layer(plan, "session", session_bind(plan, plan->session_root, "/", ""));
+    add_layer(plan, RULE_SESSION, session_bind(plan, plan->session_root, "/", ""));
 }
 
 static void bound_session(struct plan *plan, const struct plan_request *request)
 {
     struct profile *profile = &plan->saved.profile;
     if (profile->ceilings.disk && request->disk > profile->ceilings.disk)
-        plan_refuse(plan, "limit-ceiling", "--disk",
+        plan_refuse(plan, RULE_LIMIT_CEILING, "--disk",
                     "--disk is above the ceiling of %s in the profile %s; lower it, or raise ceilings.disk",
                     quantity_format_size(plan->arena, profile->ceilings.disk), plan->saved.profile_name);
     if (request->disk || !profile->limits.disk)
@@ -202,7 +202,7 @@ void adopt_session(struct plan *plan, const struct plan_request *request)
 {
     plan->saved.session = request->session;
     if (request->session && plan->saved.profile.isolation == ISOLATION_WASM)
-        plan_refuse(plan, "profile", "--session",
+        plan_refuse(plan, RULE_PROFILE, "--session",
                     "the tier wasm runs no init that could hold a session open; leave --session out");
     if (request->session)
         bound_session(plan, request);
@@ -228,7 +228,7 @@ static void pin_between(struct plan *plan, const char *top, const char *folder)
     if (text_is(folder, top))
         return;
     pin_between(plan, top, path_parent(plan->arena, folder));
-    require_path(plan, "protect", "pinnedPaths", &plan->rootfs.pinned_paths, folder);
+    require_path(plan, RULE_PROTECT, "pinnedPaths", &plan->rootfs.pinned_paths, folder);
 }
 
 /* Otherwise the workload could rename a directory above one, and put a writable file at its path. */

@@ -22,7 +22,7 @@ static void judge_build_step(struct plan *plan, const struct strings *covered)
 {
     if (plan->saved.profile.root != ROOT_AS_ASKED)
         plan_refuse(
-            plan, "root", "root",
+            plan, RULE_ROOT, "root",
             "this is a step of docker build, and its layer would be empty, because the profile %s keeps "
             "no change to the root; build under the profile workbench",
             plan->saved.profile_name);
@@ -48,7 +48,7 @@ void foresee_lost_files(struct plan *plan, const struct facts *facts)
         return;
     if (facts->is_build_step)
         judge_build_step(plan, &covered);
-    add_own_file(plan, "scratch", COVERED_FILE, NULL,
+    add_own_file(plan, RULE_SCRATCH, COVERED_FILE, NULL,
                  json_format(arena, shape_encode(arena, &strings_shape, &covered), JSON_ONE_LINE).bytes);
 }
 

@@ -107,9 +107,10 @@ static void add_git_directory(struct plan *plan, const struct facts *facts, size
     if (is_reviewed)
         plan_advise(plan, "Git can read but not commit in %s, as its repository lies outside the review.",
                     bind.destination);
-    insert_mount(plan, "git-directory", &plan->config, is_first ? index : plan->config.mounts.count, added);
+    insert_mount(plan, RULE_GIT_DIRECTORY, &plan->config, is_first ? index : plan->config.mounts.count,
+                 added);
     list_each (mask, masks)
-        require_path(plan, "git-directory", "linux.maskedPaths", &plan->config.linux.masked_paths, *mask);
+        require_path(plan, RULE_GIT_DIRECTORY, "linux.maskedPaths", &plan->config.linux.masked_paths, *mask);
 }
 
 void add_workspace_paths(struct plan *plan, const struct facts *facts)
@@ -124,5 +125,5 @@ void add_workspace_paths(struct plan *plan, const struct facts *facts)
         return;
     plan->rootfs.link = workspace->source;
     plan->rootfs.link_target = destination;
-    plan_change(plan, "workspace", workspace->source, NULL, json_string(plan->arena, destination));
+    plan_change(plan, RULE_WORKSPACE, workspace->source, NULL, json_string(plan->arena, destination));
 }

@@ -114,7 +114,7 @@ static bool end(struct connection *connection)
     if (connection->stage == STAGE_QUERIES)
         queries_forget(connection->client);
     if (connection->stage == STAGE_ASK)
-        report_denial(destination_of(connection), RULE_NOT_LISTED,
+        report_denial(destination_of(connection), RULE_NETWORK,
                       "it ended before \"agentrt approve\" answered");
     race_stop(&connection->race);
     const char *failure = connection->stage >= STAGE_RELAY   ? NULL
@@ -217,7 +217,7 @@ static bool follow_verdict(struct connection *connection, const struct control_q
         connection->approved = question->name;
     if (!reasons[question->verdict])
         return true;
-    report_denial(destination_of(connection), RULE_NOT_LISTED, reasons[question->verdict]);
+    report_denial(destination_of(connection), RULE_NETWORK, reasons[question->verdict]);
     return end(connection);
 }
 
@@ -426,7 +426,7 @@ static bool hand_to_broker(struct proxy *proxy, struct connection *connection)
     if (brokered == MAX_BROKERED || !(connection->session = session_start(
                                           proxy, destination, connection->brokerage == BROKERED_AND_LISTED,
                                           connection->client, connection->server)))
-        return deny(connection, destination, RULE_LIMIT);
+        return deny(connection, destination, RULE_NETWORK_LIMIT);
     brokered++;
     tick_at(clock_milliseconds() + LOOK_FOR_LATE_SESSIONS);
     connection->stage = STAGE_BROKER;
@@ -567,7 +567,7 @@ void connections_accept(struct proxy *proxy, size_t listener)
     if (!connection || !watch(proxy, connection, client)) {
         destination.name = names_newest(&address, NULL, NULL, NULL);
         destination.address = destination.name ? NULL : &address;
-        report_denial(destination, is_valid ? RULE_LIMIT : RULE_PROTOCOL, NULL);
+        report_denial(destination, is_valid ? RULE_NETWORK_LIMIT : RULE_PROTOCOL, NULL);
         return;
     }
     *connection = (struct connection){STAGE_IDENTIFY,
@@ -649,7 +649,7 @@ void connections_review(struct proxy *proxy, bool has_other_broker_rules)
         bool is_unread = destination.name && !connection->inspection.name && rules->mode != NETWORK_PUBLIC &&
                          !identity_needs_no_name(proxy, &connection->identity);
         if (!decision.is_allowed || is_unread)
-            deny(connection, destination, is_unread ? RULE_NOT_LISTED : decision.rule);
+            deny(connection, destination, is_unread ? RULE_NETWORK : decision.rule);
         else if (connection->brokerage != network_brokerage(rules, destination) ||
                  (connection->brokerage != NOT_BROKERED && has_other_broker_rules))
             end(connection);

@@ -80,5 +80,5 @@ const char *packet_log_rule(const struct refused_packet *packet)
 {
     if (address_classify(&packet->to, &(struct addresses){0}) == ADDRESS_METADATA)
         return RULE_METADATA;
-    return packet->protocol == IPPROTO_TCP ? RULE_NOT_LISTED : RULE_PROTOCOL;
+    return packet->protocol == IPPROTO_TCP ? RULE_NETWORK : RULE_PROTOCOL;
 }

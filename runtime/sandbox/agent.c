@@ -12,6 +12,7 @@
 #include "runtime/sandbox/here.h"
 #include "specs/base/file.h"
 #include "specs/base/path.h"
+#include "specs/rule_names.h"
 
 #define FOLDER_NAME_BYTES 24
 #define GIT_SECONDS 5
@@ -298,6 +299,6 @@ int agent_fill_request(const struct session *session, struct sandbox_request *re
 bool agent_expects_denial(const struct agent *agent, const struct json *denial)
 {
     const char *host = json_member_string(denial, "host");
-    return agent && host && text_is(json_member_string(denial, "rule"), "network") &&
+    return agent && host && text_is(json_member_string(denial, "rule"), RULE_NETWORK) &&
            strings_contain(&agent->quiet_hosts, host);
 }

@@ -8,6 +8,7 @@
 #include "specs/base/fd.h"
 #include "specs/base/file.h"
 #include "specs/quantity.h"
+#include "specs/rule_names.h"
 
 #define LEAST_ROOM (64 * 1024)
 
@@ -62,7 +63,7 @@ void spaces_explain(struct arena *arena, struct spaces *spaces, const char *id, 
         struct json *denial = json_add(denials, NULL, json_new(arena, JSON_OBJECT));
         json_add(denial, "id", json_string(arena, id));
         json_add(denial, "event", json_string(arena, "limit.disk"));
-        json_add(denial, "rule", json_string(arena, "scratch"));
+        json_add(denial, "rule", json_string(arena, RULE_SCRATCH));
         json_add(denial, "path", json_string(arena, space->name));
         json_add(denial, "count", json_unsigned(arena, 1));
         json_add(denial, "explanation", json_string(arena, explain(arena, space, &system)));

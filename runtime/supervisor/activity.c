@@ -9,6 +9,7 @@
 #include "runtime/watch/fields.h"
 #include "specs/base/clock.h"
 #include "specs/base/fd.h"
+#include "specs/rule_names.h"
 
 /* Each event has this many lines of its own, and regains one in every LINE_COST milliseconds. */
 #define SPARE_LINES UINT64_C(10000)
@@ -75,7 +76,7 @@ static void log_losses(struct supervisor *supervisor)
             continue;
         auto_arena struct arena arena = {0};
         struct json *fields = json_new(&arena, JSON_OBJECT);
-        json_add(fields, "rule", json_string(&arena, "overflow"));
+        json_add(fields, "rule", json_string(&arena, RULE_OVERFLOW));
         tally_add(&supervisor->tally, watch_event_names[event], fields,
                   lost - activity->logged_losses[event]);
         activity->logged_losses[event] = lost;

@@ -14,6 +14,7 @@
 #include "runtime/supervisor/supervisor.h"
 #include "specs/base/clock.h"
 #include "specs/base/fd.h"
+#include "specs/rule_names.h"
 
 #define LONGEST_WARNING 30000
 
@@ -58,7 +59,7 @@ static void record(struct supervisor *supervisor, const char *event, uint64_t re
     json_add(fields, "limit", json_unsigned(&arena, limit_of(supervisor)));
     if (remaining)
         json_add(fields, "remainingMs", json_unsigned(&arena, remaining));
-    json_add(fields, "rule", json_string(&arena, "timeout"));
+    json_add(fields, "rule", json_string(&arena, RULE_TIMEOUT));
     audit_write(&supervisor->audit, event, fields);
     if (!remaining)
         supervisor_explain_kill(supervisor, event, fields);

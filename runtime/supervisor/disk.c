@@ -12,6 +12,7 @@
 #include "runtime/supervisor/supervisor.h"
 #include "specs/base/clock.h"
 #include "specs/base/fd.h"
+#include "specs/rule_names.h"
 
 #define FASTEST_WRITER (2 << 20) /* bytes in a millisecond. The pause between looks goes by this */
 #define SHORTEST_PAUSE 50
@@ -50,14 +51,14 @@ static void record(struct supervisor *supervisor, const char *rule)
     json_add(fields, "limit", json_unsigned(&arena, supervisor->plan.profile.limits.disk));
     json_add(fields, "rule", json_string(&arena, rule));
     tally_add(&supervisor->tally, "limit.disk", fields, 1);
-    if (!text_is(rule, "quota")) /* under which writes fail, and nothing is killed */
+    if (!text_is(rule, RULE_QUOTA)) /* under which writes fail, and nothing is killed */
         supervisor_explain_kill(supervisor, "limit.disk", fields);
 }
 
 static void stop_container(struct supervisor *supervisor)
 {
     supervisor_kill_container(supervisor->init, &supervisor->kill_switch);
-    record(supervisor, supervisor->plan.session ? "session" : "limits");
+    record(supervisor, supervisor->plan.session ? RULE_SESSION : RULE_LIMITS);
     supervisor->disk.next_look = 0;
 }
 
@@ -68,7 +69,7 @@ static uint64_t look_at_quota(struct supervisor *supervisor, const struct statfs
     uint64_t room = MIN(now->f_bavail * block, now->f_ffree * SMALLEST_FILE);
     bool is_full = now->f_blocks == limit / block && room < MIN(limit / 16, SLACK);
     if (is_full && !supervisor->disk.was_full)
-        record(supervisor, "quota");
+        record(supervisor, RULE_QUOTA);
     supervisor->disk.was_full = is_full;
     return room;
 }

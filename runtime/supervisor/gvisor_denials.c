@@ -49,7 +49,7 @@ static void record_connection(struct supervisor *supervisor, struct arena *arena
     struct destination destination = {.address = &denial->address, .port = (uint16_t)denial->port};
     const char *rule = is_lookup                   ? RULE_UNSEEN_LOOKUP
                        : class == ADDRESS_METADATA ? RULE_METADATA
-                                                   : RULE_NOT_LISTED;
+                                                   : RULE_NETWORK;
     tally_add(&supervisor->tally, "net.denied", destination_fields(arena, destination, rule), 1);
 }
 

@@ -4,6 +4,7 @@
 #include "runtime/supervisor/supervisor.h"
 
 #include "specs/base/clock.h"
+#include "specs/rule_names.h"
 
 /* Cgroup v1's alarm rings before the kernel kills, so after it we look for a while. */
 #define LOOK_EVERY 50
@@ -41,7 +42,7 @@ static void count(struct supervisor *supervisor, const struct limit *limit)
     struct json *fields = json_new(&arena, JSON_OBJECT);
     if (gauges_read(&supervisor->gauges, limit->limit, &value))
         json_add(fields, "limit", json_unsigned(&arena, value));
-    json_add(fields, "rule", json_string(&arena, "limits"));
+    json_add(fields, "rule", json_string(&arena, RULE_LIMITS));
     tally_add(&supervisor->tally, limit->event, fields, hits - *recorded);
     *recorded = hits;
 }

@@ -9,6 +9,7 @@
 #include "runtime/workspace/held.h"
 #include "specs/base/fd.h"
 #include "specs/base/file.h"
+#include "specs/rule_names.h"
 
 #define LONGEST_DETAIL 1500
 #define LARGEST_INDEX (256 << 20)
@@ -50,7 +51,7 @@ static int settle_config(const struct aftermath *aftermath, const struct private
 
     int result = git_config_carry(aftermath->top, copy->path, &base, &wanted, false, &left, err);
     if (left.count)
-        aftermath_report(aftermath, "git-config", copy->path, strings_join(arena, &left, ", "));
+        aftermath_report(aftermath, RULE_GIT_CONFIG, copy->path, strings_join(arena, &left, ", "));
     return result;
 }
 
@@ -61,11 +62,12 @@ static int settle_held(const struct aftermath *aftermath, const struct private_c
     int result = held_add(aftermath->container, aftermath->workspace, aftermath->top, copy, aftermath->began,
                           &outcome, err);
     if (outcome.count)
-        aftermath_report(aftermath, "held", copy->path, NULL);
+        aftermath_report(aftermath, RULE_HELD, copy->path, NULL);
     if (outcome.set_aside.count)
-        aftermath_report(aftermath, "held-twice", copy->path, strings_join(arena, &outcome.set_aside, ", "));
+        aftermath_report(aftermath, RULE_HELD_TWICE, copy->path,
+                         strings_join(arena, &outcome.set_aside, ", "));
     if (outcome.over_limit.count)
-        aftermath_report(aftermath, "not-kept", copy->path,
+        aftermath_report(aftermath, RULE_NOT_KEPT, copy->path,
                          arena_format(arena, "they are over %d files or %d MiB, which left out %s",
                                       COPY_ENTRIES, COPY_BYTES >> 20,
                                       strings_join(arena, &outcome.over_limit, ", ")));
@@ -77,7 +79,7 @@ static void settle_copy(const struct aftermath *aftermath, const struct private_
     struct error err;
     if ((copy->kind == COPY_CONFIG && settle_config(aftermath, copy, &err) < 0) ||
         (copy->kind == COPY_HELD && settle_held(aftermath, copy, &err) < 0))
-        aftermath_report(aftermath, "not-kept", copy->path, err.message);
+        aftermath_report(aftermath, RULE_NOT_KEPT, copy->path, err.message);
 }
 
 /*
@@ -109,7 +111,7 @@ static void explain_read_only(const struct aftermath *aftermath)
         return;
     const char *first = tracked.items[0];
     list_remove(&tracked, 0);
-    aftermath_report(aftermath, "read-only", arena_string(aftermath->container->runtime->arena, first),
+    aftermath_report(aftermath, RULE_READ_ONLY, arena_string(aftermath->container->runtime->arena, first),
                      tracked.count ? strings_join(&arena, &tracked, ", ") : NULL);
 }
 
@@ -124,7 +126,7 @@ void aftermath_settle(struct aftermath *aftermath)
     if (top < 0 || fstat(top, &status) < 0 || status.st_ino != workspace->inode) {
         /* An engine may have removed its volume already, which is no news. */
         if (workspace->depth == SEARCH_WORKSPACE && workspace->copies.count)
-            aftermath_report(aftermath, "not-searched", ".",
+            aftermath_report(aftermath, RULE_NOT_SEARCHED, ".",
                              "it was moved or removed, so the changes to its protected files are lost too");
         return;
     }

@@ -14,6 +14,7 @@
 #include "specs/base/fd.h"
 #include "specs/base/file.h"
 #include "specs/base/path.h"
+#include "specs/rule_names.h"
 
 #define MOST_REPORTS 32
 #define NO_TIME "there was no time to read it"
@@ -131,9 +132,9 @@ static void disarm_commondir(const struct aftermath *aftermath, const char *path
         result = renameat2(directory, "commondir", directory, aside = arena_format(arena, "%s_", aside),
                            RENAME_NOREPLACE);
     if (result == 0 || unlinkat(directory, "commondir", 0) == 0)
-        aftermath_report(aftermath, "commondir", path, NULL);
+        aftermath_report(aftermath, RULE_COMMONDIR, path, NULL);
     else
-        aftermath_report(aftermath, "new-file", path, "it makes Git use another config; remove it");
+        aftermath_report(aftermath, RULE_NEW_FILE, path, "it makes Git use another config; remove it");
 }
 
 /* Why the host would act on a new file: "" if its name says it all, and NULL if it would not. */
@@ -199,15 +200,15 @@ static void report_new_files(const struct aftermath *aftermath, const struct pro
                                  ? NULL
                                  : danger_of(aftermath, found, file);
         if (danger && reports++ < MOST_REPORTS)
-            aftermath_report(aftermath, "new-file", file->path, *danger ? danger : NULL);
+            aftermath_report(aftermath, RULE_NEW_FILE, file->path, *danger ? danger : NULL);
     }
     if (reports > MOST_REPORTS)
-        aftermath_report(aftermath, "not-searched", ".",
+        aftermath_report(aftermath, RULE_NOT_SEARCHED, ".",
                          arena_format(arena, "it has %zu more new files that the host would act on",
                                       reports - MOST_REPORTS));
     list_each (gap, found->gaps)
         if (!strings_contain(&aftermath->workspace->gaps, *gap))
-            aftermath_report(aftermath, "not-searched", ".", *gap);
+            aftermath_report(aftermath, RULE_NOT_SEARCHED, ".", *gap);
 }
 
 /* What was protected during this run is the host's, and stays so. */

@@ -144,7 +144,7 @@ TEST(names_match_on_label_boundaries_and_ports)
                  {"dev.example.com", 8100, false}};
     array_each (test, cases)
         assert_string_equal(decide(&rules, test->name, NULL, test->port),
-                            test->is_allowed ? "allowed" : RULE_NOT_LISTED);
+                            test->is_allowed ? "allowed" : RULE_NETWORK);
 }
 
 TEST(a_name_alone_never_leads_inside)
@@ -154,16 +154,16 @@ TEST(a_name_alone_never_leads_inside)
     assert_string_equal(decide(&rules, NULL, "10.1.2.3", 5432), "allowed");
     assert_string_equal(decide(&rules, "db", "10.1.2.3", 22), RULE_INTERNAL);
     assert_string_equal(decide(&rules, "db", "10.1.3.3", 5432), RULE_INTERNAL);
-    assert_string_equal(decide(&rules, "other", "10.1.2.3", 5432), RULE_NOT_LISTED);
-    assert_string_equal(decide(&rules, NULL, "::ffff:203.0.113.1", 443), RULE_NOT_LISTED);
+    assert_string_equal(decide(&rules, "other", "10.1.2.3", 5432), RULE_NETWORK);
+    assert_string_equal(decide(&rules, NULL, "::ffff:203.0.113.1", 443), RULE_NETWORK);
 }
 
 TEST(modes_allow_what_they_say)
 {
     static const struct {
         const char *mode, *public, *private, *link_local;
-    } cases[] = {{NULL, RULE_NOT_LISTED, RULE_NOT_LISTED, RULE_NOT_LISTED},
-                 {"allowlist", RULE_NOT_LISTED, RULE_NOT_LISTED, RULE_NOT_LISTED},
+    } cases[] = {{NULL, RULE_NETWORK, RULE_NETWORK, RULE_NETWORK},
+                 {"allowlist", RULE_NETWORK, RULE_NETWORK, RULE_NETWORK},
                  {"public", "allowed", RULE_INTERNAL, RULE_INTERNAL},
                  {"open", "allowed", "allowed", RULE_INTERNAL}};
     array_each (test, cases) {
@@ -247,8 +247,8 @@ TEST(a_service_leads_to_private_addresses_but_never_to_metadata)
         arena, &(struct profile){.network.services = strings_split(arena, "db:5432", ' ')}, &rules, err));
     array_each (test, cases)
         assert_string_equal(decide(&rules, "db", test->key, 5432), test->value);
-    assert_string_equal(decide(&rules, "db", "10.1.2.3", 22), RULE_NOT_LISTED);
-    assert_string_equal(decide(&rules, NULL, "10.1.2.3", 5432), RULE_NOT_LISTED);
+    assert_string_equal(decide(&rules, "db", "10.1.2.3", 22), RULE_NETWORK);
+    assert_string_equal(decide(&rules, NULL, "10.1.2.3", 5432), RULE_NETWORK);
 }
 
 TEST(an_approval_is_worth_a_name_entry_and_no_more)
@@ -281,7 +281,7 @@ TEST(a_host_port_is_one_port_of_two_addresses)
     assert_ok(network_rules_of_plan(arena, &plan, &rules, err));
     assert_string_equal(decide(&rules, NULL, "127.0.0.1", 5432), "allowed");
     assert_string_equal(decide(&rules, NULL, "::1", 5432), "allowed");
-    assert_string_equal(decide(&rules, NULL, "127.0.0.1", 5433), RULE_NOT_LISTED);
-    assert_string_equal(decide(&rules, NULL, "127.0.0.2", 5432), RULE_NOT_LISTED);
-    assert_string_equal(decide(&rules, "localhost", "127.0.0.1", 5432), RULE_NOT_LISTED);
+    assert_string_equal(decide(&rules, NULL, "127.0.0.1", 5433), RULE_NETWORK);
+    assert_string_equal(decide(&rules, NULL, "127.0.0.2", 5432), RULE_NETWORK);
+    assert_string_equal(decide(&rules, "localhost", "127.0.0.1", 5432), RULE_NETWORK);
 }

@@ -45,7 +45,7 @@ static void plan_module(struct plan *plan, const struct facts *facts)
     struct oci_config *outer = plan->launch.outer;
     if (!text_is(path_clean(arena, module->cwd), "/"))
         plan_refuse(
-            plan, "profile", "process.cwd",
+            plan, RULE_PROFILE, "process.cwd",
             "WASI has no working directory, and %s would be ignored; set it to / and use absolute paths",
             module->cwd);
 

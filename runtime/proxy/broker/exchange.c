@@ -179,7 +179,8 @@ static int hold_body(struct exchange *exchange, const char *bytes, size_t length
         return refuse(exchange, ANSWER_BAD_REQUEST, RULE_PROTOCOL,
                       "a signed body of more than 4 MiB needs its hash in X-Amz-Content-Sha256");
     if (held_by_all + growth > MAX_HELD_BODIES)
-        return refuse(exchange, ANSWER_BAD_GATEWAY, RULE_LIMIT, "too many signed bodies are in memory");
+        return refuse(exchange, ANSWER_BAD_GATEWAY, RULE_NETWORK_LIMIT,
+                      "too many signed bodies are in memory");
     exchange->most_held += growth;
     held_by_all += growth;
     text_add_bytes(&exchange->held, bytes, length);

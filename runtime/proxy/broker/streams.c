@@ -173,7 +173,7 @@ static void report_fault(struct streams *streams, struct http2 *connection)
 {
     struct exchange *model = &streams->model;
     if (connection->has_refused)
-        model->record(model, RULE_LIMIT, "too many streams are open");
+        model->record(model, RULE_NETWORK_LIMIT, "too many streams are open");
     connection->has_refused = false;
     if (!connection->has_ended || !connection->fault)
         return;
