@@ -1,7 +1,7 @@
 /*
- * The hash chain of `audit.chain` (docs/reference/audit.md). A line ends in three members: "chain" names the
- * run by the time at which it began, "prev" is the hash of the run's last line in the file, and "hash" is the
- * SHA-256 of the line's text without that last member.
+ * The hash chain of `audit.chain` (docs/explanation/supervisor.md). A line ends in three members: "chain"
+ * names the run by the time at which it began, "prev" is the hash of the run's last line in the file, and
+ * "hash" is the SHA-256 of the line's text without that last member.
  */
 #pragma once
 

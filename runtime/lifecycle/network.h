@@ -1,5 +1,5 @@
-/* Puts a container's network namespace under its plan's rules. docs/reference/network.md has the whole
- * picture. */
+/* Puts a container's network namespace under its plan's rules. docs/explanation/closed-network.md has the
+ * whole picture. */
 #pragma once
 
 #include "runtime/plan/plan.h"

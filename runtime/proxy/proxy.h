@@ -1,8 +1,8 @@
 /*
  * The proxy: the one process that reads what a network namespace's workloads send, be it DNS, TLS, HTTP or
- * refused packets (docs/reference/network.md). It has no privilege and can open no file or socket; it asks
- * the supervisor, which started it. It has a copy of the rules so that it can refuse early and say why, but
- * the supervisor's is what counts.
+ * refused packets (docs/explanation/closed-network.md). It has no privilege and can open no file or socket;
+ * it asks the supervisor, which started it. It has a copy of the rules so that it can refuse early and say
+ * why, but the supervisor's is what counts.
  *
  * It is one thread around epoll, with tables of a fixed size.
  */

@@ -1,5 +1,5 @@
 /*
- * A session on disk: what `sandbox --session NAME` keeps from run to run. docs/reference/sessions.md has the
+ * A session on disk: what `sandbox --session NAME` keeps from run to run. docs/reference/files.md has the
  * layout.
  *
  * The workload can write only below `files`. All that decides how it is confined lies beside that, and the

@@ -1,5 +1,5 @@
 /*
- * Snapshots on disk. docs/reference/sessions.md has the layout.
+ * Snapshots on disk. docs/reference/files.md has the layout.
  *
  * A snapshot has only what its session had changed, as overlay layers, and lists the snapshots that lie below
  * it. Its files are a tree of store.h under a random id. A name is a symlink to that, and so is a session's

@@ -1,6 +1,6 @@
 /*
  * A container's state folder, ROOT/ID. Its record names each host resource before that is made, so
- * that `delete` can undo a create that died at any point. docs/architecture.md lists the files.
+ * that `delete` can undo a create that died at any point. docs/reference/files.md lists the files.
  */
 #pragma once
 

@@ -1,6 +1,6 @@
 /*
  * A review folder: what commands changed in a workspace, kept aside as the upper layer of an overlay.
- * docs/reference/review.md lists its files. The command chose every name, link and mode in that layer, so
+ * docs/reference/files.md lists its files. The command chose every name, link and mode in that layer, so
  * nothing in it is followed or opened by a path that could leave it.
  *
  * Three versions of a path matter: the layer's, the host's as it is now, and the base, which is the host's as

@@ -1,5 +1,5 @@
 /*
- * What the three parts of the gvisor tier agree on (docs/reference/gvisor.md). The runtime plans; the
+ * What the three parts of the gvisor tier agree on (docs/explanation/isolation.md). The runtime plans; the
  * launcher runs runsc in the outer root; the guest starts each process under gVisor's kernel.
  */
 #pragma once

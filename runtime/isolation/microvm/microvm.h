@@ -1,5 +1,5 @@
 /*
- * The runtime's side of the tier `microvm` (docs/reference/microvm.md). launcher/ runs in the outer root,
+ * The runtime's side of the tier `microvm` (docs/explanation/isolation.md). launcher/ runs in the outer root,
  * guest/ in the virtual machine, and wire/ in both.
  */
 #pragma once

@@ -1,6 +1,6 @@
 /*
  * The broker is the part of the proxy that reads requests: to put credentials into them
- * (docs/reference/credentials.md), and to hold them to network.requests. A session is one connection to such
+ * (docs/explanation/broker.md), and to hold them to network.requests. A session is one connection to such
  * a host: as a rule TLS on both sides, and an HTTP exchange between them.
  */
 #pragma once

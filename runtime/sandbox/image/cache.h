@@ -1,6 +1,6 @@
 /*
  * Unpacked images, each a tree of store.h under the digest of its config. That covers every layer, and all
- * are checked against it as they are unpacked. docs/reference/sandbox.md has the layout.
+ * are checked against it as they are unpacked. docs/reference/files.md has the layout.
  */
 #pragma once
 

@@ -1,4 +1,4 @@
-"""The ten ways in which allowlists of names have failed elsewhere, in the order of docs/reference/network.md."""
+"""The ten ways in which allowlists have failed elsewhere, in the order of docs/explanation/closed-network.md."""
 import contextlib
 import os
 import socket

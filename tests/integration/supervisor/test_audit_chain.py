@@ -31,7 +31,7 @@ def faults(agentrt, *words):
 
 
 def seal(line):
-    """The line's text with the hash that docs/reference/audit.md describes."""
+    """The line's text with the hash that docs/explanation/supervisor.md describes."""
     text = json.dumps({key: value for key, value in line.items() if key != "hash"}, separators=(",", ":"))
     return f'{text[:-1]},"hash":"{hashlib.sha256(text.encode()).hexdigest()}"}}\n'
 
