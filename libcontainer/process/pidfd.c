@@ -36,30 +36,30 @@ pid_t process_clone(int flags, int cgroup, int *pidfd)
     return pid < 0 && errno == ENOSYS ? clone_without_clone3(flags, cgroup, pidfd) : pid;
 }
 
-/* The fields of /proc/PID/stat that follow the process's name. */
+/* Fields of /proc/PID/stat, as proc_pid_stat(5) numbers them. */
 enum {
-    STATE,
-    FLAGS = 6,
-    THREADS = 17,
-    START_TIME = 19
+    STATE = 3,
+    FLAGS = 9,
+    THREADS = 20,
+    START_TIME = 22
 };
 #define PF_EXITING 4
 
-static struct strings read_stat(struct arena *arena, pid_t pid)
+struct strings process_read_stat(struct arena *arena, const char *pid)
 {
-    const char *line = file_read_or_null(arena, arena_format(arena, "/proc/%d/stat", pid), 4096);
+    const char *line = file_read_or_null(arena, arena_format(arena, "/proc/%s/stat", pid), 4096);
     /*
      * The line starts with the process's name, which the process chooses and which may hold brackets and
      * spaces. Parse from the last ")".
      */
     const char *name_end = line ? strrchr(line, ')') : NULL;
-    return strings_split(arena, name_end ? name_end + 1 : "", ' ');
+    return strings_split(arena, name_end ? arena_format(arena, "- - -%s", name_end + 1) : "", ' ');
 }
 
 bool process_start_time(pid_t pid, uint64_t *ticks)
 {
     auto_arena struct arena arena = {0};
-    struct strings fields = read_stat(&arena, pid);
+    struct strings fields = process_read_stat(&arena, arena_format(&arena, "%d", pid));
     if (fields.count <= START_TIME)
         return false;
     /* A zombie with threads is alive: only its first thread has left. */
@@ -71,7 +71,7 @@ bool process_start_time(pid_t pid, uint64_t *ticks)
 bool process_is_exiting(pid_t pid)
 {
     auto_arena struct arena arena = {0};
-    struct strings fields = read_stat(&arena, pid);
+    struct strings fields = process_read_stat(&arena, arena_format(&arena, "%d", pid));
     uint64_t flags;
     return fields.count > THREADS && text_is(fields.items[THREADS], "1") &&
            number_parse(fields.items[FLAGS], UINT64_MAX, &flags) && flags & PF_EXITING;

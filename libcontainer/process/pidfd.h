@@ -4,6 +4,7 @@
 #include <sys/types.h>
 
 #include "specs/base/error.h"
+#include "specs/base/list.h"
 
 /* As fork, with CLONE_* flags, into a v2 cgroup unless that is -1. `pidfd` may be NULL. */
 must_check pid_t process_clone(int flags, int cgroup, int *pidfd);
@@ -25,3 +26,7 @@ must_check int process_signal(int pidfd, int signal);
 must_check bool process_await_end(int pidfd, int milliseconds);
 /* Reaps a child. Its exit code, or 128 plus the signal, as a shell has it; -1 if it is not our child. */
 int process_reap(pid_t pid);
+
+/* /proc/PID/stat, indexed by the field numbers of proc_pid_stat(5), from 3 on. Empty if the process is gone.
+ */
+struct strings process_read_stat(struct arena *arena, const char *pid);

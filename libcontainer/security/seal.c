@@ -9,6 +9,7 @@
 #include <unistd.h>
 
 #include "libcontainer/rootfs/mount_api.h"
+#include "libcontainer/security/remap.h"
 #include "specs/base/fd.h"
 #include "specs/base/path.h"
 
@@ -81,9 +82,20 @@ int seal_execute(const char *program, char **argv, struct error *err)
     return error_errno(err, "run from a read-only copy of the runtime");
 }
 
+/* Reaches the same state as seal_execute, about a millisecond sooner. */
+static bool seal_in_place(void)
+{
+    auto_arena struct arena arena = {0};
+    auto_close int binary = seal_original_path() ? open("/proc/self/exe", O_PATH | O_CLOEXEC) : -1;
+    auto_close int view = binary < 0 ? -1 : readonly_view(binary);
+    auto_close int sealed =
+        view < 0 ? -1 : open(arena_format(&arena, "/proc/self/fd/%d", view), O_RDONLY | O_CLOEXEC);
+    return sealed >= 0 && remap_own_binary(sealed);
+}
+
 int seal_own_binary(char **argv, struct error *err)
 {
-    return runs_sealed() ? 0 : seal_execute("/proc/self/exe", argv, err);
+    return runs_sealed() || seal_in_place() ? 0 : seal_execute("/proc/self/exe", argv, err);
 }
 
 const char *seal_original_path(void)
