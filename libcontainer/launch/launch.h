@@ -105,7 +105,7 @@ struct launch {
 struct launch launch_new(struct arena *arena, const struct oci_config *config, struct oci_process *process);
 /* The first part of launch_plan_init, which makes nothing: namespaces, and the ids and sysctls in them. */
 must_check int launch_plan_namespaces(struct launch *launch, struct error *err);
-/* `cache` is as in seccomp_cache.h. */
+/* `cache` is as in security/cache.h. */
 must_check int launch_plan_init(struct launch *launch, struct sources *sources, int cache, struct error *err);
 must_check int launch_plan_exec(struct launch *launch, int cache, struct error *err);
 

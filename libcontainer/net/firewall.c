@@ -6,6 +6,7 @@
 #include <linux/netfilter/nfnetlink.h>
 #include <linux/netfilter/nfnetlink_log.h>
 
+#include "libcontainer/security/cache.h"
 #include "specs/base/cursor.h"
 #include "specs/base/text.h"
 
@@ -40,13 +41,17 @@ void *nftables_checked(void *allocated)
     return allocated;
 }
 
-int firewall_open(struct error *err)
+/* That takes half a millisecond, so it is done only for a request that is not cached, or for a reply. */
+static int load_library(struct error *err)
 {
 #define SYMBOL(name) LIBRARY_SYMBOL(nftables, name),
     static const struct library_symbol symbols[] = {NFTABLES_FUNCTIONS(SYMBOL)};
     /* It brings libmnl with it. */
-    if (library_load("libnftnl.so.11", symbols, array_length(symbols), err) < 0)
-        return -1;
+    return library_load("libnftnl.so.11", symbols, array_length(symbols), err);
+}
+
+int firewall_open(struct error *err)
+{
     int fd = socket(AF_NETLINK, SOCK_RAW | SOCK_CLOEXEC | SOCK_NONBLOCK, NETLINK_NETFILTER);
     return fd < 0 ? error_errno(err, "open a netfilter socket") : fd;
 }
@@ -63,16 +68,20 @@ static void finish(struct request *request)
 }
 
 /* The kernel answers before `send` returns; if no data is asked for, only to errors. Fails with errno. */
-static int submit(int firewall, const struct request *request, mnl_cb_t on_reply, void *context)
+static int submit(int firewall, const struct text *messages, mnl_cb_t on_reply, void *context)
 {
-    size_t length = request->messages.length;
+    size_t length = messages->length;
     /* A long batch needs a larger buffer. If that is refused, `send` says so. */
     setsockopt(firewall, SOL_SOCKET, SO_SNDBUF, &(int){(int)length + REPLY_BYTES}, sizeof(int));
-    if (send(firewall, request->messages.bytes, length, 0) < 0)
+    if (send(firewall, messages->bytes, length, 0) < 0)
         return -1;
     char reply[REPLY_BYTES] __attribute__((aligned(MNL_ALIGNTO)));
     int first_error = 0;
     for (ssize_t got; (got = recv(firewall, reply, sizeof reply, 0)) >= 0 || errno != EAGAIN;) {
+        if (got >= 0 && load_library(UNREAD_ERROR) < 0) {
+            errno = ELIBACC;
+            return -1;
+        }
         if ((got < 0 || nftables.mnl_cb_run(reply, (size_t)got, 0, 0, on_reply, context) < 0) && !first_error)
             first_error = errno;
         if (got < 0 && errno != ENOBUFS)
@@ -123,11 +132,10 @@ static void add_rule(struct request *request, const char *table, const struct fi
     finish(request);
 }
 
-static int install(int firewall, const struct firewall_table *table, bool replace, bool with_optional,
-                   struct error *err)
+static struct text compile_table(struct arena *arena, const struct firewall_table *table, bool replace,
+                                 bool with_optional)
 {
-    auto_arena struct arena arena = {0};
-    struct request request = {.messages = text_new(&arena)};
+    struct request request = {.messages = text_new(arena)};
     nftables.nftnl_batch_begin(request.newest, 0);
     finish(&request);
     if (replace)
@@ -145,14 +153,56 @@ static int install(int firewall, const struct firewall_table *table, bool replac
     }
     nftables.nftnl_batch_end(request.newest, 0);
     finish(&request);
-    return submit(firewall, &request, NULL, NULL) < 0 ? error_errno(err, "load nftables rules") : 0;
+    return request.messages;
 }
 
-int firewall_install(int firewall, const struct firewall_table *table, bool replace, struct error *err)
+static void add_range_to_key(struct cache_key *key, const struct address_range *range)
 {
-    if (install(firewall, table, replace, true, err) == 0)
+    cache_key_add_numbers(key, range != NULL, range ? range->bits : 0);
+    if (range)
+        text_add_bytes(&key->source, &range->first, sizeof range->first);
+}
+
+static struct cache_key key_of(struct arena *arena, const struct firewall_table *table, bool replace,
+                               bool with_optional)
+{
+    struct cache_key key = cache_key_new(arena, "firewall");
+    cache_key_add_word(&key, table->name);
+    cache_key_add_word(&key, table->comment);
+    cache_key_add_numbers(&key, replace, with_optional);
+    list_each (rule, table->rules) {
+        cache_key_add_numbers(&key, rule->stage, rule->action);
+        cache_key_add_numbers(&key, rule->argument, rule->conditions);
+        cache_key_add_numbers(&key, rule->mark, rule->protocol);
+        cache_key_add_numbers(&key, rule->first, rule->last);
+        cache_key_add_numbers(&key, rule->is_optional, 0);
+        add_range_to_key(&key, rule->to);
+        add_range_to_key(&key, rule->from);
+    }
+    return key;
+}
+
+static int install(int firewall, int cache, const struct firewall_table *table, bool replace,
+                   bool with_optional, struct error *err)
+{
+    auto_arena struct arena arena = {0};
+    struct cache_key key = key_of(&arena, table, replace, with_optional);
+    struct text messages;
+    if (!cache_load(cache, &key, &messages)) {
+        if (load_library(err) < 0)
+            return -1;
+        messages = compile_table(&arena, table, replace, with_optional);
+        cache_store(cache, &key, messages.bytes, messages.length);
+    }
+    return submit(firewall, &messages, NULL, NULL) < 0 ? error_errno(err, "load nftables rules") : 0;
+}
+
+int firewall_install(int firewall, int cache, const struct firewall_table *table, bool replace,
+                     struct error *err)
+{
+    if (install(firewall, cache, table, replace, true, err) == 0)
         return 0;
-    return err->code == EOPNOTSUPP ? install(firewall, table, replace, false, err) : -1;
+    return err->code == EOPNOTSUPP ? install(firewall, cache, table, replace, false, err) : -1;
 }
 
 static int keep_comment(const struct nlmsghdr *message, void *comment)
@@ -176,15 +226,16 @@ int firewall_find(struct arena *arena, int firewall, const char *name, const cha
 {
     struct request request = {.messages = text_new(arena)};
     struct text found = text_new(arena);
+    if (load_library(err) < 0)
+        return -1;
     add_table(&request, NFT_MSG_GETTABLE, 0, name, NULL);
-    *comment = submit(firewall, &request, keep_comment, &found) < 0 ? NULL : found.bytes;
+    *comment = submit(firewall, &request.messages, keep_comment, &found) < 0 ? NULL : found.bytes;
     return *comment || errno == ENOENT ? 0 : error_errno(err, "read nftables rules");
 }
 
-int firewall_subscribe(int firewall, uint16_t group, struct error *err)
+static struct text compile_subscription(struct arena *arena, uint16_t group)
 {
-    auto_arena struct arena arena = {0};
-    struct request request = {.messages = text_new(&arena)};
+    struct request request = {.messages = text_new(arena)};
     struct nlmsghdr *message = begin(&request, 0, 0);
     message->nlmsg_type = NFNL_SUBSYS_ULOG << 8 | NFULNL_MSG_CONFIG;
     *(struct nfgenmsg *)NLMSG_DATA(message) = (struct nfgenmsg){.res_id = htons(group)};
@@ -194,5 +245,20 @@ int firewall_subscribe(int firewall, uint16_t group, struct error *err)
     nftables.mnl_attr_put(message, NFULA_CFG_MODE, sizeof mode, &mode);
     nftables.mnl_attr_put_u32(message, NFULA_CFG_QTHRESH, htonl(1));
     finish(&request);
-    return submit(firewall, &request, NULL, NULL) < 0 ? error_errno(err, "listen to the packet log") : 0;
+    return request.messages;
+}
+
+int firewall_subscribe(int firewall, int cache, uint16_t group, struct error *err)
+{
+    auto_arena struct arena arena = {0};
+    struct cache_key key = cache_key_new(&arena, "packet-log");
+    struct text messages;
+    cache_key_add_numbers(&key, group, 0);
+    if (!cache_load(cache, &key, &messages)) {
+        if (load_library(err) < 0)
+            return -1;
+        messages = compile_subscription(&arena, group);
+        cache_store(cache, &key, messages.bytes, messages.length);
+    }
+    return submit(firewall, &messages, NULL, NULL) < 0 ? error_errno(err, "listen to the packet log") : 0;
 }

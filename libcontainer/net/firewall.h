@@ -33,7 +33,9 @@ enum firewall_action {
     DO_SET_APART,        /* from flows with the same addresses and ports */
 };
 
-/* A zeroed condition matches everything. A packet that no rule decides is accepted. */
+/* A zeroed condition matches everything. A packet that no rule decides is accepted.
+ * A new member must be added to `key_of` in firewall.c, or a cached table would stand in for a different one.
+ */
 struct firewall_rule {
     enum firewall_stage stage;
     enum firewall_action action;
@@ -60,8 +62,9 @@ must_check int firewall_open(struct error *err);
 /* `comment` becomes NULL if there is no such table. */
 must_check int firewall_find(struct arena *arena, int firewall, const char *name, const char **comment,
                              struct error *err);
-/* All or nothing. Without `replace`, a table of that name gives the code EEXIST. */
-must_check int firewall_install(int firewall, const struct firewall_table *table, bool replace,
+/* All or nothing. Without `replace`, a table of that name gives the code EEXIST. `cache` is as in
+ * security/cache.h. */
+must_check int firewall_install(int firewall, int cache, const struct firewall_table *table, bool replace,
                                 struct error *err);
 /* Has the packets of a log group sent to this socket: see packet_log.h. EPERM if another has them. */
-must_check int firewall_subscribe(int firewall, uint16_t group, struct error *err);
+must_check int firewall_subscribe(int firewall, int cache, uint16_t group, struct error *err);

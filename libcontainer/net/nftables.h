@@ -1,4 +1,4 @@
-/* What firewall.c and firewall_rule.c share. Only a run that sets up a firewall loads the libraries. */
+/* What firewall.c and firewall_rule.c share. Only a run that compiles rules loads the libraries. */
 #pragma once
 
 #include <libmnl/libmnl.h>

@@ -6,7 +6,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include "libcontainer/security/seccomp_cache.h"
+#include "libcontainer/security/cache.h"
 #include "specs/base/log.h"
 
 #define FLAG_WAIT_KILLABLE_RECV (1U << 5) /* Linux 5.19 */
@@ -97,30 +97,54 @@ static int compile_baseline(struct arena *arena, const struct recipe *recipe, st
     return 0;
 }
 
-static struct text key_of(struct arena *arena, const struct recipe *recipe)
+/* Adds all of a profile that its program depends on. */
+static void add_to_key(struct cache_key *key, const struct oci_seccomp *profile)
+{
+    cache_key_add_word(key, profile->default_action);
+    cache_key_add_numbers(key, profile->default_errno_ret.is_set, profile->default_errno_ret.value);
+    cache_key_add_numbers(key, profile->architectures.count, profile->syscalls.count);
+    list_each (architecture, profile->architectures)
+        cache_key_add_word(key, *architecture);
+    list_each (rule, profile->syscalls) {
+        cache_key_add_word(key, rule->action);
+        cache_key_add_numbers(key, rule->errno_ret.is_set, rule->errno_ret.value);
+        cache_key_add_numbers(key, rule->names.count, rule->args.count);
+        list_each (name, rule->names)
+            cache_key_add_word(key, *name);
+        list_each (argument, rule->args) {
+            cache_key_add_numbers(key, argument->index, argument->value);
+            cache_key_add_numbers(key, argument->value_two, 0);
+            cache_key_add_word(key, argument->op);
+        }
+    }
+}
+
+static struct cache_key key_of(struct arena *arena, const struct recipe *recipe)
 {
     const struct seccomp_baseline *baseline = recipe->baseline;
-    struct text key = text_new(arena);
-    text_add_format(&key, "%s %s %d%d%d%d%d", AGENTRT_VERSION, seccomp_library_version(arena), !baseline,
-                    !recipe->profile, recipe->native_only, recipe->config_listens,
+    struct cache_key key = cache_key_new(arena, "seccomp");
+    text_add_format(&key.source, "%s %s %d%d%d%d%d", AGENTRT_VERSION, seccomp_library_version(arena),
+                    !baseline, !recipe->profile, recipe->native_only, recipe->config_listens,
                     baseline && baseline->wants_listener);
-    seccomp_key_add_build(&key);
     if (baseline) {
-        seccomp_key_add(&key, &baseline->exceptions);
-        seccomp_key_add(&key, &baseline->allowlist);
+        add_to_key(&key, &baseline->exceptions);
+        add_to_key(&key, &baseline->allowlist);
     }
     if (recipe->profile)
-        seccomp_key_add(&key, recipe->profile);
+        add_to_key(&key, recipe->profile);
     return key;
 }
 
 static int build(struct arena *arena, int cache, struct recipe recipe, struct bpf_program *program,
                  struct error *err)
 {
-    struct text key = key_of(arena, &recipe);
+    struct text cached;
+    struct cache_key key = key_of(arena, &recipe);
     struct bpf_program own = *program = (struct bpf_program){0};
-    if (seccomp_cache_load(cache, &key, program))
+    if (cache_load(cache, &key, &cached)) {
+        *program = (struct bpf_program){(void *)cached.bytes, cached.length / sizeof *program->items, 0};
         return 0;
+    }
     if (recipe.baseline && compile_baseline(arena, &recipe, program, err) < 0)
         return -1;
     if (recipe.profile && seccomp_compile(arena, recipe.profile, recipe.native_only, &own, err) < 0)
@@ -129,7 +153,7 @@ static int build(struct arena *arena, int cache, struct recipe recipe, struct bp
         bpf_chain(arena, program, &own);
     if (recipe.native_only)
         bpf_shorten(arena, program, seccomp_arch_native(), SECCOMP_RET_KILL_PROCESS);
-    seccomp_cache_store(cache, &key, program);
+    cache_store(cache, &key, program->items, program->count * sizeof *program->items);
     return 0;
 }
 

@@ -33,7 +33,7 @@ struct seccomp_filters LIST_OF(struct seccomp_filter);
 
 extern const struct named_value seccomp_flags[];
 
-/* `baseline` and `profile` may each be NULL. `cache` is as in seccomp_cache.h. */
+/* `baseline` and `profile` may each be NULL. `cache` is as in security/cache.h. */
 must_check int seccomp_plan(struct arena *arena, int cache, const struct seccomp_baseline *baseline,
                             const struct oci_seccomp *profile, struct seccomp_filters *filters,
                             struct error *err);

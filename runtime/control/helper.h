@@ -76,7 +76,7 @@ struct confinement {
     const char *calls; /* separated by spaces, beside those that every C program makes */
     const struct argument_rule *by_argument;
     size_t argument_rules;
-    int cache; /* as in seccomp_cache.h */
+    int cache; /* as in security/cache.h */
 
     bool is_unprivileged;  /* already, so that only the filter is left to load */
     uint32_t workload_uid; /* which it must not become */

@@ -78,7 +78,7 @@ int control_receive(struct arena *arena, int socket, int patience, struct contro
 
     struct header header = {0};
     union rights rights = {.space = {0}};
-    char body[CONTROL_BODY_BYTES];
+    static char body[CONTROL_BODY_BYTES]; /* on the stack, every page of it would be touched */
     struct iovec parts[] = {{&header, sizeof header}, {body, sizeof body}};
     struct msghdr datagram = {
         .msg_iov = parts, .msg_iovlen = 2, .msg_control = &rights, .msg_controllen = sizeof rights};

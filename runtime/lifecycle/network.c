@@ -37,7 +37,7 @@ struct attachment {
     struct network_rules rules;
     struct firewall_table gate;
     const char *found_gate; /* its comment, if the namespace has one */
-    int pod_lock, firewall;
+    int pod_lock, firewall, cache;
     bool has_packet_log;
     struct control_message order;
     struct text certificate;
@@ -200,7 +200,8 @@ static int plan_gate(struct attachment *attachment, struct error *err)
         firewall_find(attachment->arena, attachment->firewall, GATE_TABLE, &attachment->found_gate, err) < 0)
         return -1;
 
-    attachment->has_packet_log = firewall_subscribe(attachment->firewall, GATE_LOG_GROUP, err) == 0;
+    attachment->has_packet_log =
+        firewall_subscribe(attachment->firewall, attachment->cache, GATE_LOG_GROUP, err) == 0;
     struct gate_options options = {.lets_root_resolve = plan->lets_root_resolve,
                                    .routes_all_to_loopback = plan->has_no_engine,
                                    .logs = attachment->has_packet_log || err->code == EPERM};
@@ -232,8 +233,11 @@ static int install_gate(struct attachment *attachment, struct error *err)
 {
     if (attachment->found_gate && attachment->refusal)
         return 0;
-    if (firewall_install(attachment->firewall, &attachment->gate, attachment->found_gate != NULL, err) < 0)
-        return error_context(err, "the kernel needs nftables with inet, ct, nat, redir, log and reject");
+    if (firewall_install(attachment->firewall, attachment->cache, &attachment->gate,
+                         attachment->found_gate != NULL, err) < 0)
+        return !err->code ? -1
+                          : error_context(
+                                err, "the kernel needs nftables with inet, ct, nat, redir, log and reject");
     return 0;
 }
 
@@ -335,7 +339,7 @@ static int found_pod(struct attachment *attachment, const char *name, struct err
 
     /* A gate that an earlier release left allows the same, but does not send our proxy all that it needs. */
     if (attachment->found_gate && attachment->refusal && network_is_proxied(&attachment->rules) &&
-        firewall_install(attachment->firewall, &attachment->gate, true, err) < 0)
+        firewall_install(attachment->firewall, attachment->cache, &attachment->gate, true, err) < 0)
         return -1;
 
     auto_close int own = connect_own_supervisor(attachment, err);
@@ -406,14 +410,21 @@ static const struct attach_step replace_steps[] = {
 static struct attachment attachment_new(struct network_request request, struct refusal *refusal)
 {
     struct arena *arena = request.container->runtime->arena;
-    return (struct attachment){request,        refusal,        arena,
-                               .pod_lock = -1, .firewall = -1, .certificate = text_new(arena)};
+    int cache = container_open_cache(request.container->runtime);
+    return (struct attachment){request,
+                               refusal,
+                               arena,
+                               .pod_lock = -1,
+                               .firewall = -1,
+                               .cache = cache,
+                               .certificate = text_new(arena)};
 }
 
 static void attachment_close(struct attachment *attachment)
 {
     control_close(&attachment->order);
     fd_close(&attachment->firewall);
+    fd_close(&attachment->cache);
     fd_close(&attachment->pod_lock);
 }
 

@@ -38,14 +38,15 @@ static enum gate_trial try_gate(void)
     if (allow_entry_parse("doctor.example.com", list_add(&arena, &rules.allow), UNREAD_ERROR) < 0)
         return GATE_RULES_REFUSED;
     struct firewall_table gate = gate_table(&arena, &rules, (struct gate_options){.logs = true});
-    if (firewall_install(firewall, &gate, false, UNREAD_ERROR) < 0)
+    if (firewall_install(firewall, -1, &gate, false, UNREAD_ERROR) < 0)
         return GATE_RULES_REFUSED;
     if (!is_diverted())
         return GATE_MISDIRECTS;
 
     list_each (rule, gate.rules)
         rule->is_optional = false;
-    return firewall_install(firewall, &gate, true, UNREAD_ERROR) < 0 ? GATE_WORKS_WITHOUT_ZONES : GATE_WORKS;
+    return firewall_install(firewall, -1, &gate, true, UNREAD_ERROR) < 0 ? GATE_WORKS_WITHOUT_ZONES
+                                                                         : GATE_WORKS;
 }
 
 enum gate_trial gate_trial_run(bool is_rootless)

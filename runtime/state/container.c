@@ -359,6 +359,6 @@ int container_open_cache(const struct runtime *runtime)
     struct error err;
     int cache = folder_ensure(path_from(runtime->arena, runtime->root, ".cache"), 0700, &err);
     if (cache < 0)
-        log_debug("no seccomp cache: %s", err.message);
+        log_debug("no cache: %s", err.message);
     return cache;
 }

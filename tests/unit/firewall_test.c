@@ -2,9 +2,12 @@
 #include "libcontainer/net/firewall.h"
 
 #include <sched.h>
+#include <stdlib.h>
 #include <unistd.h>
 
 #include "libcontainer/process/pidfd.h"
+#include "specs/base/fd.h"
+#include "specs/base/file.h"
 #include "specs/base/list.h"
 #include "unit.h"
 
@@ -24,7 +27,7 @@ static int load_with_unsupported_rule(struct arena *arena, bool is_optional, str
         return child < 0 ? EPERM : process_reap(child);
     const char *comment;
     int firewall = firewall_open(err);
-    if (firewall < 0 || firewall_install(firewall, &table, false, err) < 0 ||
+    if (firewall < 0 || firewall_install(firewall, -1, &table, false, err) < 0 ||
         firewall_find(arena, firewall, table.name, &comment, err) < 0)
         _exit(err->code ? err->code : EINVAL);
     _exit(text_is(comment, table.comment) ? 0 : ENOENT);
@@ -37,4 +40,50 @@ TEST(only_an_optional_rule_is_left_out_where_the_kernel_lacks_it)
         skip(); /* this user may have no network namespace, or cannot have the modules loaded */
     assert_int_equal(code, EOPNOTSUPP);
     assert_int_equal(load_with_unsupported_rule(arena, true, err), 0);
+}
+
+static size_t entries_after_install(int cache, struct firewall_rule rule)
+{
+    struct firewall_table table = {"trial", .rules = {&rule, 1, 0}};
+    size_t entries = 0;
+    /* With no socket, the table is compiled and cached, and only sending it fails. */
+    assert_int_equal(firewall_install(-1, cache, &table, false, UNREAD_ERROR), -1);
+    auto_closedir DIR *listing = fd_list(cache, ".");
+    while (fd_list_next(listing))
+        entries++;
+    return entries;
+}
+
+TEST(tables_that_differ_in_anything_do_not_share_a_cache_entry)
+{
+    static const struct address_range wide = {.bits = 8}, narrow = {.bits = 16}, other = {{{10}}, 8};
+    const struct firewall_rule rules[] = {
+        {0},
+        {.stage = FIREWALL_LEAVE},
+        {.action = DO_DROP},
+        {.argument = 1},
+        {.conditions = IF_REPLY},
+        {.mark = 1},
+        {.to = &wide},
+        {.to = &narrow},
+        {.to = &other},
+        {.from = &wide},
+        {.protocol = 6},
+        {.first = 1},
+        {.last = 1},
+        {.is_optional = true},
+    };
+    char path[] = "/tmp/agentrt-cache-XXXXXX";
+    assert_non_null(mkdtemp(path));
+    auto_close int cache = folder_ensure(path, 0700, err);
+    array_each (rule, rules) {
+        array_each (second, rules) {
+            assert_int_equal(entries_after_install(cache, *rule), 1);
+            assert_int_equal(entries_after_install(cache, *second), second == rule ? 1 : 2);
+            auto_closedir DIR *listing = fd_list(cache, ".");
+            for (struct dirent *entry; (entry = fd_list_next(listing));)
+                unlinkat(cache, entry->d_name, 0);
+        }
+    }
+    assert_int_equal(rmdir(path), 0);
 }

@@ -1,6 +1,7 @@
 """The kernel's side: closed by default, mode open, and one gate for a pod."""
 import contextlib
 import os
+import shutil
 import socket
 import subprocess
 
@@ -182,6 +183,7 @@ def test_a_closed_container_does_not_join_an_open_pod(agentrt, make_member, set_
 
 
 def test_create_fails_without_the_gate(agentrt, bundle, tmp):
+    shutil.rmtree(agentrt.root / ".cache", ignore_errors=True)
     (tmp / "libnftnl.so.11").write_text("not a library")
     agentrt.run(bundle, env={**os.environ, "LD_LIBRARY_PATH": str(tmp)}).error("cannot load libnftnl")
 

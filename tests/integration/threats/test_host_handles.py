@@ -1,5 +1,6 @@
 """Handles to the host within the container's reach: CVE-2016-9962, CVE-2019-5736, CVE-2024-21626."""
 import contextlib
+import json
 import os
 import re
 import shutil
@@ -126,6 +127,22 @@ def test_binary_cannot_be_written_through_proc_exe(copied, bundle):
     container.delete("--force").ok()
     try_to_append(handle)
     assert copied.program.read_bytes() == before
+
+
+@pytest.mark.skipif(not shutil.which("strace"), reason="install strace")
+@pytest.mark.parametrize("fault", [[], ["--inject=mremap:error=ENOMEM:when=1"]], ids=["in place", "half way"])
+def test_both_ways_of_sealing_reach_the_same_state(copied, bundle, tmp, fault):
+    """If the switch in place fails, the runtime is executed again."""
+    trace = ["strace", "-o", tmp / "trace", "--trace=mremap,prctl,execveat", *fault]
+    with open(os.devnull, "r+") as null:
+        subprocess.run([*trace, *copied.argv("create", "--bundle", bundle.save(), bundle.id)], check=True,
+                       stdin=null, stdout=null, stderr=null, env={**os.environ, "ASAN_OPTIONS": "detect_leaks=0"})
+    calls, pid = (tmp / "trace").read_text(), json.loads(copied("state", bundle.id).ok())["pid"]
+    was_in_place = bool(re.search(r"PR_SET_MM_MAP.* = 0", calls))
+    assert was_in_place != ("execveat(" in calls) and not (fault and was_in_place)
+    assert os.statvfs(f"/proc/{pid}/exe").f_flag & os.ST_RDONLY
+    maps = Path(f"/proc/{pid}/maps").read_text()
+    assert str(copied.program) not in maps and " rwx" not in maps
 
 
 def test_binary_cannot_be_written_through_an_exec(copied, bundle):
