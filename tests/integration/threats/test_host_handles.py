@@ -138,11 +138,12 @@ def test_both_ways_of_sealing_reach_the_same_state(copied, bundle, tmp, fault):
         subprocess.run([*trace, *copied.argv("create", "--bundle", bundle.save(), bundle.id)], check=True,
                        stdin=null, stdout=null, stderr=null, env={**os.environ, "ASAN_OPTIONS": "detect_leaks=0"})
     calls, pid = (tmp / "trace").read_text(), json.loads(copied("state", bundle.id).ok())["pid"]
+    flags, maps = os.statvfs(f"/proc/{pid}/exe").f_flag, Path(f"/proc/{pid}/maps").read_text()
+    copied("delete", "--force", bundle.id).ok()
+
     was_in_place = bool(re.search(r"PR_SET_MM_MAP.* = 0", calls))
     assert was_in_place != ("execveat(" in calls) and not (fault and was_in_place)
-    assert os.statvfs(f"/proc/{pid}/exe").f_flag & os.ST_RDONLY
-    maps = Path(f"/proc/{pid}/maps").read_text()
-    assert str(copied.program) not in maps and " rwx" not in maps
+    assert flags & os.ST_RDONLY and str(copied.program) not in maps and " rwx" not in maps
 
 
 def test_binary_cannot_be_written_through_an_exec(copied, bundle):
