@@ -3,6 +3,7 @@
 #include <fnmatch.h>
 
 #include "runtime/audit/events.h"
+#include "specs/rule_names.h"
 #include "specs/spelling.h"
 
 #define COMMON_FIELDS "id pod namespace container image"
@@ -102,6 +103,21 @@ static bool field_matches(const char *pattern, const struct json *field)
     return fnmatch(pattern, strings_join(&arena, &items, " "), flags) == 0;
 }
 
+/* Such a field could have had any value. So it matches, or a workload could hide behind a flood of its own.
+ */
+static bool is_field_lost(const struct json *line, const char *key)
+{
+    if (!text_is(json_member_string(line, "rule"), RULE_OVERFLOW))
+        return false;
+    auto_arena struct arena arena = {0};
+    array_each (entry, event_fields)
+        if (text_is(entry->key, json_member_string(line, "event"))) {
+            struct strings fields = strings_split(&arena, entry->value, ' ');
+            return strings_contain(&fields, key);
+        }
+    return false;
+}
+
 static bool alert_matches(const struct profile_alert *alert, const struct json *line)
 {
     const char *event = json_member_string(line, "event");
@@ -109,7 +125,7 @@ static bool alert_matches(const struct profile_alert *alert, const struct json *
         return false;
     list_each (condition, alert->match) {
         const struct json *field = json_member(line, condition->key);
-        if (!field || !field_matches(condition->value, field))
+        if (field ? !field_matches(condition->value, field) : !is_field_lost(line, condition->key))
             return false;
     }
     return true;

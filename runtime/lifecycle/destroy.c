@@ -45,6 +45,13 @@ static int end_supervisor(struct container *container, struct error *err)
     return 0;
 }
 
+static int end_watch(struct container *container, struct error *err)
+{
+    (void)err;
+    supervision_end_activity(container);
+    return 0;
+}
+
 static int remove_cgroup(struct container *container, struct error *err)
 {
     return cgroup_destroy(&container->record.cgroup, err) < 0 ? -1 : rdt_destroy(&container->record.rdt, err);
@@ -93,6 +100,7 @@ static const struct destroy_step destroy_steps[] = {
     /* Before the cgroup goes, because the supervisor's last act is to log what the cgroup used. */
     {"end supervisor", end_supervisor},
     {"remove cgroup", remove_cgroup},
+    {"end watch", end_watch},
     /* Only now is it certain that no process of the workload can still change them. */
     {"settle workspaces", settle_workspaces},
     {"release id range", release_id_range},

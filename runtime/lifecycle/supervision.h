@@ -22,6 +22,8 @@ must_check int supervision_watch_activity(struct creation *creation, struct erro
 must_check int supervision_before_start(const struct container *container, struct error *err);
 must_check int supervision_watch_exec(const struct container *container, const struct launch *launch,
                                       struct error *err);
+/* Frees what the kernel keeps for `watch`, once the container's cgroup is removed. */
+void supervision_end_activity(const struct container *container);
 void supervision_after_end(const struct container *container);
 /* After the container's last event: ends its hash chain, and keeps the count of what the log has not taken.
  */

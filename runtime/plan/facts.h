@@ -212,7 +212,8 @@ struct facts {
     struct tier_facts tier;
     const char *joined_hostname; /* for a tier's kernel, if the config joins a uts namespace */
     struct proc_facts proc;
-    const char *watch_problem; /* why the host cannot give the profile's `watch`, or NULL */
+    const char *watch_problem;       /* why the host cannot give the profile's `watch`, or NULL */
+    const char *watch_files_problem; /* the same if it lacks only what `watch.files` needs */
 
     /* The image. */
     bool root_takes_mount_points;

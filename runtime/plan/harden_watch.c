@@ -31,6 +31,12 @@ void harden_watch(struct plan *plan, const struct facts *facts)
         plan_refuse(plan, RULE_WATCH, "watch", "the profile has watch, but %s, or unset watch", reason);
         return;
     }
+    if (facts->watch_files_problem) {
+        plan_refuse(plan, RULE_WATCH, "watch.files",
+                    "the profile has watch.files, but %s, or unset watch.files: watch.programs works here",
+                    facts->watch_files_problem);
+        return;
+    }
 
     if (profile->watch.programs)
         plan_note(plan, "Each program that is run is logged, with its arguments.");

@@ -157,6 +157,8 @@ static void survey_watch(const struct survey *survey, struct facts *facts)
         facts->watch_problem = "this host has only cgroup v1; mount cgroup2 at /sys/fs/cgroup/unified";
     else if (watch_check_host(&problem) < 0)
         facts->watch_problem = arena_string(survey->arena, problem.message);
+    else if (facts->profile.watch.files && watch_check_files(&problem) < 0)
+        facts->watch_files_problem = arena_string(survey->arena, problem.message);
 }
 
 static int survey_checkpoint(const struct survey *survey, struct facts *facts, struct error *err)

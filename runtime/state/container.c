@@ -36,6 +36,7 @@ const struct shape record_shape = OBJECT_SHAPE(T,
     FIELD(T, pid, "pid", INTEGER(int32_t, 0, INT32_MAX), 0),
     FIELD(T, start_time, "startTime", &uint64_shape, 0),
     FIELD(T, create_microseconds, "createUs", &uint64_shape, 0),
+    FIELD(T, watched_cgroup, "watchedCgroup", &uint64_shape, 0),
     FIELD(T, boot_id, "bootId", &string_shape, 0));
 /* clang-format on */
 

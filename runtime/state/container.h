@@ -30,6 +30,7 @@ struct record {
     uint64_t start_time;
     const char *boot_id;
     uint64_t create_microseconds; /* how long `create` took */
+    uint64_t watched_cgroup;      /* the id under which `watch` reports its programs, or 0 */
 };
 
 extern const struct shape record_shape;
@@ -104,6 +105,8 @@ must_check int container_load_config(const struct container *container, struct o
 int container_open_cache(const struct runtime *runtime);
 
 must_check int container_set_init(struct container *container, pid_t pid, struct error *err);
+/* Whether the host has restarted since then. */
+bool container_predates_boot(const struct container *container);
 /* A pidfd of the live init, or -1. */
 int container_open_init(const struct container *container);
 /* The network namespace of the init that `init` is a pidfd of, which may be -1. */

@@ -26,6 +26,12 @@ int container_set_init(struct container *container, pid_t pid, struct error *err
     return 0;
 }
 
+bool container_predates_boot(const struct container *container)
+{
+    const char *recorded = container->record.boot_id;
+    return recorded && !text_is(recorded, boot_id(container->runtime->arena));
+}
+
 int container_open_init(const struct container *container)
 {
     const struct record *record = &container->record;

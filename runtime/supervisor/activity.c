@@ -67,12 +67,21 @@ static void log_record(struct supervisor *supervisor, const void *record, size_t
     audit_write_unmatched(&supervisor->audit, watch_event_names[event], fields);
 }
 
+static uint64_t count_losses(const struct watch_losses *losses, enum watch_event event)
+{
+    /* In this order, or an execve between the two reads would look like one that was skipped. */
+    uint64_t counted = __atomic_load_n(&losses->counted_execs, __ATOMIC_ACQUIRE);
+    uint64_t reported = __atomic_load_n(&losses->reported_execs, __ATOMIC_ACQUIRE);
+    uint64_t skipped = event == WATCH_PROGRAM && counted > reported ? counted - reported : 0;
+    return __atomic_load_n(&losses->counts[event], __ATOMIC_RELAXED) + skipped;
+}
+
 static void log_losses(struct supervisor *supervisor)
 {
     struct activity *activity = &supervisor->activity;
-    for (int event = 0; event < WATCH_EVENTS; event++) {
-        uint64_t lost = __atomic_load_n(&activity->losses->counts[event], __ATOMIC_RELAXED);
-        if (lost == activity->logged_losses[event])
+    for (enum watch_event event = 0; event < WATCH_EVENTS; event++) {
+        uint64_t lost = count_losses(activity->losses, event);
+        if (lost <= activity->logged_losses[event])
             continue;
         auto_arena struct arena arena = {0};
         struct json *fields = json_new(&arena, JSON_OBJECT);

@@ -9,6 +9,7 @@
 #include <unistd.h>
 
 #include "libcontainer/rootfs/mount_api.h"
+#include "runtime/watch/exec_hook.h"
 #include "runtime/watch/records.h"
 #include "specs/base/fd.h"
 #include "specs/base/file.h"
@@ -31,7 +32,8 @@ extern const char watch_object_end[] __attribute__((visibility("hidden")));
     X(libbpf_set_print) X(bpf_object__open_mem) X(bpf_object__load) X(bpf_object__close) \
     X(bpf_object__next_program) X(bpf_object__find_program_by_name) X(bpf_object__find_map_fd_by_name) \
     X(bpf_program__name) X(bpf_program__set_autoload) X(bpf_program__fd) X(bpf_link_create) \
-    X(bpf_prog_test_run_opts) X(bpf_prog_load) X(libbpf_find_vmlinux_btf_id)
+    X(bpf_prog_test_run_opts) X(bpf_prog_load) X(libbpf_find_vmlinux_btf_id) \
+    X(bpf_program__type) X(bpf_raw_tracepoint_open) X(libbpf_probe_bpf_helper)
 /* clang-format on */
 #define SYMBOL(name) LIBRARY_SYMBOL(api, name),
 static struct {
@@ -87,22 +89,28 @@ int watch_check_host(struct error *err)
     static const struct library_symbol symbols[] = {FUNCTIONS(SYMBOL)};
     if (access(KERNEL_TYPES, F_OK) < 0)
         return error_set(err, KERNEL_TYPES " is missing; use a kernel that has CONFIG_DEBUG_INFO_BTF");
-    if (check_security_module(err) < 0 ||
-        library_load("libbpf.so.1", symbols, array_length(symbols), err) < 0)
+    if (library_load("libbpf.so.1", symbols, array_length(symbols), err) < 0)
         return -1;
     api.libbpf_set_print(log_warnings);
-    return try_empty_program(err);
+    /* bpf_loop is the newest thing that our programs use. */
+    if (api.libbpf_probe_bpf_helper(BPF_PROG_TYPE_RAW_TRACEPOINT, BPF_FUNC_loop, NULL) <= 0)
+        return error_set(err,
+                         "this kernel does not take our eBPF programs for tracepoints; use Linux 5.17 or "
+                         "later with CONFIG_BPF_EVENTS");
+    return 0;
 }
 
-static bool is_wanted(struct profile_watch wanted, const struct bpf_program *program)
+int watch_check_files(struct error *err)
 {
-    return text_is(api.bpf_program__name(program), "program_run") ? wanted.programs : wanted.files;
+    return check_security_module(err) < 0 ? -1 : try_empty_program(err);
 }
 
-static int load(struct bpf_object *object, struct profile_watch wanted, struct error *err)
+static int load(struct bpf_object *object, bool for_programs, bool for_files, struct error *err)
 {
     for (struct bpf_program *program = NULL; (program = api.bpf_object__next_program(object, program));)
-        api.bpf_program__set_autoload(program, is_wanted(wanted, program));
+        api.bpf_program__set_autoload(program, for_files);
+    array_each (name, exec_hook_programs)
+        api.bpf_program__set_autoload(api.bpf_object__find_program_by_name(object, *name), for_programs);
     if (api.bpf_object__load(object) < 0)
         return error_set(err, "the kernel did not take the eBPF programs (%s); --debug shows why",
                          strerror(errno));
@@ -134,23 +142,47 @@ static int copy_map(const struct bpf_object *object, const char *name)
     return fcntl(api.bpf_object__find_map_fd_by_name(object, name), F_DUPFD_CLOEXEC, 0);
 }
 
-static int attach(struct arena *arena, struct bpf_object *object, int cgroup,
-                  const struct watched_mounts *mounts, struct watch_descriptors *descriptors,
-                  struct error *err)
+static int make_exec_hook(const struct bpf_object *object, struct exec_hook *hook, struct error *err)
+{
+    if ((hook->rings = copy_map(object, "all_rings")) < 0 ||
+        (hook->losses = copy_map(object, "all_losses")) < 0)
+        return error_errno(err, "keep the eBPF maps");
+    for (size_t i = 0; i < EXEC_HOOK_PROGRAMS; i++) {
+        int program =
+            api.bpf_program__fd(api.bpf_object__find_program_by_name(object, exec_hook_programs[i]));
+        hook->links[i] = api.bpf_raw_tracepoint_open("sched_process_exec", program);
+        if (hook->links[i] < 0)
+            return error_errno(err, "attach the eBPF program %s", exec_hook_programs[i]);
+    }
+    return 0;
+}
+
+/* The supervisor gets only the links. With the hook's maps it could reach other containers' reports. */
+static int watch_programs(struct arena *arena, const struct bpf_object *object, uint64_t cgroup_id,
+                          struct exec_hook *hook, struct watch_descriptors *descriptors, struct error *err)
+{
+    if (hook->rings < 0 && make_exec_hook(object, hook, err) < 0)
+        return -1;
+    array_each (link, hook->links)
+        keep(arena, descriptors, WATCH_HOOK, fd_take(link));
+    return exec_hook_add(hook, cgroup_id, api.bpf_object__find_map_fd_by_name(object, "ring"),
+                         api.bpf_object__find_map_fd_by_name(object, "losses"), err);
+}
+
+static int watch_files(struct arena *arena, const struct bpf_object *object,
+                       const struct watch_request *request, struct watch_descriptors *descriptors,
+                       struct error *err)
 {
     const struct bpf_program *adder = api.bpf_object__find_program_by_name(object, "add_bind");
-    list_each (mount, *mounts)
+    list_each (mount, request->mounts)
         if (add_bind(adder, mount, err) < 0)
             return -1;
-    if (keep(arena, descriptors, WATCH_LOSSES, copy_map(object, "losses")) < 0 ||
-        keep(arena, descriptors, WATCH_RING, copy_map(object, "ring")) < 0)
-        return error_errno(err, "keep the eBPF maps");
 
     for (struct bpf_program *program = NULL; (program = api.bpf_object__next_program(object, program));) {
-        int loaded = api.bpf_program__fd(program);
-        if (program == adder || loaded < 0 ||
-            keep(arena, descriptors, WATCH_HOOK, api.bpf_link_create(loaded, cgroup, BPF_LSM_CGROUP, NULL)) >=
-                0)
+        if (api.bpf_program__type(program) != BPF_PROG_TYPE_LSM)
+            continue;
+        int link = api.bpf_link_create(api.bpf_program__fd(program), request->cgroup, BPF_LSM_CGROUP, NULL);
+        if (keep(arena, descriptors, WATCH_HOOK, link) >= 0)
             continue;
         if (errno == E2BIG)
             return error_set(err, "another program uses some of the kernel's ten security hooks for cgroups; "
@@ -160,20 +192,30 @@ static int attach(struct arena *arena, struct bpf_object *object, int cgroup,
     return 0;
 }
 
-int watch_attach(struct arena *arena, struct profile_watch wanted, const struct cgroup *cgroup,
-                 const struct watched_mounts *mounts, struct watch_descriptors *descriptors,
-                 struct error *err)
+static int attach(struct arena *arena, struct bpf_object *object, const struct watch_request *request,
+                  struct watch_descriptors *descriptors, struct error *err)
 {
-    auto_close int folder = open(cgroup_v2_folder(cgroup), O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    if (folder < 0)
-        return error_errno(err, "open %s", cgroup_v2_folder(cgroup));
+    __attribute__((cleanup(exec_hook_close))) struct exec_hook hook = NO_EXEC_HOOK;
+    bool needs_hook = request->programs && !exec_hook_find(&hook), has_files = request->mounts.count > 0;
+    if (load(object, needs_hook, has_files, err) < 0)
+        return -1;
+    if (keep(arena, descriptors, WATCH_LOSSES, copy_map(object, "losses")) < 0 ||
+        keep(arena, descriptors, WATCH_RING, copy_map(object, "ring")) < 0)
+        return error_errno(err, "keep the eBPF maps");
+
+    if (request->programs && watch_programs(arena, object, request->cgroup_id, &hook, descriptors, err) < 0)
+        return -1;
+    return has_files ? watch_files(arena, object, request, descriptors, err) : 0;
+}
+
+int watch_attach(struct arena *arena, const struct watch_request *request,
+                 struct watch_descriptors *descriptors, struct error *err)
+{
     struct bpf_object *object =
         api.bpf_object__open_mem(watch_object, (uintptr_t)watch_object_end - (uintptr_t)watch_object, NULL);
     if (!object)
         return error_errno(err, "read the eBPF programs");
-
-    wanted.files = mounts->count > 0;
-    int result = load(object, wanted, err) < 0 ? -1 : attach(arena, object, folder, mounts, descriptors, err);
+    int result = attach(arena, object, request, descriptors, err);
     api.bpf_object__close(object);
     return result;
 }
@@ -185,11 +227,15 @@ int watch_check_host(struct error *err)
     return error_set(err, "this agentrt was built without Clang or libbpf 1.0; build it with them");
 }
 
-int watch_attach(struct arena *arena, struct profile_watch wanted, const struct cgroup *cgroup,
-                 const struct watched_mounts *mounts, struct watch_descriptors *descriptors,
-                 struct error *err)
+int watch_check_files(struct error *err)
 {
-    (void)arena, (void)wanted, (void)cgroup, (void)mounts, (void)descriptors;
+    return watch_check_host(err);
+}
+
+int watch_attach(struct arena *arena, const struct watch_request *request,
+                 struct watch_descriptors *descriptors, struct error *err)
+{
+    (void)arena, (void)request, (void)descriptors;
     return watch_check_host(err);
 }
 

@@ -1,13 +1,13 @@
 /*
- * The runtime's side of `watch` (docs/reference/watch.md): it loads hooks.bpf.c and attaches that to a
- * container's cgroup. Nothing is pinned, so the kernel removes it all once the last of these descriptors is
+ * The runtime's side of `watch` (docs/reference/watch.md): it loads hooks.bpf.c and attaches that for a
+ * container. Nothing is pinned, so the kernel detaches a program once the last descriptor of its link is
  * closed.
  */
 #pragma once
 
-#include "libcontainer/cgroup/cgroup.h"
+#include <stdint.h>
+
 #include "runtime/watch/binds.h"
-#include "specs/policy.h"
 
 /* What a descriptor is for. */
 enum watch_part {
@@ -24,7 +24,19 @@ struct watch_descriptors LIST_OF(struct watch_descriptor);
 
 /* Fails, with the reason and the remedy, if this build or this kernel cannot watch. Needs the host's root. */
 must_check int watch_check_host(struct error *err);
-/* After watch_check_host. The caller closes the descriptors, also after a failure. */
-must_check int watch_attach(struct arena *arena, struct profile_watch wanted, const struct cgroup *cgroup,
-                            const struct watched_mounts *mounts, struct watch_descriptors *descriptors,
-                            struct error *err);
+/* After that, the same for what only `files` needs. */
+must_check int watch_check_files(struct error *err);
+
+struct watch_request {
+    bool programs;
+    struct watched_mounts mounts; /* none unless files are watched */
+    int cgroup;                   /* its directory in the v2 hierarchy */
+    uint64_t cgroup_id;
+};
+
+/*
+ * After watch_check_host. The caller closes the descriptors, and with `programs` calls exec_hook_remove in
+ * the end. Both hold after a failure too.
+ */
+must_check int watch_attach(struct arena *arena, const struct watch_request *request,
+                            struct watch_descriptors *descriptors, struct error *err);

@@ -1,10 +1,10 @@
 /*
  * SPDX-License-Identifier: Apache-2.0 OR MIT
  *
- * The kernel's side of `watch`. These eBPF programs are attached to security hooks of one cgroup, so the
- * kernel runs them for that container's processes and for no others. They report, and never deny.
+ * The kernel's side of `watch`. These eBPF programs report, and never deny.
  *
- * Linux has room for ten kinds of such hooks on the whole host, and these are ten.
+ * Programs are seen at a tracepoint, for all containers at once (exec_hook.h). Files are seen at security
+ * hooks of one cgroup, which the kernel runs for that container's processes and for no others.
  */
 #include <linux/bpf.h>
 
@@ -31,9 +31,9 @@ struct KERNEL file { struct path f_path; unsigned f_mode; };
 struct KERNEL iattr { unsigned ia_valid; };
 struct KERNEL fdtable { struct file **fd; };
 struct KERNEL files_struct { struct fdtable *fdt; };
-struct KERNEL mm_struct { struct file *exe_file; };
+struct KERNEL mm_struct { struct file *exe_file; unsigned long arg_start, arg_end; };
 struct KERNEL task_struct { int tgid; struct task_struct *real_parent; struct mm_struct *mm; struct files_struct *files; };
-struct KERNEL linux_binprm { struct file *file; const char *filename; unsigned long p, exec; int argc; };
+struct KERNEL linux_binprm { struct file *file; const char *filename; int argc; };
 /* clang-format on */
 
 #define FMODE_WRITE 0x2
@@ -53,18 +53,29 @@ struct KERNEL linux_binprm { struct file *file; const char *filename; unsigned l
         value;                                                                                               \
     })
 
-struct {
+struct ring_map {
     __uint(type, BPF_MAP_TYPE_RINGBUF);
     __uint(max_entries, WATCH_RING_BYTES);
 } ring SEC(".maps");
 
-struct {
+struct losses_map {
     __uint(type, BPF_MAP_TYPE_ARRAY);
     __uint(map_flags, BPF_F_MMAPABLE);
     __uint(max_entries, 1);
-    __type(key, __u32);
-    __type(value, struct watch_losses);
+    __uint(key_size, sizeof(__u32));
+    __uint(value_size, sizeof(struct watch_losses));
 } losses SEC(".maps");
+
+/* Each container's `ring` and `losses`, by its cgroup's id. */
+#define BY_CGROUP(name, inner)                                                                               \
+    struct {                                                                                                 \
+        __uint(type, BPF_MAP_TYPE_HASH_OF_MAPS);                                                             \
+        __uint(max_entries, WATCH_MAX_CONTAINERS);                                                           \
+        __type(key, __u64);                                                                                  \
+        __array(values, struct inner);                                                                       \
+    } name SEC(".maps")
+BY_CGROUP(all_rings, ring_map);
+BY_CGROUP(all_losses, losses_map);
 
 /* By the address of the dentry at the bind's top, which is the same by whatever path a file is reached. */
 struct {
@@ -88,12 +99,10 @@ SEC("raw_tp") int add_bind(void **arguments)
            bpf_map_update_elem(&binds, &top, &bind, BPF_ANY) < 0;
 }
 
-static void count_loss(enum watch_event event)
+static __always_inline struct watch_losses *losses_in(void *map)
 {
     __u32 only = 0;
-    struct watch_losses *lost = bpf_map_lookup_elem(&losses, &only);
-    if (lost)
-        __sync_fetch_and_add(&lost->counts[event], 1);
+    return map ? bpf_map_lookup_elem(map, &only) : 0;
 }
 
 /* A walk from a file upwards: to `top`, or if there is a `mount`, across mounts to the root. */
@@ -143,35 +152,78 @@ static __always_inline void write_path_of(struct file *file, struct watch_path *
     write_path((struct walk){.at = READ(file->f_path.dentry), .mount = mount, .path = path});
 }
 
-/*
- * The execve can no longer return, and the program has not begun. Its arguments are in its new memory, which
- * no other thread shares, so they are the ones that it gets.
- */
-SEC("lsm_cgroup/bprm_committed_creds") int program_run(struct linux_binprm **arguments)
+/* From the top of the hierarchy down to the caller's cgroup, which may lie below its container's. */
+static long find_container(__u32 level, __u64 *container)
 {
-    struct linux_binprm *program = arguments[0];
-    struct watch_program *record = bpf_ringbuf_reserve(&ring, sizeof *record, 0);
+    __u64 id = bpf_get_current_ancestor_cgroup_id((int)level);
+    if (!id)
+        return STOP;
+    if (bpf_map_lookup_elem(&all_rings, &id))
+        *container = id;
+    return GO_ON;
+}
+
+/* Finds the ring and the counters of the caller's container. Returns 0 if that is not watched. */
+static __always_inline struct watch_losses *find_maps(void **own_ring)
+{
+    __u64 container = 0;
+    bpf_loop(MAX_DEPTH, find_container, &container, 0);
+    *own_ring = bpf_map_lookup_elem(&all_rings, &container);
+    return *own_ring ? losses_in(bpf_map_lookup_elem(&all_losses, &container)) : 0;
+}
+
+/*
+ * The program is loaded and has not begun. Its arguments are in its new memory, which no other thread shares,
+ * so they are the ones that it gets.
+ */
+SEC("raw_tp/sched_process_exec") int WATCH_REPORT_EXEC(struct bpf_raw_tracepoint_args *call)
+{
+    void *own_ring;
+    struct watch_losses *lost = find_maps(&own_ring);
+    if (!lost)
+        return 0;
+    __sync_fetch_and_add(&lost->reported_execs, 1);
+    struct watch_program *record = bpf_ringbuf_reserve(own_ring, sizeof *record, 0);
     if (!record) {
-        count_loss(WATCH_PROGRAM);
-        return ALLOW;
+        __sync_fetch_and_add(&lost->counts[WATCH_PROGRAM], 1);
+        return 0;
     }
-    struct task_struct *task = (void *)bpf_get_current_task(), *parent = READ(task->real_parent);
-    struct mm_struct *parents_memory = READ(parent->mm);
+
+    struct task_struct *task = (void *)call->args[0], *parent = READ(task->real_parent);
+    struct linux_binprm *program = (void *)call->args[2];
+    struct mm_struct *memory = READ(task->mm), *parents_memory = READ(parent->mm);
     record->event = WATCH_PROGRAM;
     record->pid = (__u32)READ(task->tgid);
     record->parent_pid = (__u32)READ(parent->tgid);
-    bpf_probe_read_kernel_str(record->program, sizeof record->program, program->filename);
+    bpf_probe_read_kernel_str(record->program, sizeof record->program, READ(program->filename));
     write_path_of(READ(program->file), &record->executable);
     write_path_of(READ(parents_memory->exe_file), &record->parent);
 
-    __u64 length = program->exec - program->p;
+    __u64 start = READ(memory->arg_start), length = READ(memory->arg_end) - start;
     if (length > sizeof record->arguments)
         length = sizeof record->arguments;
-    long failure = bpf_probe_read_user(record->arguments, (__u32)length, (void *)program->p);
+    long failure = bpf_probe_read_user(record->arguments, (__u32)length, (void *)start);
     record->arguments_length = failure ? 0 : (__u32)length;
-    record->argument_count = (__u32)program->argc;
+    record->argument_count = (__u32)READ(program->argc);
     bpf_ringbuf_submit(record, 0);
-    return ALLOW;
+    return 0;
+}
+
+/*
+ * Runs after the program above. The kernel skips a tracepoint's program on a CPU where it is under way
+ * already, and newer kernels can preempt it there. So this much shorter one counts too.
+ */
+SEC("raw_tp/sched_process_exec") int WATCH_COUNT_EXEC(void *call __attribute__((unused)))
+{
+    void *own_ring;
+    struct watch_losses *lost = find_maps(&own_ring);
+    if (!lost)
+        return 0;
+    __sync_fetch_and_add(&lost->counted_execs, 1);
+    __u64 nothing = 0;
+    if (lost->counted_execs > lost->reported_execs)
+        bpf_ringbuf_output(own_ring, &nothing, sizeof nothing, 0); /* wakes the supervisor */
+    return 0;
 }
 
 /* Leaves `at` on the top of a bind, or at 0 if the file is in none. */
@@ -195,7 +247,9 @@ static __always_inline int report(struct dentry *file, enum watch_change change)
     int has_room = bpf_ringbuf_query(&ring, BPF_RB_AVAIL_DATA) < (__u64)WATCH_RING_BYTES / 4 * 3;
     struct watch_file *record = has_room ? bpf_ringbuf_reserve(&ring, sizeof *record, 0) : 0;
     if (!record) {
-        count_loss(WATCH_FILE);
+        struct watch_losses *lost = losses_in(&losses);
+        if (lost)
+            __sync_fetch_and_add(&lost->counts[WATCH_FILE], 1);
         return ALLOW;
     }
     record->event = WATCH_FILE;

@@ -3,8 +3,16 @@
 
 #include <linux/types.h>
 
-/* The kernel loads programs for security hooks only under a licence that is compatible with its own. */
+/* The kernel loads such programs only under a licence that is compatible with its own. */
 #define WATCH_LICENCE "Dual MIT/GPL"
+
+/*
+ * Containers share these two programs and find them by name, also across releases. So raise the number with
+ * any change to them, or to the structures that they write. The kernel keeps 15 characters of a name.
+ */
+#define WATCH_REPORT_EXEC agentrt_exec_1
+#define WATCH_COUNT_EXEC agentrt_count_1
+#define WATCH_MAX_CONTAINERS 4096
 
 #define WATCH_RING_BYTES (8U << 20)
 #define WATCH_NAME_BYTES 256 /* a file's name and its NUL */
@@ -51,7 +59,8 @@ struct watch_file {
     struct watch_path path; /* below that */
 };
 
-/* The events for which the ring had no room. */
 struct watch_losses {
-    __u64 counts[WATCH_EVENTS];
+    __u64 counts[WATCH_EVENTS]; /* of the events for which the ring had no room */
+    /* The calls of WATCH_REPORT_EXEC and of WATCH_COUNT_EXEC. If the first falls behind, it was skipped. */
+    __u64 reported_execs, counted_execs;
 };

@@ -1,4 +1,5 @@
-"""What `watch` adds to a build: 1,000 small files, for each of which the assembler is started."""
+"""What `watch` adds to a build of 1,000 small files, for each of which the assembler is started."""
+import contextlib
 import random
 import shutil
 import statistics
@@ -8,28 +9,32 @@ from harness import cgroups, lane
 from harness.audit import parse
 from harness.policy import write_policy
 
-from .measures import milliseconds
+from .measures import milliseconds, sleepers
 
 FILES = 1000
-JOBS = {"build": "for file in *.s; do as -o $file.o $file || exit; done", "empty run": ":"}
+NEIGHBOURS = 100
+BUILD = "for file in *.s; do as -o $file.o $file || exit; done"
 
 
 def cpu_milliseconds():
     """Of the whole benchmark, so of the runtime and the supervisor too."""
-    top = cgroups.ROOT if cgroups.UNIFIED else cgroups.ROOT / "unified"
-    return int(Path(f"{top}{lane.CGROUP}/cpu.stat").read_text().split()[1]) / 1000
+    return int((cgroups.v2_folder(lane.CGROUP) / "cpu.stat").read_text().split()[1]) / 1000
 
 
-def run(contender, folder, script, is_watched):
+def policy_flags(folder, keys):
+    return ["--policy", write_policy(folder, {"audit": {"path": str(folder / "log/audit.jsonl")},
+                                              "profiles": {"default": {"watch": dict.fromkeys(keys, True)}}})]
+
+
+def run(contender, folder, script, keys):
     workspace, log = folder / "workspace", folder / "log/audit.jsonl"
     workspace.mkdir()
     workspace.chmod(0o777)
     for number in range(FILES):
         (workspace / f"{number}.s").write_text(f".data\nvalue_{number}: .long {number}\n")
-    policy = write_policy(folder, {"audit": {"path": str(log)}, "profiles": {"default": {
-        "watch": {"programs": is_watched, "files": is_watched}}}})
+    flags = policy_flags(folder, keys)
     before = cpu_milliseconds()
-    wall = milliseconds(contender, "--policy", policy, "sandbox", "--workspace", workspace, "--", "sh", "-c", script)
+    wall = milliseconds(contender, *flags, "sandbox", "--workspace", workspace, "--", "sh", "-c", script)
     cpu = cpu_milliseconds() - before
     programs = sum(line["event"] == "program.run" and "program" in line for line in parse(log.read_text()))
     shutil.rmtree(workspace)
@@ -37,20 +42,44 @@ def run(contender, folder, script, is_watched):
     return {"time": wall, "CPU time": cpu, "programs": programs}
 
 
-def take(contender, rounds):
-    folder = Path(lane.SCRATCH, "watch")
-    folder.mkdir()
-    run(contender, folder, "as 0.s", True)  # warms the caches
-    figures = {}
-    for job, script in JOBS.items():
-        samples = {False: [], True: []}
-        for _ in range(max(1, rounds // 10)):
-            for is_watched in random.sample(list(samples), 2):
-                samples[is_watched].append(run(contender, folder, script, is_watched))
-        for figure in "time", "CPU time":
-            plain, watched = (statistics.median(sample[figure] for sample in side) for side in samples.values())
-            figures |= {f"{job}, {figure} (ms)": plain, f"{job}, {figure}, watched (ms)": watched}
-            if job == "build":
-                figures[f"added to its {figure} (%)"] = 100 * (watched / plain - 1)
-        figures[f"{job}, programs logged"] = min(sample["programs"] for sample in samples[True])
+def compare(contender, folder, job, script, keys, pairs):
+    """The difference is taken within each pair of runs, since a host's speed drifts."""
+    samples = {(): [], keys: []}
+    for _ in range(pairs):
+        for side in random.sample(list(samples), 2):
+            samples[side].append(run(contender, folder, script, side))
+    figures = {f"{job}, programs logged": min(sample["programs"] for sample in samples[keys])}
+    for figure in "time", "CPU time":
+        plain = statistics.median(sample[figure] for sample in samples[()])
+        added = statistics.median(watched[figure] - other[figure] for other, watched in zip(*samples.values()))
+        figures |= {f"{job}, {figure} (ms)": plain, f"{job}, {figure} added (ms)": added}
+        if script == BUILD:
+            figures[f"{job}, {figure} added (%)"] = 100 * added / plain
     return figures
+
+
+@contextlib.contextmanager
+def neighbours(contender, folder, keys):
+    """As many that are watched as that are not."""
+    with contextlib.ExitStack() as stack:
+        for side in (), keys:
+            contender.runtime.flags = policy_flags(folder, side)
+            stack.enter_context(sleepers(contender, NEIGHBOURS))
+        contender.runtime.flags = []
+        yield
+
+
+def take(contender, rounds):
+    folder, others = Path(lane.SCRATCH, "watch"), Path(lane.SCRATCH, "neighbours")
+    folder.mkdir()
+    others.mkdir()
+    files = contender.runtime(*policy_flags(others, ["files"]), "sandbox", "--", "true")
+    keys = ("programs",) if "unset watch.files" in files.err else ("programs", "files")
+    run(contender, folder, "as 0.s", keys)  # warms the caches
+
+    pairs = max(1, rounds // 10)
+    figures = {"files are watched too": "files" in keys}
+    figures |= compare(contender, folder, "empty run", ":", keys, pairs)
+    figures |= compare(contender, folder, "build", BUILD, keys, pairs)
+    with neighbours(contender, others, keys):
+        return figures | compare(contender, folder, f"beside {2 * NEIGHBOURS}", BUILD, keys, pairs)

@@ -17,6 +17,11 @@ def folders(cgroup=lane.CGROUP):
     return {folder for top in hierarchies() for folder, _, _ in os.walk(f"{top}{cgroup}")}
 
 
+def v2_folder(cgroup):
+    """A hybrid host has one too."""
+    return Path(f"{ROOT if UNIFIED else ROOT / 'unified'}{cgroup}")
+
+
 def control_file(cgroup, name):
     top = ROOT if UNIFIED else ROOT / name.split(".")[0]
     return Path(f"{top}{cgroup}/{name}")

@@ -25,7 +25,8 @@ guest_cgroups() {
         $tests/policy/test_profiles.py::test_{dev_root_is_writable_and_thrown_away,home_shows_what_the_image_put_there} \
         $tests/supervisor/test_supervisor.py::test_{denials_of_init_and_of_exec,limits_are_recorded_while_it_runs} \
         $tests/supervisor/test_supervisor.py::test_time_limit_counts_from_start_and_ends_a_paused_container \
-        $tests/supervisor/test_watch.py::test_{a_program_has_its_arguments_and_its_parent,each_kind_of_change_and_none_outside_the_binds} \
+        $tests/supervisor/test_watch.py::test_a_program_has_its_arguments_and_its_parent \
+        $tests/supervisor/test_watch_files.py::test_each_kind_of_change_and_none_outside_the_binds \
         $tests/network/test_gate.py::test_{closed_by_default,open_mode,a_closed_network_logs_what_it_denies} \
         $tests/workbench/test_workbench.py::test_an_engines_overlay_is_mapped_as_doctor_says \
         tests/guest/test_{,released_}checkpoint.py
@@ -57,7 +58,7 @@ guest_threats_and_podman() {
 
 guest_profiles() {
     guest_integration --one-case tests/integration/{test_rootless.py,policy/test_{profiles,lesser_hosts}.py,workbench} &&
-        guest_integration tests/integration/supervisor/test_{watch.py,guide_to_the_log.py::test_programs_and_files} \
+        guest_integration tests/integration/supervisor/test_{watch{,_files}.py,guide_to_the_log.py::test_programs_and_files} \
             tests/integration/supervisor/test_alerts.py::test_{a_watched_program_pauses,pause_holds_until_resume_each_time}
 }
 

@@ -4,6 +4,7 @@ from harness.audit import parse, supervisors
 from harness.docker import IMAGE
 from harness.policy import write_policy
 from harness.wait import wait_for
+from harness.watch import FOR_PROGRAMS, skip_if_the_host_lacks
 
 
 def agentrt(*args):
@@ -50,3 +51,17 @@ def test_an_alert_pauses_and_then_kills(docker):
     assert docker("wait", container).ok() == "137"
     docker("rm", container).ok()
     assert "The log is whole" in agentrt("audit", "--verify", container[:12]).ok()
+
+
+def test_watch_logs_programs_and_an_alert_acts_on_one(docker):
+    write_policy(docker.custom, {"profiles": {"default": {"watch": {"programs": True}, "alerts": [
+        {"on": "program.run", "match": {"program": "*/nc"}, "action": "kill"}]}}})
+    result = docker("run", "--detach", "--runtime=agentrt-custom", IMAGE, "sleep", "1000")
+    skip_if_the_host_lacks(result.err, FOR_PROGRAMS)
+    container = result.ok()
+    docker("exec", container, "sh", "-c", "/bin/uname -s; /bin/nc -l -p 8000; :")
+    assert docker("wait", container).ok() == "137"
+    docker("rm", container).ok()
+    lines = parse(agentrt("audit", "--json", container).ok())
+    assert (["/bin/uname", "-s"], "/bin/busybox") in [(line.get("args"), line.get("parent")) for line in lines]
+    assert "/bin/nc" in agentrt("audit", "--summary", container).ok()

@@ -1,9 +1,15 @@
 """Pods take seconds to come and go, so each test asks much of one."""
 import json
+import os
+from pathlib import Path
+
+import pytest
 
 from harness import cgroups, manual
+from harness.audit import parse
 from harness.engine import assert_hardened
 from harness.kubernetes import container
+from harness.policy import write_policy
 from harness.terminal import listen
 
 TOKEN = "/var/run/secrets/kubernetes.io/serviceaccount/token"
@@ -120,3 +126,20 @@ def test_workbench_has_the_engines_root(cluster):
     script = "touch /made; chown app /made; su app -c 'stat -c %u /made /etc/hosts'; head -n1 /proc/self/uid_map"
     made, hosts, *ids = cluster.sh("workbench", script).split()
     assert (made, hosts) == ("1000", "0") and ids[2] != "4294967295"
+
+
+@pytest.mark.skipif(not os.environ.get("TEST_THOROUGH"), reason="needs TEST_THOROUGH=1")
+def test_watch_tells_a_pods_containers_apart(cluster):
+    Path("/etc/agentrt").mkdir(exist_ok=True)  # the lane's own /etc
+    policy = write_policy(Path("/etc/agentrt"), {"profiles": {"default": {"watch": {"programs": True}}}})
+    try:
+        cluster.create_pod("watched", container("main"), container("side"), shareProcessNamespace=True)
+        cluster.wait_until_ready("watched")
+    finally:
+        policy.unlink()
+    for name in "main", "side":
+        cluster.sh("watched", f"/bin/echo {name}; :", name)
+    cluster.remove_pods()
+    assert [(line["pod"], line["container"], line["args"][1])
+            for line in parse(Path("/var/log/agentrt/audit.jsonl").read_text())
+            if line.get("program") == "/bin/echo"] == [("watched", name, name) for name in ("main", "side")]

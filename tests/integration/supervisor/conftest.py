@@ -4,8 +4,7 @@ import subprocess
 import pytest
 
 from harness.policy import write_policy
-
-LACKS_OF_THE_HOST = ("security module", "CONFIG_DEBUG_INFO_BTF", "only cgroup v1", "a cgroup's security hooks")
+from harness.watch import FOR_FILES, FOR_PROGRAMS, skip_if_the_host_lacks
 
 
 @pytest.fixture
@@ -53,13 +52,23 @@ def fill_disk(log, host_mount):
 
 
 @pytest.fixture
+def watch(agentrt, bundle, configure):
+    """A profile that watches programs, and a function that sets it again with other keys."""
+    def write(programs=True, **profile):
+        configure(watch={"programs": programs}, **profile)
+    write()
+    for refusal in agentrt.explain(bundle)["refusals"]:
+        skip_if_the_host_lacks(refusal["message"], FOR_PROGRAMS)
+    return write
+
+
+@pytest.fixture
 def work(agentrt, bundle, configure, tmp):
-    """A directory that the bundle has at /work, under a profile that watches."""
+    """A directory that the bundle has at /work, under a profile that watches programs and files."""
     folder = tmp / "work"
     folder.mkdir()
     folder.chmod(0o777)
     configure(watch={"programs": True, "files": True})
     for refusal in agentrt.explain(bundle.bind(folder, "/work"))["refusals"]:
-        if any(lack in refusal["message"] for lack in LACKS_OF_THE_HOST):
-            pytest.skip(refusal["message"])
+        skip_if_the_host_lacks(refusal["message"], FOR_FILES)
     return folder

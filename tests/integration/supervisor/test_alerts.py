@@ -50,8 +50,8 @@ def test_pause_holds_until_resume_each_time(agentrt, bundle, configure):
     assert alerts(agentrt, bundle.id) == [("pause", "alerts[0]", 1)] * 2
 
 
-def test_a_watched_program_pauses(agentrt, bundle, configure, work):
-    configure(watch={"programs": True}, alerts=[{"on": "program.run", "match": {"program": "*/nc"}, "action": "pause"}])
+def test_a_watched_program_pauses(agentrt, bundle, watch):
+    watch(alerts=[{"on": "program.run", "match": {"program": "*/nc"}, "action": "pause"}])
     container = agentrt.launch(bundle, "/bin/true; /bin/nc -l -p 8000; sleep 1000")
     wait_for(lambda: alerts(agentrt, bundle.id) and container.status == "paused", "the pause")
     assert alerts(agentrt, bundle.id) == [("pause", "alerts[0]", 1)]

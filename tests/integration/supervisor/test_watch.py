@@ -1,36 +1,23 @@
-"""`watch`: the programs that a container runs, and the files that it changes in its binds."""
-import contextlib
+"""`watch.programs`: the programs that a container runs. Also the hosts and profiles for which `watch` is refused."""
+import json
 import os
 import signal
+import struct
+import subprocess
 from pathlib import Path
 
 import pytest
 
-from harness import cgroups, procfs
+from harness import bpf, cgroups, procfs
 from harness.audit import events, parse, supervisors
 from harness.wait import wait_for
+from harness.watch import Flooder, changes, programs
 
 BOTH = {"programs": True, "files": True}
+ON_NC = {"on": "program.run", "match": {"program": "*/nc"}, "action": "kill"}
 
 
-def changes(agentrt, container_id):
-    return [(line.get("change"), line.get("path")) for line in events(agentrt, container_id, "file.changed")]
-
-
-def programs(agentrt, container_id):
-    return [line.get("program") for line in events(agentrt, container_id, "program.run")]
-
-
-@contextlib.contextmanager
-def stopped(pid):
-    os.kill(pid, signal.SIGSTOP)
-    try:
-        yield
-    finally:
-        os.kill(pid, signal.SIGCONT)
-
-
-def test_a_program_has_its_arguments_and_its_parent(agentrt, bundle, work):
+def test_a_program_has_its_arguments_and_its_parent(agentrt, bundle, watch):
     bundle.add_file("/opt/script", "#!/bin/sh\n", 0o755)
     bundle.process["env"].append("TOKEN=only-in-the-environment")
     agentrt.sh(bundle, r"""/bin/probe allocate 1; /bin/true 'a b' '' "$(printf '\033\n.')"; cd /opt; ./script x; :""")
@@ -43,93 +30,111 @@ def test_a_program_has_its_arguments_and_its_parent(agentrt, bundle, work):
     assert (script["executable"], script["args"]) == ("/bin/busybox", ["/bin/sh", "./script", "x"])
     assert "only-in-the-environment" not in agentrt("audit", "--json", bundle.id).ok()
     assert "ran /bin/probe from /bin/busybox: /bin/probe allocate 1" in agentrt("audit", bundle.id).ok()
+    assert {"name": "/bin/probe", "count": 1} in json.loads(agentrt("audit", "--summary", "--json", bundle.id).ok())[
+        "programs"]
 
 
-def test_each_kind_of_change_and_none_outside_the_binds(agentrt, bundle, work):
-    (work / "old").write_text("text")
-    (work / "old").chmod(0o666)
-    agentrt.sh(bundle, """set -e; cd /work; cat old >/tmp/copy; echo >/dev/null; mkdir /tmp/d; echo >>old; mkdir d
-        echo >d/new; chmod +x d/new; mv d/new moved; ln moved hard; ln -s moved soft; mkfifo pipe; rm hard; rmdir d
-        ln -s /work/old /tmp/link; truncate -s 1 /tmp/link""")
-    assert changes(agentrt, bundle.id) == [(change, f"/work/{name}") for change, name in (
-        ("write", "old"), ("create", "d"), ("create", "d/new"), ("write", "d/new"), ("attributes", "d/new"),
-        ("rename-from", "d/new"), ("rename-to", "moved"), ("create", "hard"), ("create", "soft"), ("create", "pipe"),
-        ("delete", "hard"), ("delete", "d"), ("write", "old"), ("write", "old"))]
+def test_arguments_that_are_too_long_are_marked_and_a_failed_execve_is_not_logged(agentrt, bundle, watch):
+    agentrt.sh(bundle, "/bin/true $(seq 5000); /bin/missing; :")
+    last = events(agentrt, bundle.id, "program.run")[-1]
+    assert last["args"][:3] == ["/bin/true", "1", "2"] and last["truncated"]
 
 
-def test_binds_of_a_file_behind_a_symlink_and_with_mounts_below(agentrt, bundle, work, tmp, host_mount):
-    (work / "below").mkdir()
-    (work / "masked").touch()
-    host_mount("-t", "tmpfs", "tmpfs", work / "below")
-    (tmp / "file").touch()
-    (tmp / "file").chmod(0o666)
-    (bundle.rootfs / "real").mkdir()
-    bundle.add_link("/alias", "real")
-    bundle.bind(tmp / "file", "/alias/file").set("linux.maskedPaths", ["/work/masked"])
-    agentrt.sh(bundle, "mkdir /work/below/d && echo >>/alias/file && echo >/dev/null")
-    assert changes(agentrt, bundle.id) == [("create", "/work/below/d"), ("write", "/real/file")]
-
-
-def test_what_is_too_long_is_marked_and_still_logged(agentrt, bundle, work):
-    name = "n" * 200
-    agentrt.sh(bundle, f"cd /work; mkdir -p {'/'.join([name] * 8)}/last; /bin/true $(seq 5000); :")
-    assert changes(agentrt, bundle.id)[-1] == ("create", f"/work/.../{'/'.join([name] * 4)}/last")
-    line, = (line for line in events(agentrt, bundle.id, "program.run") if line["program"] == "/bin/true")
-    assert line["args"][:3] == ["/bin/true", "1", "2"] and line["truncated"]
-
-
-def test_it_sees_an_exec_but_neither_the_host_nor_another_container(agentrt, bundle, make_bundle, work):
-    first, second = agentrt.launch(bundle), agentrt.launch(make_bundle().bind(work, "/work"))
-    (work / "by-the-host").touch()
-    first.exec("/bin/mkdir", "/work/first").ok()
-    second.exec("/bin/ln", "-s", "x", "/work/second").ok()
-    for container, name, own, other in (first, "first", "mkdir", "ln"), (second, "second", "ln", "mkdir"):
+def test_it_sees_an_exec_but_neither_the_host_nor_another_container(agentrt, bundle, make_bundle, watch):
+    first, second = agentrt.launch(bundle), agentrt.launch(make_bundle())
+    watch(programs=False)
+    unwatched = agentrt.launch(make_bundle())
+    commands = {first: "/bin/uname", second: "/bin/id", unwatched: "/bin/date"}
+    subprocess.check_call("/bin/true")
+    for container, command in commands.items():
+        container.exec(command).ok()
+    for container, command in commands.items():
         container.delete("--force").ok()
-        assert changes(agentrt, container.id) == [("create", f"/work/{name}")]
-        assert {f"/bin/{own}", f"/bin/{other}"} & set(programs(agentrt, container.id)) == {f"/bin/{own}"}
+        assert [program for program in programs(agentrt, container.id) if program in (*commands.values(), "/bin/true")
+                ] == ([] if container is unwatched else [command])
 
 
-def test_a_flood_is_counted_and_does_not_hide_a_program(agentrt, bundle, work):
-    (work / "file").touch()
-    (work / "file").chmod(0o666)
-    container = agentrt.launch(bundle, "trap 'for i in $(seq 8000); do : >>/work/file; done; /bin/true; "
-                                       "echo done' USR1; echo up; sleep 1000 & while :; do wait; done")
-    container.wait_for_output("up")
-    for flood in 1, 2, 3:
-        with stopped(supervisors(bundle.id)["supervisor"]):
-            container.kill("USR1").ok()
-            wait_for(lambda: container.output.count("done") == flood, "the flood's end")
-        wait_for(lambda: procfs.is_asleep(supervisors(bundle.id)["supervisor"]), "the supervisor to catch up")
-    container.delete("--force").ok()
-    lines = events(agentrt, bundle.id, "file.changed")
-    assert sum(line["count"] for line in lines) == 3 * 8000
-    assert any(line.get("rule") == "overflow" for line in lines)
-    assert 10000 <= len(lines) < 13000
-    assert programs(agentrt, bundle.id).count("/bin/true") == 3
+def test_it_follows_a_process_into_a_cgroup_below(agentrt, bundle, watch):
+    flooder = Flooder(agentrt, bundle, "/bin/uname")
+    below = cgroups.v2_folder(bundle.cgroup) / "one/two"
+    below.mkdir(parents=True)
+    (below / "cgroup.procs").write_text(str(flooder.container.pid))
+    flooder.flood()
+    flooder.container.delete("--force").ok()
+    assert programs(agentrt, bundle.id)[-1] == "/bin/uname"
 
 
-@pytest.mark.parametrize("watch, hooks", [({}, 0), ({"programs": True}, 1), ({"files": True}, 9)])
-def test_only_what_is_asked_for_is_attached_and_only_to_its_cgroup(agentrt, bundle, work, configure, watch, hooks):
-    configure(watch=watch)
-    container = agentrt.launch(bundle)
-    container.sh("mkdir /work/d")
-    top = cgroups.ROOT if cgroups.UNIFIED else cgroups.ROOT / "unified"
-    held = [procfs.parse_status(file.read_text())
-            for file in Path(f"/proc/{supervisors(bundle.id)['supervisor']}/fdinfo").iterdir()]
-    assert [int(link["cgroup_id"]) for link in held if "link_id" in link] == (
-        [Path(f"{top}{bundle.cgroup}").stat().st_ino] * hooks)
-    container.delete("--force").ok()
-    assert not supervisors(bundle.id)
-    assert (bool(programs(agentrt, bundle.id)), bool(changes(agentrt, bundle.id))) == (
-        "programs" in watch, "files" in watch)
+def test_containers_share_one_hook_and_leave_nothing_in_it(agentrt, bundle, make_bundle, watch):
+    first, second = agentrt.launch(bundle), agentrt.launch(make_bundle())
+    pids = [supervisors(container.id)["supervisor"] for container in (first, second)]
+    links, others = ([link["link_id"] for link in bpf.links_of(pid)] for pid in pids)
+    assert len(links) == 2 and links == others
+    maps = bpf.maps_of(pids[0])
+    assert set(maps) == {bpf.ARRAY, bpf.RING}, "it must not hold the maps that lead to other containers"
+
+    first.delete("--force").ok()
+    wait_for(lambda: not any(map(bpf.map_exists, maps.values())), "the first one's maps to go")
+    second.exec("/bin/uname").ok()
+    second.delete("--force").ok()
+    assert "/bin/uname" in programs(agentrt, second.id) and not supervisors()
 
 
-def test_an_alert_acts_on_a_program(agentrt, bundle, work, configure):
-    configure(watch={"programs": True},
-              alerts=[{"on": "program.run", "match": {"program": "*/sleep"}, "action": "kill"}])
+def test_deleting_a_container_spares_the_one_that_has_taken_its_cgroup(agentrt, bundle, make_bundle, watch):
+    first = agentrt.launch(bundle)
+    first.kill("KILL").ok()
+    wait_for(lambda: first.status == "stopped", "its end")
+    second = agentrt.launch(make_bundle().set("linux.cgroupsPath", bundle.cgroup))
+    first.delete().ok()
+    second.exec("/bin/uname").ok()
+    second.delete("--force").ok()
+    assert "/bin/uname" in programs(agentrt, second.id)
+
+
+def test_off_attaches_nothing(agentrt, bundle):
+    agentrt.launch(bundle)
+    pid = supervisors(bundle.id)["supervisor"]
+    assert not bpf.links_of(pid) and not bpf.maps_of(pid)
+
+
+def test_the_supervisor_gains_no_privilege(agentrt, bundle, make_bundle, watch):
+    watched = agentrt.launch(bundle)
+    watch(programs=False)
+    plain = agentrt.launch(make_bundle())
+    one, other = (procfs.status_of(supervisors(container.id)["supervisor"]) for container in (watched, plain))
+    assert all(one[key] == other[key] for key in ("Uid", "CapPrm", "CapBnd", "NoNewPrivs", "Seccomp_filters"))
+
+
+def test_an_alert_acts_on_a_program(agentrt, bundle, watch):
+    watch(alerts=[{"on": "program.run", "match": {"program": "*/sleep"}, "action": "kill"}])
     assert agentrt.run(bundle.shell("/bin/true; /bin/sleep 1000")).code == 128 + signal.SIGKILL
     assert programs(agentrt, bundle.id)[-2:] == ["/bin/true", "/bin/sleep"]
     assert [line["action"] for line in events(agentrt, bundle.id, "alert")] == ["kill"]
+
+
+def test_a_flood_is_counted_and_hides_no_program_from_an_alert(agentrt, bundle, watch):
+    """The first two alerts can match no program of this container, whatever its name."""
+    watch(alerts=[{"on": "*", "match": {"host": "*"}, "action": "kill"},
+                  {"on": "program.run", "match": {"program": "*/nc", "pod": "*"}, "action": "kill"}, ON_NC])
+    flooder = Flooder(agentrt, bundle, "for i in $(seq 1300); do /bin/true; done; /bin/nc --help")
+    flooder.flood()
+    wait_for(lambda: flooder.container.status == "stopped", "the kill")
+    flooder.container.delete().ok()
+    lines = events(agentrt, bundle.id, "program.run")
+    assert sum(line["count"] for line in lines if line.get("program") in ("/bin/true", None)) == 1301
+    assert "/bin/nc" not in programs(agentrt, bundle.id)
+    assert [(line["rule"], line["action"]) for line in events(agentrt, bundle.id, "alert")] == [("alerts[2]", "kill")]
+
+
+def test_a_report_that_the_kernel_has_skipped_is_an_overflow(agentrt, bundle, watch):
+    """No test can make the kernel skip one, so this sets the counters as that would leave them."""
+    watch(alerts=[ON_NC])
+    container = agentrt.launch(bundle, "/bin/true; echo up; while :; do :; done")
+    container.wait_for_output("up")
+    bpf.set_first_value(bpf.maps_of(supervisors(bundle.id)["supervisor"])[bpf.ARRAY], struct.pack("4Q", 0, 0, 7, 8))
+    container.exec("/bin/true")
+    wait_for(lambda: container.status == "stopped", "the kill")
+    container.delete().ok()
+    assert [line["count"] for line in events(agentrt, bundle.id, "program.run") if "rule" in line] == [1]
 
 
 @pytest.mark.parametrize("event, key", [("program.run", "programs"), ("file.changed", "files")])
@@ -138,7 +143,7 @@ def test_an_alert_on_what_cannot_be_logged_is_an_error(agentrt, bundle, configur
     agentrt.run(bundle).error(f"set watch.{key} to true")
 
 
-def test_without_its_supervisor_it_takes_no_exec(agentrt, bundle, work):
+def test_without_its_supervisor_it_takes_no_exec(agentrt, bundle, watch):
     container = agentrt.launch(bundle)
     pid = supervisors(bundle.id)["supervisor"]
     os.kill(pid, signal.SIGKILL)
@@ -146,14 +151,23 @@ def test_without_its_supervisor_it_takes_no_exec(agentrt, bundle, work):
     container.exec("true").error("policy needs it")
 
 
-@pytest.mark.parametrize("base, is_reviewed", [("default", False), ("default", True), ("dev", False)])
-def test_a_sandboxs_workspace(agentrt, work, tmp, log, configure, base, is_reviewed):
-    configure(watch=BOTH, extends=base)
-    flags = ["--review", tmp / "review"] if is_reviewed else []
-    place = agentrt("sandbox", "--workspace", work, *flags, "--", "sh", "-c", "mkdir made; pwd").ok().strip()
-    lines = parse(log.read_text())
-    assert [line["path"] for line in lines if line["event"] == "file.changed"] == [f"{place}/made"]
-    assert ["mkdir", "made"] in [line["args"] for line in lines if line["event"] == "program.run"]
+@pytest.mark.parametrize("base", ["default", "dev"])
+def test_a_sandboxs_programs(agentrt, watch, log, base):
+    watch(extends=base)
+    agentrt("sandbox", "--", "sh", "-c", "uname -s; :").ok()
+    assert ["uname", "-s"] in [line["args"] for line in parse(log.read_text()) if line["event"] == "program.run"]
+
+
+def test_files_are_logged_or_refused_but_never_left_out(agentrt, bundle, watch, configure, tmp):
+    configure(watch=BOTH)
+    (tmp / "work").mkdir()
+    (tmp / "work").chmod(0o777)
+    result = agentrt.run(bundle.bind(tmp / "work", "/work").shell("mkdir /work/made"))
+    if (tmp / "work/made").exists():
+        assert changes(agentrt, bundle.id) == [("create", "/work/made")]
+    else:
+        reason = result.error("refused by policy [watch]")
+        assert "security" in reason and "unset watch.files" in reason
 
 
 @pytest.mark.parametrize("profile, reason", [
