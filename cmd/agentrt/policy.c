@@ -90,9 +90,13 @@ static int suggest(const struct runtime *runtime, const char *id, struct error *
     if (!id)
         return error_set(err, "policy suggest: give a container's id");
     if (policy_load(runtime->arena, runtime->policy_path, runtime->is_rootless, &policy, err) < 0 ||
-        recall_container(runtime, id, &container, &history, err) < 0 ||
-        suggestion_make(runtime->arena, &policy, &history, &suggestion, err) < 0)
+        recall_container(runtime, id, &container, &history, err) < 0)
         return -1;
+    const char *mistake, *log = recall_log_path(runtime, history.id, &mistake);
+    struct seen_requests requests = requests_recall(runtime->arena, log, history.id);
+    if (suggestion_make(runtime->arena, &policy, &history, &requests, &suggestion, err) < 0)
+        return -1;
+
     list_each (denial, suggestion.left_out)
         log_warning("left out: %s", text_printable(runtime->arena, *denial));
     list_each (note, suggestion.notes)

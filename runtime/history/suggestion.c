@@ -1,6 +1,7 @@
 #include "runtime/history/suggestion.h"
 
 #include "runtime/audit/events.h"
+#include "runtime/history/narrowing.h"
 #include "runtime/network/address_class.h"
 #include "runtime/network/rules.h"
 #include "runtime/plan/surprises.h"
@@ -79,14 +80,6 @@ static bool allow_host(struct draft *draft, const struct json *denial)
     return true;
 }
 
-/* The workload chose the host and the path, so the policy's own parser must take them, and as no pattern. */
-static bool is_valid_rule(struct arena *arena, const struct request_rule *rule)
-{
-    return !strpbrk(rule->hosts.items[0], "*@") &&
-           shape_decode(arena, &request_rule_shape, shape_encode(arena, &request_rule_shape, rule), NULL,
-                        &(struct request_rule){0}, UNREAD_ERROR) == 0;
-}
-
 static struct strings *list_of_one(struct arena *arena, const char *text)
 {
     struct strings *list = arena_new(arena, struct strings);
@@ -112,7 +105,8 @@ static bool allow_request(struct draft *draft, const struct json *denial)
         host = arena_format(arena, "%s:%u", host, (unsigned)port);
     struct request_rule wanted = {*list_of_one(arena, host), list_of_one(arena, method),
                                   list_of_one(arena, path)};
-    if (!is_valid_rule(arena, &wanted))
+    /* The workload chose the host, so it must be no pattern. */
+    if (strpbrk(host, "*@") || !request_rule_is_valid(arena, &wanted))
         return false;
 
     list_each (rule, draft->wanted.network.requests) {
@@ -212,8 +206,20 @@ static void add_differences(struct arena *arena, struct json *to, struct json *w
     }
 }
 
+static void narrow_requests(struct draft *draft, const struct seen_requests *seen, struct strings *notes)
+{
+    struct strings hosts = narrow_request_rules(draft->arena, seen, &draft->wanted.network.requests);
+    list_each (host, hosts)
+        strings_add_format(draft->arena, notes, "It limits %s to the kinds of request that this run made.",
+                           *host);
+    if (hosts.count && seen->has_gaps)
+        strings_add(draft->arena, notes,
+                    "The log does not name every request of the run, so the next one may have some denied; "
+                    "suggest again after it.");
+}
+
 int suggestion_make(struct arena *arena, const struct policy *policy, const struct history *history,
-                    struct suggestion *suggestion, struct error *err)
+                    const struct seen_requests *requests, struct suggestion *suggestion, struct error *err)
 {
     struct profile base;
     struct draft draft = {.arena = arena, .base = &base};
@@ -234,6 +240,7 @@ int suggestion_make(struct arena *arena, const struct policy *policy, const stru
     if (base.checkpoint || base.isolation == ISOLATION_GVISOR || base.isolation == ISOLATION_MICROVM)
         strings_add(arena, &suggestion->left_out,
                     "what the log lacks: under gVisor, a microVM or checkpoints, not every denial is logged");
+    narrow_requests(&draft, requests, &suggestion->notes);
     for (const struct json *denial = history->denials->first; denial; denial = denial->next) {
         const char *event = json_member_string(denial, "event");
         bool is_answered = text_is(event, "deadline.near"); /* only a warning */

@@ -1,7 +1,9 @@
-/* From what a container was denied to the smallest profile that allows it. Pure. */
+/* From what a container was denied, and the requests that it made, to the smallest profile that allows them.
+ * Pure. */
 #pragma once
 
 #include "runtime/audit/reader.h"
+#include "runtime/history/requests.h"
 #include "runtime/plan/policy.h"
 
 struct suggestion {
@@ -13,5 +15,5 @@ struct suggestion {
 };
 
 must_check int suggestion_make(struct arena *arena, const struct policy *policy,
-                               const struct history *history, struct suggestion *suggestion,
-                               struct error *err);
+                               const struct history *history, const struct seen_requests *requests,
+                               struct suggestion *suggestion, struct error *err);

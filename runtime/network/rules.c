@@ -113,7 +113,7 @@ static const char *find_entry(const struct allow_entries *entries, struct destin
     return NULL;
 }
 
-static bool request_rule_covers(const struct request_rule *rule, struct destination destination)
+bool request_rule_covers(const struct request_rule *rule, struct destination destination)
 {
     struct allow_entry entry;
     list_each (text, rule->hosts)

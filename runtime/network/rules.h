@@ -60,6 +60,7 @@ must_check int network_rules_read(struct arena *arena, const struct profile *pro
 must_check int network_rules_of_plan(struct arena *arena, const struct saved_plan *plan,
                                      struct network_rules *rules, struct error *err);
 bool credential_covers(const struct profile_credential *credential, struct destination destination);
+bool request_rule_covers(const struct request_rule *rule, struct destination destination);
 /* The rules of network.requests of which a request must meet one. NULL if any request may go there. */
 const struct request_rules *network_request_rules(struct arena *arena, const struct network_rules *rules,
                                                   struct destination destination);

@@ -132,6 +132,20 @@ def test_suggest_offers_what_was_denied_and_a_reload_applies_it(agentrt, start, 
     assert [workload.request(path, method=method).status for method, path in wanted] == [200] * 3
 
 
+def test_suggest_narrows_a_rule_to_what_the_run_used(agentrt, start, set_rules, logged):
+    workload = start({"hosts": [HOST]})
+    used = [("GET", "/a"), ("POST", "/search")]
+    assert [workload.request(path, method=method).status for method, path in used] == [200] * 2
+    logged("request", method="POST")
+    result = agentrt("policy", "suggest", workload.container.id)
+    assert f"limits {HOST}" in result.err and "does not name every request" not in result.err
+
+    set_rules(*json.loads(result.out)["profiles"]["suggested"]["network"]["requests"])
+    agentrt("policy", "reload", workload.container.id).ok()
+    tried = used + [("GET", "/b"), ("POST", "/a"), ("PUT", "/search")]
+    assert [workload.request(path, method=method).status for method, path in tried] == [200, 200, 200, 403, 403]
+
+
 def test_without_rules_there_is_no_broker_to_reload_into(agentrt, allow, set_rules):
     container = allow(HOST)
     assert brokers() == []

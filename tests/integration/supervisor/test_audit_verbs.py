@@ -95,6 +95,29 @@ def test_suggested_hosts(agentrt, configure, write_log):
 
 
 @unprivileged
+def test_suggested_request_rules(agentrt, configure, write_log):
+    def request(host, method, path, **more):
+        return {"event": "request", "host": f"{host}.example.com", "port": 443, "method": method, "path": path, **more}
+    limited = {"hosts": ["set.example.com"], "paths": ["/a"]}
+    configure(network={"requests": [
+        {"hosts": ["read.example.com:443", "*.all.example.com", "idle.example.com", "odd.example.com"]}, limited]})
+    write_log("box", request("idle", "PUT", "/earlier-run"))
+    write_log("box", request("read", "GET", "/a"), request("read", "PUT", "/a", rule="credential-limit"),
+              request("read", "PUT", "/a", port=80), request("set", "GET", "/a"), request("odd", "get", "/"),
+              request("a.all", "POST", "/a"), request("b.all", "POST", "/b"), request("a.all", "PUT", "/cut*"),
+              request("a.all", "PATCH", "/@a%2fb"), *(request("a.all", "DELETE", f"/{n}") for n in range(11)),
+              {"event": "request", "host": "read.example.com", "count": 900})
+    result = agentrt("policy", "suggest", "box")
+    everywhere = {"hosts": ["*.all.example.com"]}
+    assert suggested(result)["network"]["requests"] == [
+        {"hosts": ["read.example.com:443"], "methods": ["GET", "HEAD"]},
+        {**everywhere, "methods": ["POST"], "paths": ["/a", "/b"]},
+        *({**everywhere, "methods": [method]} for method in ("PUT", "PATCH", "DELETE")),
+        {"hosts": ["idle.example.com", "odd.example.com"]}, limited]
+    assert "does not name every request" in result.err
+
+
+@unprivileged
 def test_suggested_limits(agentrt, write_log):
     write_log("box", {"event": "limit.pids", "limit": 64}, {"event": "deadline", "limit": 300000},
               {"event": "limit.memory", "limit": 1 << 25}, profile="strict")
