@@ -285,6 +285,8 @@ static int parse(struct arena *arena, const struct text *source, enum json_synta
     const char *reason = (const char *)yajl_get_error(parser.yajl, 0, bytes, 0);
     const char *detail = strstr(reason, ": ");
     const char *mistake = json_name_mistake(source, parser.skipped, offset, syntax);
+    if (!mistake && strstr(reason, "premature EOF"))
+        mistake = "premature EOF; it is cut short, or lacks a closing bracket or quote";
     reason = mistake ? mistake : detail ? detail + 2 : reason;
     return error_set(err, "%s: invalid JSON: %.*s", json_position(arena, source, offset),
                      (int)strcspn(reason, "\n"), reason);

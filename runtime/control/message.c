@@ -113,7 +113,13 @@ int control_await(struct arena *arena, int socket, int patience, const char *pee
 {
     if (control_receive(arena, socket, patience, answer) < 0)
         return error_errno(err, "%s does not answer", peer);
-    return answer->type == CONTROL_DONE ? 0 : error_set(err, "%.1000s", (const char *)answer->body);
+    if (answer->type == CONTROL_DONE)
+        return 0;
+    const char *message = answer->body;
+    error_record(err, 0, "%.1000s", message);
+    if (answer->length == strlen(message) + 2)
+        err->kind = (uint8_t)message[answer->length - 1];
+    return -1;
 }
 
 int control_call(struct arena *arena, int socket, int patience, const char *peer,
@@ -128,10 +134,13 @@ int control_call(struct arena *arena, int socket, int patience, const char *peer
 int control_answer(int socket, const struct control_message *request, int result,
                    struct control_message answer, const struct error *err)
 {
+    char failure[sizeof err->message + 1];
     answer.type = CONTROL_DONE;
-    if (result < 0)
-        answer =
-            (struct control_message){CONTROL_FAILED, .body = err->message, .length = strlen(err->message)};
+    if (result < 0) {
+        int length = snprintf(failure, sizeof failure, "%s", err->message);
+        failure[length + 1] = (char)err->kind;
+        answer = (struct control_message){CONTROL_FAILED, .body = failure, .length = (size_t)length + 2};
+    }
     return request->wants_answer ? control_send(socket, &answer) : 0;
 }
 

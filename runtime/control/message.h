@@ -22,7 +22,7 @@
 enum control_type {
     /* Answers. */
     CONTROL_DONE = 1,
-    CONTROL_FAILED, /* body: the error's message */
+    CONTROL_FAILED, /* body: the error's message, and perhaps a NUL and a byte with its kind */
 
     /* From the runtime to a supervisor. */
     CONTROL_LISTENER, /* CONTROL_FD is the seccomp listener of init or of an exec */

@@ -316,11 +316,11 @@ static int open_recording(struct attachment *attachment, struct error *err)
     const struct saved_plan *plan = attachment->request.plan;
     int *file = &attachment->order.fds[CONTROL_RECORDING];
     if (plan->recording.replay && (*file = recording_open(plan->recording.replay, err)) < 0)
-        return error_context(err, "--replay");
+        return recording_blame("--replay", err);
     if (plan->profile.network.record &&
         (*file = recording_create(attachment->arena, plan, attachment->request.container->id,
                                   !attachment->refusal, err)) < 0)
-        return error_context(err, plan->recording.record ? "--record" : "network.record");
+        return recording_blame(plan->recording.record ? "--record" : "network.record", err);
     return 0;
 }
 

@@ -45,16 +45,18 @@ static int write_empty(struct arena *arena, int file, const struct saved_plan *p
                : fd_write_all(file, document, strlen(document));
 }
 
-/* With the time, because an engine restarts a container under the same id. */
+/* With the time, because an engine restarts a container under the same id, even within a second. */
 static const char *choose_path(struct arena *arena, const char *given, const char *id)
 {
     struct stat status;
-    struct tm now;
+    struct timespec now;
+    struct tm utc;
     char stamp[32];
     if (stat(given, &status) < 0 || !S_ISDIR(status.st_mode))
         return given;
-    strftime(stamp, sizeof stamp, "%Y%m%dT%H%M%SZ", gmtime_r(&(time_t){time(NULL)}, &now));
-    return arena_format(arena, "%s/%s-%s.har", given, stamp, id);
+    clock_gettime(CLOCK_REALTIME, &now);
+    strftime(stamp, sizeof stamp, "%Y%m%dT%H%M%S", gmtime_r(&now.tv_sec, &utc));
+    return arena_format(arena, "%s/%s.%06ldZ-%s.har", given, stamp, now.tv_nsec / 1000, id);
 }
 
 /* A file that was there already may be another user's, or readable by all, as after a checkout. */
@@ -76,6 +78,9 @@ int recording_create(struct arena *arena, const struct saved_plan *plan, const c
     int opened = open(path, O_RDWR | O_CREAT | O_NOFOLLOW | O_NONBLOCK | O_NOCTTY | O_CLOEXEC, 0600);
     if (opened < 0 && errno == ELOOP)
         return error_set(err, "%s is a symlink; name the file itself", path);
+    /* Engines would take the system's words for the first to mean that the container's program is missing. */
+    if (opened < 0 && (errno == ENOENT || errno == EISDIR))
+        return error_set(err, "%s cannot be made, as its directory is missing; create that first", path);
     auto_close int file = keep_if_regular(opened, path, err);
     if (file < 0)
         return -1;
@@ -99,6 +104,13 @@ int recording_create(struct arena *arena, const struct saved_plan *plan, const c
 int recording_open(const char *path, struct error *err)
 {
     return keep_if_regular(open(path, O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC), path, err);
+}
+
+int recording_blame(const char *setting, struct error *err)
+{
+    error_prepend(err, "%s", setting);
+    err->kind = ERROR_RECORDING_UNUSABLE;
+    return -1;
 }
 
 bool recording_had_variable(struct arena *arena, const char *path, const char *variable)

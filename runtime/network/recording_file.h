@@ -18,5 +18,7 @@
 must_check int recording_create(struct arena *arena, const struct saved_plan *plan, const char *id,
                                 bool continues, struct error *err);
 must_check int recording_open(const char *path, struct error *err);
+/* Puts the flag or key before the error, and keeps the names of our own steps from it. Returns -1. */
+must_check int recording_blame(const char *setting, struct error *err);
 /* Whether the recorded container had a credential in that variable. Parses nothing. */
 bool recording_had_variable(struct arena *arena, const char *path, const char *variable);

@@ -14,7 +14,8 @@ enum error_kind {
     /* These two are about the user's command, so the names of our own steps are not put before them. */
     ERROR_PROGRAM_MISSING,
     ERROR_PROGRAM_UNUSABLE,
-    ERROR_PORT_UNUSABLE, /* the same for a port that the user asked for */
+    ERROR_PORT_UNUSABLE,      /* the same for a port that the user asked for */
+    ERROR_RECORDING_UNUSABLE, /* and for the file to record in or to replay */
 };
 
 /* It is sent between processes, which may be of different versions, so its size must not change. */

@@ -124,6 +124,7 @@ struct text har_format_entry(struct arena *arena, const struct har_entry *entry)
 /* The members that a replay needs, as the file has them. */
 struct stored_body {
     const char *text, *encoding;
+    int64_t size;
     bool is_compressed, is_cut;
 };
 
@@ -155,6 +156,16 @@ static int check_line(const char *text, struct error *err)
     return 0;
 }
 
+/* Browsers put the values of a repeated header, such as Set-Cookie, on lines of one string. */
+static int check_lines(const char *text, struct error *err)
+{
+    auto_arena struct arena arena = {0};
+    split_each (line, &arena, text, '\n')
+        if (check_line(line, err) < 0)
+            return -1;
+    return 0;
+}
+
 static int check_name(const char *text, struct error *err)
 {
     return !*text || strpbrk(text + 1, ": \t") || strchr(" \t", *text)
@@ -166,7 +177,7 @@ static int check_name(const char *text, struct error *err)
 #define T struct string_entry
 static const struct shape header_shape = OBJECT_SHAPE(T,
     FIELD(T, key, "name", CHECKED_STRING(check_name), FIELD_REQUIRED),
-    FIELD(T, value, "value", CHECKED_STRING(check_line), FIELD_REQUIRED));
+    FIELD(T, value, "value", CHECKED_STRING(check_lines), FIELD_REQUIRED));
 #undef T
 
 #define T struct stored_body
@@ -176,6 +187,7 @@ static const struct shape post_data_shape = OBJECT_SHAPE(T,
 static const struct shape content_shape = OBJECT_SHAPE(T,
     FIELD(T, text, "text", &string_shape, 0),
     FIELD(T, encoding, "encoding", ONE_OF(BASE64), 0),
+    FIELD(T, size, "size", INTEGER(int64_t, -INT64_MAX, INT64_MAX), 0),
     FIELD(T, is_compressed, "_isCompressed", &bool_shape, 0),
     FIELD(T, is_cut, "_isCut", &bool_shape, 0));
 #undef T
@@ -235,20 +247,36 @@ static bool read_body(struct arena *arena, const struct stored_body *stored, str
     return is_good;
 }
 
+static void add_header(struct arena *arena, const struct string_entry *stored, struct har_message *message)
+{
+    for (char *lines = arena_string(arena, stored->value); lines;)
+        *list_add(arena, &message->headers) =
+            (struct string_entry){arena_string(arena, stored->key), strsep(&lines, "\n")};
+}
+
+/* A browser lists requests that failed, and leaves out bodies that it has not kept. */
+static bool can_be_replayed(const struct stored_entry *stored)
+{
+    const struct stored_response *response = &stored->response;
+    const char *url = stored->request.url;
+    bool lacks_body = response->body.size > 0 && !response->body.text;
+    return (text_after(url, "https://") || text_after(url, "http://")) && response->status >= ANSWER_OK &&
+           !lacks_body;
+}
+
 static bool read_entry(struct arena *arena, const struct stored_entry *stored, struct har_entry *entry)
 {
     const struct stored_response *response = &stored->response;
-    *entry =
-        (struct har_entry){arena_string(arena, stored->request.method),
-                           arena_string(arena, stored->request.url), .status = (unsigned)response->status,
-                           .reason = arena_string(arena, response->reason ? response->reason : ""),
-                           .is_cut = response->body.is_cut};
+    *entry = (struct har_entry){arena_string(arena, stored->request.method),
+                                arena_copy(arena, stored->request.url, strcspn(stored->request.url, "#")),
+                                .status = (unsigned)response->status,
+                                .reason = arena_string(arena, response->reason ? response->reason : ""),
+                                .is_cut = response->body.is_cut};
     /* Browsers also list HTTP/2's pseudo-headers. */
     list_each (header, response->headers)
         if (*header->key != ':' &&
             (response->body.is_compressed || !name_matches(header->key, "content-encoding")))
-            *list_add(arena, &entry->response.headers) =
-                (struct string_entry){arena_string(arena, header->key), arena_string(arena, header->value)};
+            add_header(arena, header, &entry->response);
     return read_body(arena, &stored->request.body, &entry->request.body) &&
            read_body(arena, &response->body, &entry->response.body);
 }
@@ -263,9 +291,7 @@ int har_parse(struct arena *arena, const struct text *source, struct har_entries
         return -1;
 
     list_each (stored, file.log.entries) {
-        const char *url = stored->request.url;
-        if (!(text_after(url, "https://") || text_after(url, "http://")) ||
-            stored->response.status < ANSWER_OK)
+        if (!can_be_replayed(stored))
             continue;
         struct har_entry *entry = list_add(arena, entries);
         if (!read_entry(arena, stored, entry))

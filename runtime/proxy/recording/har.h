@@ -29,8 +29,8 @@ struct har_entries LIST_OF(struct har_entry);
 /* On one line. */
 struct text har_format_entry(struct arena *arena, const struct har_entry *entry);
 /*
- * Gives the entries that can be replayed: those for HTTP or HTTPS that had a response. Their status, reason
- * and headers are safe to write as an HTTP head. The times and the requests' headers are not read.
+ * Gives the entries that can be replayed: those for HTTP or HTTPS that have their response. Their status,
+ * reason and headers are safe to write as an HTTP head. The times and the requests' headers are not read.
  */
 must_check int har_parse(struct arena *arena, const struct text *source, struct har_entries *entries,
                          struct error *err);

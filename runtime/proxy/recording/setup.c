@@ -54,7 +54,9 @@ int replay_configure(struct proxy *proxy, struct control_message *order, struct 
     OPENSSL_init_ssl(OPENSSL_INIT_LOAD_CONFIG, NULL);
     if (proxy_drop_rights(proxy, &settings->rules, err) < 0)
         return -1;
-    if (!proxy->replayed && load(proxy, order->fds[CONTROL_RECORDING], flags, err) < 0)
-        return error_context(err, "--replay: %s", flags->replay);
+    if (!proxy->replayed && load(proxy, order->fds[CONTROL_RECORDING], flags, err) < 0) {
+        error_prepend(err, "%s", flags->replay);
+        return recording_blame("--replay", err);
+    }
     return add_hosts(proxy->replayed, settings, err);
 }
