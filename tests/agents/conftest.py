@@ -52,14 +52,20 @@ class User:
     def terminal(self):
         return Screen(self.launcher, self.project)
 
-    def install(self, name):
-        """Node is under nvm, and the agent under one of three kinds of prefix."""
+    def make_prefix(self, prefix):
+        self.run("mkdir", "-p", *(self.home / prefix / part for part in ("bin", "lib"))).ok()
+
+    def install_node(self):
         node = Path(shutil.which("node")).resolve()
-        self.run("mkdir", "-p", *(self.home / prefix / part for prefix in (NVM, PREFIXES[name])
-                                  for part in ("bin", "lib"))).ok()
+        self.make_prefix(NVM)
         shutil.copy(node, self.home / NVM / "bin/node")
         for library in [] if node.is_relative_to("/usr") else node.parent.parent.glob("lib/*.so*"):
             shutil.copy(library, self.home / NVM / "lib", follow_symlinks=False)
+
+    def install(self, name):
+        """Node is under nvm, and the agent under one of three kinds of prefix."""
+        self.install_node()
+        self.make_prefix(PREFIXES[name])
         for entry in (f"bin/{name}", "lib/node_modules"):
             source, target = Path(os.environ["AGENTS_CACHE"], name, entry), self.home / PREFIXES[name] / entry
             if source.is_symlink():

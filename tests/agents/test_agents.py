@@ -27,14 +27,12 @@ class Agent:
     resume: str
     once: list  # the arguments before a task, for a run with no terminal
     own_sandbox: dict  # files with which a project turns that on
-    varies: tuple = ()  # the flags that a replay of it needs
 
 
 AGENTS = {agent.name: agent for agent in [
     Agent("claude", "ANTHROPIC_API_KEY", "sk-ant-api03-", "--permission-mode default --allowedTools Bash,Write",
           {"Trust this folder?": [DOWN, ENTER]}, "for shortcuts", "--continue", ["--allowedTools", "Bash,Write", "-p"],
-          {".claude/settings.json": '{"sandbox": {"enabled": true, "failIfUnavailable": true}}'},
-          ("--replay-ignore", "events", "--replay-ignore", "attributes")),
+          {".claude/settings.json": '{"sandbox": {"enabled": true, "failIfUnavailable": true}}'}),
     Agent("codex", "OPENAI_API_KEY", "sk-proj-", "", {"Trust this folder?": [ENTER]}, "Ask Codex", "resume --last",
           ["exec"], {".codex/config.toml": 'sandbox_mode = "workspace-write"'}),
     Agent("gemini", "GEMINI_API_KEY", "AIza", "--approval-mode yolo", {"Do you trust": [ENTER]}, "YOLO Ctrl+Y",
@@ -164,7 +162,7 @@ def test_a_run_with_no_terminal(user, model, agent):
 
 
 @pytest.mark.slow
-@each("claude")
+@each("claude", "codex", "gemini", "opencode")
 def test_a_recorded_run_is_replayed_to_the_same_commit(user, model, hosts, agent):
     user.install(agent.name)
     give_key(user, model, agent)
@@ -189,14 +187,14 @@ def test_a_recorded_run_is_replayed_to_the_same_commit(user, model, hosts, agent
     del user.env[agent.variable]
     model.keys.clear()
     hosts.reset()  # which takes the model away, and its names
-    replayed = run("--replay", recording, *agent.varies)
+    replayed = run("--replay", recording)
     assert "Did first-task." in replayed.out, replayed.out + replayed.err
-    assert "which differs at" not in replayed.err, replayed.err
+    assert "was not recorded" not in replayed.err, replayed.err
     assert user.run("git", "rev-parse", "HEAD").ok() == commit
     assert hosts.lookups == hosts.connections == []
 
     if os.environ.get("TEST_THOROUGH"):
-        assert "the nearest is entry" in run("--replay", recording, *agent.varies, task="another-task").err
+        assert "the nearest is entry" in run("--replay", recording, task="another-task").err
 
 
 @pytest.mark.slow

@@ -7,7 +7,7 @@ lane_needs_root=yes
 lane_run() {
     source tests/support/node.sh
     local PATH=$node_prefix/bin:$PATH names=(claude)
-    [[ -z ${TEST_THOROUGH:-} ]] || names+=(codex gemini opencode)
+    [[ -z ${TEST_THOROUGH:-} ]] || names+=(codex gemini opencode anthropic-sdk openai-sdk)
     install_node || return
     if ! has_recent_node; then
         record skipped "the agents lane: put Node.js 20 or later on PATH, or install micromamba"

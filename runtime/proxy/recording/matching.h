@@ -1,25 +1,33 @@
-/* Whether two requests are the same but for what differs from run to run, and if not, where they differ.
- * Pure. */
+/*
+ * A request without what differs from run to run. Some of that is known: placeholders, members such as
+ * "request_id", and what the user names. The rest is guessed from its look, such as a date, and only in a
+ * body: in a URL, a date or an id says what is asked for. Pure.
+ */
 #pragma once
 
 #include "runtime/network/replay_ignore.h"
 #include "runtime/proxy/recording/har.h"
 
-/* Adds what every replay ignores. Call it after the user's own, whose patterns should see the text as it was.
- */
-must_check int matching_add_usual(struct arena *arena, struct replay_ignore *ignore, struct error *err);
-
-/* The method and the URL up to its query, with "*" for what is ignored. */
-const char *matching_endpoint(struct arena *arena, const struct replay_ignore *ignore,
-                              const struct har_entry *entry);
-/* The same for the rest, as {"query": ..., "body": ...}, with the members of each object sorted. */
-const struct json *matching_content(struct arena *arena, const struct replay_ignore *ignore,
-                                    const struct har_entry *entry);
-
-struct difference {
-    size_t size; /* roughly in bytes; 0 if there is none */
-    /* Of the first: where it is, and an excerpt from each side. */
-    const char *place, *recorded, *sent;
+struct matching {
+    struct replay_ignore given, usual;
 };
 
-struct difference matching_compare(struct arena *arena, const struct json *recorded, const struct json *sent);
+/* `ignored` has the values of `--replay-ignore`. Free it after a failure too. */
+must_check int matching_start(struct arena *arena, struct matching *matching, const struct strings *ignored,
+                              struct error *err);
+void matching_free(struct matching *matching);
+
+/* The method and the URL up to its query, with "*" for what is ignored. */
+const char *matching_endpoint(struct arena *arena, const struct matching *matching,
+                              const struct har_entry *entry);
+
+struct request_form {
+    /* The same for the rest, as {"body": ..., "query": ...}, with the members of each object sorted. */
+    const struct json *content;
+    /* What was guessed to be noise, in a fixed order. */
+    struct strings names;    /* ids and temporary paths */
+    struct strings readings; /* dates, durations and counts */
+};
+
+struct request_form matching_form(struct arena *arena, const struct matching *matching,
+                                  const struct har_entry *entry);

@@ -5,7 +5,7 @@
 
 struct recording {
     struct arena arena;
-    struct replay_ignore ignore;
+    struct matching matching;
     struct LIST_OF(struct recorded) entries;
     struct strings authorities; /* each once */
 };

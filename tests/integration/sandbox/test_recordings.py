@@ -3,6 +3,7 @@ import base64
 import json
 import os
 import threading
+from urllib.parse import quote
 
 import pytest
 
@@ -118,14 +119,29 @@ def test_no_secret_reaches_the_file(record, service, tmp, file):
 
 
 def test_a_secret_that_is_encoded_for_another_host_stays_out(record, tmp, file):
+    """Base64 in each of its three alignments, and percent-encoded in each way that the scrubber knows."""
     second = "second/0123456789+value"
-    encoded = base64.b64encode(second.encode()).decode()
-    record(f"curl -sS -G --data-urlencode 'q={second}' https://{OTHER}/; "
-           f"curl -sS --data-urlencode 'q={second}' -d {encoded} https://{OTHER}/",
+    escaped = quote(second, safe="")
+    forms = [base64.b64encode(f"{before}{second}!".encode()).decode() for before in ("", "a", "ab")]
+    forms += [escaped, escaped.replace("%2F", "%2f").replace("%2B", "%2b"), quote(second), quote(escaped)]
+    record(f"curl -sS 'https://{OTHER}/?q={escaped}' -d '{' '.join(forms)}'",
            network={"requests": [{"hosts": [OTHER]}]},
            others=[{"env": "SECOND", "file": str(write_secret(tmp / "second", second)), "hosts": [HOST]}]).ok()
-    assert entries(file)[0]["request"]["queryString"][0]["value"].startswith("agentrt_")
-    assert "0123456789" not in file.read_text() and encoded[:28] not in file.read_text()
+    request = entries(file)[0]["request"]
+    assert request["queryString"][0]["value"].startswith("agentrt_")
+    assert [form for form in forms if form[4:28] in file.read_text()] == []
+    assert request["postData"]["text"].count("agentrt_") == len(forms)
+
+
+def test_a_secret_that_cannot_be_read_stops_the_recording(root_sandbox, service, configure, tmp, file, capfd):
+    """The request is for a host with no credential, but it might hold the value."""
+    configure(root_sandbox, {"requests": [{"hosts": [OTHER]}]},
+              credentials=[{"env": "TOKEN", "file": str(write_secret(tmp / "secret")), "hosts": [HOST]}])
+    running = root_sandbox.start(f"curl -s https://{OTHER}/ -d {SECRET}", "--record", file)
+    (tmp / "secret").unlink()
+    running.communicate("\n")
+    assert "could not be kept out of the recording" in capfd.readouterr().err
+    assert entries(file) == []
 
 
 def test_a_file_that_is_there_already_becomes_private(record, file):
@@ -178,9 +194,66 @@ def test_what_differs_from_run_to_run_is_ignored(replay, file):
     assert "differs at body.text" in replay(script, "--replay-ignore", "mine").ok()
 
 
-def test_an_identical_request_is_preferred(replay, file):
-    write_recording(file, ("/2030-01-01", "", "first "), ("/2030-01-02", "", "second "))
-    assert replay(f"curl -sS {URL}/2030-01-02 {URL}/2030-01-01").ok() == "second first"
+def ask(replay, *requests):
+    """Each is a path and a body. Gives the first line of each answer."""
+    script = "; ".join(f"curl -s '{URL}{path}' --data-binary '{body}' | {{ read -r line; echo \"$line\"; }}"
+                       for path, body in requests)
+    return replay(script).ok().splitlines()
+
+
+def test_what_agents_and_tools_add_is_ignored(replay, file):
+    def body(n, skills):
+        return json.dumps({"metadata": {"user_id": n}, "tool": {"enum": skills}, "texts": [
+            f"3 passed in 0.{n}s, ok ({n} ms), real\t0m{n}.5s", f"/tmp/tmp.abcdefghi{n}/a /tmp/tmpabc_efg{n}/b",
+            json.dumps({"original_token_count": n}, separators=(",", ":")), f"Process Group PGID: {n}",
+            "".join(f"\n  <skill>\n{skill}\n  </skill>" for skill in skills)]})
+
+    def upload(boundary, data):
+        return f"--{boundary}\r\n\r\n{data}\r\n--{boundary}--\r\n"
+    write_recording(file, ("/chat", body(1, ["a", "b"]), "chat"), ("/files", upload("x1", "data"), "upload"))
+    answers = ask(replay, ("/chat", body(2, ["b", "a"])), ("/files", upload("y2", "data")),
+                  ("/chat", body(2, ["b", "c"])), ("/files", upload("y2", "other")))
+    assert answers[:2] == ["chat", "upload"] and ["which differs at" in line for line in answers[2:]] == [True] * 2
+
+
+def test_what_only_looks_like_noise_gets_no_wrong_answer(replay, file):
+    one, two = (f"{digit * 8}-aaaa-bbbb-cccc-{digit * 12}" for digit in "12")
+    cases = [  # the recorded request, its response, and another request
+        ((f"/users/{one}", "-"), "", (f"/users/{two}", "-")),
+        (("/weather?day=2030-01-01", "-"), "", ("/weather?day=2030-01-02", "-")),
+        (("/orders", '{"user_id": 1}'), "", ("/orders", '{"user_id": 2}')),
+        (("/code", "timeout = 500ms"), "", ("/code", "timeout = 900ms")),
+        (("/code", "call_the_first_long_function()"), "", ("/code", "call_the_other_long_function()")),
+        (("/find", one), f"{one} is here", ("/find", two)),
+        (("/chat", "in /tmp/tmp.aaaaaaaaaa"), "write /tmp/tmp.aaaaaaaaaa/x", ("/chat", "in /tmp/tmp.bbbbbbbbbb"))]
+    write_recording(file, *((*recorded, f"wrong {answer}") for recorded, answer, _ in cases))
+    answers = ask(replay, *(sent for _, _, sent in cases))
+    assert ["was not recorded" in line for line in answers] == [True] * len(cases), answers
+    assert answers[-1].endswith("entry 7, whose response is about another id or path")
+
+
+def test_the_closest_entry_answers_and_only_one_question(replay, file):
+    write_recording(file, *(("/", f"now 10:00:0{day}, for 2030-01-0{day}", f"day {day}") for day in (1, 2)),
+                    *(("/", f'{{"request_id": {number}}}', f"number {number}") for number in (1, 2)))
+    answers = ask(replay, ("/", '{"request_id": 2}'), *(("/", f"now 11:00:00, for 2030-01-0{day}") for day in "2213"))
+    assert answers[:4] == ["number 2", "day 2", "day 2", "day 1"]
+    assert answers[4].endswith("has answered a request with another date, duration or id already")
+
+
+def test_a_browsers_export_is_replayed(replay, file):
+    def entry(url, status=200, headers=(), **content):
+        return {"pageref": "page_1", "_priority": None, "request": {"method": "GET", "url": url, "headers": []},
+                "response": {"status": status, "statusText": "", "_error": None, "content": {"size": 0, **content},
+                             "headers": [{"name": name, "value": value} for name, value in headers]}}
+    file.write_bytes(json.dumps({"log": {"version": "1.2", "pages": [{"id": "page_1"}], "entries": [
+        entry("data:image/png;base64,AA=="), entry("wss://web.example.com/live", 101), entry(f"{URL}/failed", 0),
+        entry("http://localhost:3000/app.js", text="local"), entry("https://192.0.2.1/", text="address"),
+        entry(f"{URL}/#top", headers=[("set-cookie", "a=1\nb=2"), ("content-encoding", "gzip"),
+                                      ("content-length", "99")], size=4, text="page"),
+        entry(f"{URL}/evicted", size=5000)]}}, indent=2).replace("\n", "\r\n").encode("utf-8-sig"))
+    page, rest = replay(f"curl -sSi --compressed {URL}/; echo ' next'; curl -s {URL}/evicted").ok().split(" next")
+    assert page.endswith("page") and page.count("set-cookie: ") == 2
+    assert "GET /evicted was not recorded" in rest
 
 
 def test_a_request_with_no_recording_is_shown_the_nearest(replay, file):
@@ -257,7 +330,7 @@ def test_a_symlink_in_the_workspace_does_not_choose_the_place(record, workspace,
 
 
 @pytest.mark.parametrize("content, problem", [
-    ('{"log": {"entries": [', "invalid JSON"),
+    ('{"log": {"entries": [', "line 1, column 21: invalid JSON: premature EOF; it is cut short"),
     ('{"entries": []}', "log"),
     ('{"log": {"entries": [{"request": {"method": "GET", "url": "https://a.example.com/"}, "response": '
      '{"status": 200, "headers": [{"name": "a", "value": "b\\r\\nc: d"}]}}]}}', "line break"),
@@ -265,11 +338,29 @@ def test_a_symlink_in_the_workspace_does_not_choose_the_place(record, workspace,
      '{"status": 200, "content": {"encoding": "base64", "text": "!"}}}]}}', "base64")])
 def test_a_damaged_file_is_named(root_sandbox, file, content, problem):
     file.write_text(content)
-    root_sandbox.sh("echo ran", "--replay", file).error(str(file), problem)
+    root_sandbox.sh("echo ran", "--replay", file).error(f"agentrt: --replay: {file}: ", problem)
+
+
+def test_a_file_past_a_limit_is_refused(root_sandbox, file):
+    write_recording(file, *((f".{number}.example.com/", "", "") for number in range(257)))
+    root_sandbox.sh("true", "--replay", file).error("more than 256 hosts")
+    os.truncate(file, (256 << 20) + 1)
+    root_sandbox.sh("true", "--replay", file).error("larger than 256 MiB")
+
+
+def test_a_recording_does_not_grow_past_what_a_replay_reads(root_sandbox, service, configure, file, capfd):
+    configure(root_sandbox, {"requests": [{"hosts": [HOST]}]})
+    running = root_sandbox.start(f"curl -s {URL}/", "--record", file)
+    with open(file, "r+b") as sparse:
+        sparse.seek((256 << 20) - 100)
+        sparse.write(b"\n]}}\n")
+    running.communicate("\n")
+    assert "would be larger than 256 MiB" in capfd.readouterr().err
+    assert file.stat().st_size < 256 << 20
 
 
 def test_flags_that_cannot_work_are_refused(root_sandbox, file):
-    root_sandbox.sh("true", "--replay", file).error("--replay", str(file))
+    root_sandbox.sh("true", "--replay", file).error(f"agentrt: --replay: {file}: no such file")
     root_sandbox.sh("true", "--record", file).error("nothing would be recorded")
     assert not file.exists()
     write_recording(file)
