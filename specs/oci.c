@@ -207,6 +207,11 @@ bool oci_mount_is_bind(const struct oci_mount *mount)
            strings_contain(&mount->options, "rbind");
 }
 
+const char *oci_mount_label(struct arena *arena, const struct oci_mount *mount)
+{
+    return mount->flag ? mount->flag : oci_mount_place(arena, mount);
+}
+
 const char *oci_mount_place(struct arena *arena, const struct oci_mount *mount)
 {
     return mount->place ? mount->place : arena_format(arena, "mounts[%s]", mount->destination);

@@ -16,6 +16,7 @@ struct oci_mount {
     struct strings options;
     struct oci_id_mappings uid_mappings, gid_mappings;
     const char *place; /* "mounts[7]": where the bundle had it, however the list changes. NULL if added */
+    const char *flag;  /* "--ro": the flag of `sandbox` that asked for it, or NULL */
 };
 struct oci_mounts LIST_OF(struct oci_mount);
 
@@ -144,8 +145,10 @@ bool oci_namespace_is_new(const struct oci_config *config, const char *type);
 struct oci_mount oci_mount_new(struct arena *arena, const char *destination, const char *type,
                                const char *source, const char *options);
 bool oci_mount_is_bind(const struct oci_mount *mount);
-/* For messages: its place in the bundle, or "mounts[DESTINATION]". */
+/* Its place in the bundle, or "mounts[DESTINATION]". */
 const char *oci_mount_place(struct arena *arena, const struct oci_mount *mount);
+/* What an error calls it: the flag that asked for it, since that user wrote no config, or else its place. */
+const char *oci_mount_label(struct arena *arena, const struct oci_mount *mount);
 /* The last mount at exactly this destination, or NULL. */
 struct oci_mount *oci_mount_find(const struct oci_config *config, const char *destination);
 

@@ -206,7 +206,7 @@ int rootfs_mount_all(struct rootfs *rootfs, struct error *err)
 
     list_each (planned, rootfs->mounts)
         if (mount_one(rootfs, planned, err) < 0)
-            return error_context(err, "%s at %s", oci_mount_place(rootfs->arena, planned->config),
+            return error_context(err, "%s at %s", oci_mount_label(rootfs->arena, planned->config),
                                  planned->config->destination);
     if (check_vital_mounts(rootfs, err) < 0)
         return -1;

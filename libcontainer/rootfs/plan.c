@@ -124,7 +124,7 @@ int rootfs_plan(struct rootfs *rootfs, struct sources *sources, int user_namespa
     }
     list_each (mount, config->mounts)
         if (plan_mount(rootfs, sources, mount, user_namespace, err) < 0)
-            return error_context(err, "%s at %s", oci_mount_place(rootfs->arena, mount), mount->destination);
+            return error_context(err, "%s at %s", oci_mount_label(rootfs->arena, mount), mount->destination);
     return 0;
 }
 

@@ -7,7 +7,7 @@
 #define PROFILE_ANNOTATION "io.agentrt.profile"
 #define TIMEOUT_ANNOTATION "io.agentrt.timeout"
 
-static void shorten_time_limit(struct plan *plan, const char *wanted)
+static void shorten_time_limit(struct plan *plan, const struct facts *facts, const char *wanted)
 {
     struct profile *profile = &plan->saved.profile;
     uint64_t *limit = &profile->limits.timeout, milliseconds;
@@ -20,9 +20,8 @@ static void shorten_time_limit(struct plan *plan, const char *wanted)
         plan_refuse(plan, RULE_PROFILE, "annotations." TIMEOUT_ANNOTATION,
                     "the annotation " TIMEOUT_ANNOTATION ": %s; correct it", err.message);
     } else if (*limit && milliseconds > *limit) {
-        plan_advise(plan,
-                    "The annotation " TIMEOUT_ANNOTATION
-                    " and --timeout can only shorten the time limit, which stays %s.",
+        plan_advise(plan, "%s can only shorten the profile's time limit, which stays %s.",
+                    facts->request.has_no_engine ? "--timeout" : "The annotation " TIMEOUT_ANNOTATION,
                     quantity_format_duration(plan->arena, *limit));
     } else {
         plan_change_value(plan, RULE_TIMEOUT, "limits.timeout", &duration_shape, limit, &milliseconds);
@@ -144,7 +143,7 @@ void adopt_profile(struct plan *plan, const struct facts *facts)
     if (facts->profile_problem)
         plan_refuse(plan, RULE_PROFILE, "--profile", "%s", facts->profile_problem);
     else
-        shorten_time_limit(plan, string_map_get(&plan->config.annotations, TIMEOUT_ANNOTATION));
+        shorten_time_limit(plan, facts, string_map_get(&plan->config.annotations, TIMEOUT_ANNOTATION));
     join_pod(plan, facts);
     refuse_conflicts(plan, facts);
 }

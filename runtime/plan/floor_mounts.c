@@ -233,7 +233,9 @@ void floor_judge_mounts(struct plan *plan, const struct facts *facts, const stru
             plan, RULE_PRIVILEGED, "linux.rootfsPropagation",
             "linux.rootfsPropagation is shared, so the container's mounts would reach the host; use rslave or rprivate");
     list_each (mount, config->mounts) {
-        const char *path = arena_format(plan->arena, "mounts[%zu]", list_index(config->mounts, mount));
+        const char *path = mount->flag
+                               ? mount->flag
+                               : arena_format(plan->arena, "mounts[%zu]", list_index(config->mounts, mount));
         /* It would be a second way to that mount's files, without their masks and protection. */
         if (mount_source_in_root(plan->arena, config, mount))
             plan_refuse(

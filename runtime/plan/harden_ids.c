@@ -202,7 +202,7 @@ static void guard_bind(struct plan *plan, const struct facts *facts, struct oci_
         require_options(plan, RULE_SETUID_BITS, mount, "ro");
     if (overlaps_root(facts, source))
         plan_refuse(
-            plan, RULE_HOST_PATH, oci_mount_place(plan->arena, mount),
+            plan, RULE_HOST_PATH, oci_mount_label(plan->arena, mount),
             "%s and the container's root share files, so a setuid program could be moved out of the root; bind a directory apart from it",
             source->path);
 }

@@ -50,8 +50,11 @@ static void apply(struct plan *plan, const struct facts *facts, const struct lim
         set(plan, limit->path, limit->value, (int64_t)usual);
     else if (limit->value->is_set && limit->ceiling && (uint64_t)limit->value->value > limit->ceiling)
         plan_refuse(plan, RULE_LIMIT_CEILING, limit->path,
-                    "%s is above the ceiling of %s in the profile %s; lower it (%s), or raise ceilings.%s",
-                    limit->path, limit->ceiling_text, plan->saved.profile_name, limit->flag, limit->key);
+                    "%s is above the ceiling of %s in the profile %s; lower it, or raise ceilings.%s",
+                    plan->saved.has_no_engine
+                        ? limit->flag
+                        : arena_format(plan->arena, "%s (%s)", limit->path, limit->flag),
+                    limit->ceiling_text, plan->saved.profile_name, limit->key);
 }
 
 static bool read_unified(const char *text, struct optional_int *value)

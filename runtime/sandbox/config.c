@@ -54,8 +54,10 @@ static void add_bind(struct arena *arena, struct oci_config *config, const struc
     while (index < config->mounts.count &&
            text_is_empty(path_below(config->mounts.items[index].destination, path->place)))
         index++;
-    *list_insert(arena, &config->mounts, index) =
+    struct oci_mount bind =
         oci_mount_new(arena, path->place, "bind", path->source, path->is_writable ? "rbind" : "rbind ro");
+    bind.flag = path->is_writable ? "--rw" : "--ro";
+    *list_insert(arena, &config->mounts, index) = bind;
 }
 
 void sandbox_add_paths(struct arena *arena, const struct sandbox_request *request, struct oci_config *config)

@@ -71,9 +71,11 @@ static int describe(struct sandbox *sandbox, struct error *err)
          host_root_make(arena, creation->request.id, &sandbox->config, err) < 0))
         return -1;
     /* After the host's programs, which would hide a workspace below /usr. */
-    if (request->workspace)
-        *list_add(arena, &sandbox->config.mounts) =
-            oci_mount_new(arena, creation->request.workspace, "bind", request->workspace, "rbind");
+    if (request->workspace) {
+        struct oci_mount *bind = list_add(arena, &sandbox->config.mounts);
+        *bind = oci_mount_new(arena, creation->request.workspace, "bind", request->workspace, "rbind");
+        bind->flag = request->is_here ? "--here" : "--workspace";
+    }
     sandbox_add_paths(arena, request, &sandbox->config);
     creation->given_config = &sandbox->config;
     creation->bundle = sandbox->config.root.path;
