@@ -2,6 +2,8 @@
 
 #include <ctype.h>
 
+#include "specs/base/text.h"
+
 #define LONGEST_WORD 64
 
 static size_t edit_distance(const char *a, const char *b)
@@ -34,4 +36,15 @@ const char *spelling_nearest(const char *word, const struct strings *candidates)
         }
     }
     return nearest;
+}
+
+const char *spelling_likely(const char *word, const struct strings *candidates)
+{
+    const char *nearest = spelling_nearest(word, candidates);
+    if (!nearest || edit_distance(word, nearest) <= (strlen(word) + 2) / 3)
+        return nearest;
+    list_each (candidate, *candidates)
+        if (*word && text_after(*candidate, word))
+            return *candidate;
+    return NULL;
 }

@@ -99,8 +99,13 @@ static int allow(struct invocation *invocation, struct error *err)
     const struct runtime *runtime = &invocation->runtime;
     auto_session struct session session = NO_SESSION;
     auto_container struct container container = NO_CONTAINER;
+    bool as_json = false;
+    const struct option_spec options[] = {
+        {"json", 0, OPTION_FLAG, &as_json, NULL, "print the result as JSON"},
+        {0},
+    };
     struct strings operands, warnings = {0};
-    if (verb_parse(invocation, NULL, &operands, err) < 0)
+    if (verb_parse(invocation, options, &operands, err) < 0)
         return -1;
     const char *name = operands.items[0], *entry = operands.items[1];
     if (allow_check_entry(entry, err) < 0 || allow_find(runtime, name, &session, &container, err) < 0 ||
@@ -111,9 +116,19 @@ static int allow(struct invocation *invocation, struct error *err)
     network_warnings(runtime->arena, &(struct profile){.network.allow = {&entry, 1, 0}}, &warnings);
     list_each (warning, warnings)
         log_warning("%s", *warning);
-    printf("Allowed %s for %s.\n", entry, name);
+    struct json *json = json_new(runtime->arena, JSON_OBJECT);
+    json_add(json, "id", json_string(runtime->arena, name));
+    json_add(json, "entry", json_string(runtime->arena, entry));
+    if (as_json)
+        print_json(runtime->arena, json, JSON_ONE_LINE);
+    else
+        printf("Allowed %s for %s.\n", entry, name);
     return 0;
 }
 
-const struct verb allow_verb = {
-    "allow", "ID HOST[:PORT]", "Let a running container, or a session, connect there", 2, 2, .run = allow};
+const struct verb allow_verb = {"allow",
+                                "ID|SESSION HOST[:PORT]",
+                                "Let a running container or a session connect to one more host",
+                                2,
+                                2,
+                                .run = allow};

@@ -211,12 +211,13 @@ static int read_flags(struct invocation *invocation, struct approval *approval, 
 {
     const char *answer = NULL;
     const struct option_spec options[] = {
-        {"follow", 'f', OPTION_FLAG, &approval->follows, NULL, "wait for further questions"},
+        {"follow", 'f', OPTION_FLAG, &approval->follows, NULL, "keep waiting for new questions"},
         {"json", 0, OPTION_FLAG, &approval->as_json, NULL,
          "print each question as a line of JSON; do not prompt"},
-        {"exec", 0, OPTION_CHOICE, &approval->command, "COMMAND", "let this print each answer"},
-        {"answer", 0, OPTION_CHOICE, &answer, "WORD", "answer with once, always or no"},
-        {"only", 0, OPTION_CHOICE, &approval->only, "HOST[:PORT]", "leave out all other questions"},
+        {"exec", 0, OPTION_CHOICE, &approval->command, "COMMAND",
+         "run this for each question, and take the answer it prints"},
+        {"answer", 0, OPTION_CHOICE, &answer, "WORD", "answer each question with once, always or no"},
+        {"only", 0, OPTION_CHOICE, &approval->only, "HOST[:PORT]", "take only the questions about this host"},
         {0},
     };
     struct allow_entry entry;
@@ -263,5 +264,5 @@ static int approve(struct invocation *invocation, struct error *err)
     return result < 0 ? -1 : approval.has_failed && !approval.follows;
 }
 
-const struct verb approve_verb = {"approve", "[ID]", "Answer the connections that network.ask holds",
-                                  0,         1,      .run = approve};
+const struct verb approve_verb = {
+    "approve", "[ID|SESSION]", "Allow or deny the connections that wait for an answer", 0, 1, .run = approve};

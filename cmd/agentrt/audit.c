@@ -115,12 +115,13 @@ static int audit(struct invocation *invocation, struct error *err)
     const struct option_spec options[] = {
         {"json", 0, OPTION_FLAG, &listing.as_json, NULL,
          "print the lines as they are stored, or a report as JSON"},
-        {"follow", 'f', OPTION_FLAG, &listing.follow, NULL, "wait for more"},
-        {"cursor", 0, OPTION_CHOICE, &cursor_path, "FILE", "go on where the last call with this file ended"},
-        {"summary", 0, OPTION_FLAG, &wants_summary, NULL, "one screen on what the container did"},
+        {"follow", 'f', OPTION_FLAG, &listing.follow, NULL, "keep waiting for new events"},
+        {"cursor", 0, OPTION_CHOICE, &cursor_path, "FILE",
+         "print only what earlier calls with this file have not"},
+        {"summary", 0, OPTION_FLAG, &wants_summary, NULL, "add up what one container did, on one screen"},
         {"verify", 0, OPTION_FLAG, &wants_verification, NULL, "look for changed, removed or reordered lines"},
         {"against", 0, OPTION_CHOICE, &outside, "FILE",
-         "with --verify, compare last links with an outside copy"},
+         "with --verify, also compare with this copy from syslog"},
         {0},
     };
     struct strings operands;
@@ -156,5 +157,5 @@ static int audit(struct invocation *invocation, struct error *err)
     return cursor_path && cursor < 0 ? -1 : audit_read(&reading, err);
 }
 
-const struct verb audit_verb = {"audit", "[ID]", "Show what containers did and were denied",
-                                0,       1,      .run = audit};
+const struct verb audit_verb = {
+    "audit", "[ID]", "Show what containers did and were denied, from the audit log", 0, 1, .run = audit};

@@ -13,23 +13,25 @@ static int parse(struct invocation *invocation, const struct option_spec *own, s
     struct strings empty_namespaces = {0}, operands;
     *checkpoint = (struct checkpoint){.path = "checkpoint", .directory = -1, .work = -1};
     struct option_spec options[MAX_OPTIONS] = {
-        {"image-path", 0, OPTION_CHOICE, &checkpoint->path, "DIR", "the checkpoint's folder (checkpoint)"},
+        {"image-path", 0, OPTION_CHOICE, &checkpoint->path, "DIR",
+         "the checkpoint's directory (default: ./checkpoint)"},
         {"work-path", 0, OPTION_CHOICE, &checkpoint->work_path, "DIR",
-         "the folder for logs (the checkpoint's)"},
-        {"tcp-established", 0, OPTION_FLAG, &checkpoint->tcp_established, NULL, "carry open TCP connections"},
-        {"file-locks", 0, OPTION_FLAG, &checkpoint->file_locks, NULL, "carry file locks"},
+         "the directory for CRIU's logs (default: the checkpoint's)"},
+        {"tcp-established", 0, OPTION_FLAG, &checkpoint->tcp_established, NULL,
+         "save and restore open TCP connections"},
+        {"file-locks", 0, OPTION_FLAG, &checkpoint->file_locks, NULL, "save and restore file locks"},
         {"manage-cgroups-mode", 0, OPTION_STRING, &cgroups_mode, NULL, NULL},
         {"empty-ns", 0, OPTION_LIST, &empty_namespaces, NULL, NULL},
         {"pre-dump", 0, OPTION_FLAG, NULL, "every checkpoint is whole", NULL},
         {"parent-path", 0, OPTION_STRING, NULL, "every checkpoint is whole", NULL},
         {"auto-dedup", 0, OPTION_FLAG, NULL, "every checkpoint is whole", NULL},
-        {"lazy-pages", 0, OPTION_FLAG, NULL, "memory goes only to the image folder", NULL},
-        {"status-fd", 0, OPTION_STRING, NULL, "memory goes only to the image folder", NULL},
-        {"page-server", 0, OPTION_STRING, NULL, "memory goes only to the image folder", NULL},
+        {"lazy-pages", 0, OPTION_FLAG, NULL, "memory goes only to the checkpoint's directory", NULL},
+        {"status-fd", 0, OPTION_STRING, NULL, "memory goes only to the checkpoint's directory", NULL},
+        {"page-server", 0, OPTION_STRING, NULL, "memory goes only to the checkpoint's directory", NULL},
         {"ext-unix-sk", 0, OPTION_FLAG, NULL, "it would connect the workload to the host's sockets as root",
          NULL},
         {"shell-job", 0, OPTION_FLAG, NULL, "a container has a session of its own", NULL},
-        {"link-remap", 0, OPTION_FLAG, NULL, "it would leave links in the container's folders", NULL},
+        {"link-remap", 0, OPTION_FLAG, NULL, "it would leave links in the container's directories", NULL},
         {"tcp-skip-in-flight", 0, OPTION_FLAG, NULL, "it would drop connections unseen", NULL},
         {"lsm-profile", 0, OPTION_STRING, NULL, "the label is the config's", NULL},
         {"lsm-mount-context", 0, OPTION_STRING, NULL, "the label is the config's", NULL},
@@ -56,7 +58,8 @@ static int checkpoint_container(struct invocation *invocation, struct error *err
 {
     struct checkpoint checkpoint;
     const struct option_spec options[] = {
-        {"leave-running", 0, OPTION_FLAG, &checkpoint.leave_running, NULL, "do not end and delete it"},
+        {"leave-running", 0, OPTION_FLAG, &checkpoint.leave_running, NULL,
+         "leave the container running afterwards"},
         {0},
     };
     const char *id;
@@ -75,8 +78,9 @@ static int restore_container(struct invocation *invocation, struct error *err)
     struct handover *handover = &creation.handover;
     bool ignored;
     const struct option_spec options[] = {
-        {"bundle", 'b', OPTION_STRING, &creation.bundle, "DIR", "the folder that holds config.json (.)"},
-        {"detach", 'd', OPTION_FLAG, &handover->is_detached, NULL, "return once it runs again"},
+        {"bundle", 'b', OPTION_STRING, &creation.bundle, "DIR",
+         "the directory that holds config.json (default: .)"},
+        {"detach", 'd', OPTION_FLAG, &handover->is_detached, NULL, "return once the container runs again"},
         {"pid-file", 0, OPTION_STRING, &handover->pid_file, "FILE", "write the process's pid here"},
         {"console-socket", 0, OPTION_STRING, &handover->console_socket, "PATH",
          "send the terminal to this socket"},
@@ -91,14 +95,14 @@ static int restore_container(struct invocation *invocation, struct error *err)
 
 const struct verb checkpoint_verb = {"checkpoint",
                                      "ID",
-                                     "Save a running container to a folder",
+                                     "Save a running container to a directory",
                                      1,
                                      1,
                                      VERB_ENTERS_CONTAINER,
                                      .run = checkpoint_container};
 const struct verb restore_verb = {"restore",
                                   "ID",
-                                  "Run a container on from a checkpoint",
+                                  "Start a container from a checkpoint",
                                   1,
                                   1,
                                   VERB_ENTERS_CONTAINER,

@@ -34,7 +34,8 @@ static int doctor(struct invocation *invocation, struct error *err)
 {
     struct arena *arena = invocation->runtime.arena;
     bool as_json = false;
-    const struct option_spec options[] = {{"json", 0, OPTION_FLAG, &as_json, NULL, "print JSON"}, {0}};
+    const struct option_spec options[] = {
+        {"json", 0, OPTION_FLAG, &as_json, NULL, "print the findings as JSON"}, {0}};
     struct strings operands;
     if (verb_parse(invocation, options, &operands, err) < 0)
         return -1;

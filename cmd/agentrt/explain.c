@@ -129,7 +129,7 @@ static int explain(struct invocation *invocation, struct error *err)
     bool as_json = false;
     const struct option_spec options[] = {
         {"bundle", 'b', OPTION_STRING, &bundle, "DIR", "explain this bundle, and start nothing"},
-        {"json", 0, OPTION_FLAG, &as_json, NULL, "print JSON, with the effective config"},
+        {"json", 0, OPTION_FLAG, &as_json, NULL, "print JSON, with the config as policy has changed it"},
         {0},
     };
     struct strings operands;

@@ -14,7 +14,8 @@ static int parse(struct invocation *invocation, struct registration *registratio
 {
     const struct runtime *runtime = &invocation->runtime;
     const struct option_spec options[] = {
-        {"config", 0, OPTION_STRING, &registration->config_path, "FILE", "the engine's file to change"},
+        {"config", 0, OPTION_STRING, &registration->config_path, "FILE",
+         "change this file instead of the engine's usual one"},
         {"dry-run", 0, OPTION_FLAG, is_dry_run, NULL, "print the file as it would be, and change nothing"},
         {0},
     };
@@ -100,13 +101,13 @@ static int change_registration(struct invocation *invocation, struct error *err)
 
 const struct verb install_verb = {"install",
                                   ENGINE_NAMES,
-                                  "Register agentrt and its profiles with an engine",
+                                  "Register agentrt and its profiles with a container engine",
                                   1,
                                   1,
                                   .run = change_registration};
 const struct verb uninstall_verb = {"uninstall",
                                     ENGINE_NAMES,
-                                    "Take agentrt out of an engine's configuration",
+                                    "Take agentrt out of a container engine's configuration",
                                     1,
                                     1,
                                     .run = change_registration};

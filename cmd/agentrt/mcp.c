@@ -8,9 +8,11 @@ static int mcp(struct invocation *invocation, struct error *err)
     struct sandbox_request request = {0};
     bool is_fresh = false;
     const struct option_spec options[] = {
-        {"fresh", 0, OPTION_FLAG, &is_fresh, NULL, "give every call a new sandbox"},
-        {"timeout", 0, OPTION_CHOICE, &request.timeout, "TIME", "the most that a call may take, as in 30s"},
-        {"max-output", 0, OPTION_CHOICE, &request.max_output, "SIZE", "of each stream in a result (32KiB)"},
+        {"fresh", 0, OPTION_FLAG, &is_fresh, NULL, "give every tool call a new sandbox"},
+        {"timeout", 0, OPTION_CHOICE, &request.timeout, "TIME",
+         "the longest that a tool call may take, such as 30s"},
+        {"max-output", 0, OPTION_CHOICE, &request.max_output, "SIZE",
+         "cut each output stream of a result here (default: 32KiB)"},
         {0},
     };
     if (sandbox_read_flags(invocation, options, "agent json timeout max-output record replay replay-ignore",
@@ -21,9 +23,9 @@ static int mcp(struct invocation *invocation, struct error *err)
 
 const struct verb mcp_verb = {"mcp",
                               "",
-                              "Serve an agent tools that run in a sandbox, by the Model Context Protocol",
+                              "Give an agent sandboxed tools, as a Model Context Protocol server",
                               0,
                               0,
                               VERB_ENTERS_CONTAINER,
                               SANDBOX_FAILED,
-                              mcp};
+                              .run = mcp};

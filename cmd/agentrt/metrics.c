@@ -8,7 +8,8 @@ static int show_metrics(struct invocation *invocation, struct error *err)
     struct runtime *runtime = &invocation->runtime;
     const char *address = NULL, *mistake;
     const struct option_spec options[] = {
-        {"listen", 0, OPTION_CHOICE, &address, "ADDRESS", "serve them as /metrics at HOST:PORT or :PORT"},
+        {"listen", 0, OPTION_CHOICE, &address, "ADDRESS",
+         "serve them over HTTP as /metrics, at HOST:PORT or :PORT"},
         {0},
     };
     struct strings operands;

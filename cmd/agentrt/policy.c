@@ -2,7 +2,6 @@
 
 #include <errno.h>
 
-#include "cmd/agentrt/policy_reload.h"
 #include "cmd/agentrt/verbs.h"
 #include "runtime/history/recall.h"
 #include "runtime/history/suggestion.h"
@@ -27,26 +26,57 @@ static int check_secrets(struct arena *arena, const struct profile *profile, str
     return 0;
 }
 
-static int check(const struct runtime *runtime, const char *file, struct error *err)
+static void print_check_as_json(struct arena *arena, const struct policy *policy,
+                                const struct strings *conflicts, const struct strings *warnings)
 {
+    struct strings profiles = policy_profile_names(arena, policy), agents = policy_agent_names(arena, policy);
+    struct json *json = json_new(arena, JSON_OBJECT);
+    json_add(json, "path", json_string(arena, policy->path));
+    json_add(json, "exists", json_boolean(arena, policy->has_file));
+    json_add(json, "profiles", shape_encode(arena, &strings_shape, &profiles));
+    json_add(json, "agents", shape_encode(arena, &strings_shape, &agents));
+    json_add(json, "conflicts", shape_encode(arena, &strings_shape, conflicts));
+    json_add(json, "warnings", shape_encode(arena, &strings_shape, warnings));
+    print_json(arena, json, JSON_ONE_LINE);
+}
+
+static int check(struct invocation *invocation, struct error *err)
+{
+    const struct runtime *runtime = &invocation->runtime;
+    bool as_json = false;
+    const struct option_spec options[] = {
+        {"json", 0, OPTION_FLAG, &as_json, NULL, "print the result as JSON"},
+        {0},
+    };
+    struct strings operands, warnings = {0};
     struct policy policy;
-    if (policy_load(runtime->arena, file ? file : runtime->policy_path, runtime->is_rootless, &policy, err) <
-        0)
+    if (verb_parse(invocation, options, &operands, err) < 0 ||
+        policy_load(runtime->arena, operands.count ? operands.items[0] : runtime->policy_path,
+                    runtime->is_rootless, &policy, err) < 0)
         return -1;
+
     struct strings conflicts = conflicts_of_policy(runtime->arena, &policy, runtime->is_rootless);
-    list_each (line, conflicts)
-        printf("%s: %s\n", policy.path, *line);
+    if (as_json && conflicts.count)
+        print_check_as_json(runtime->arena, &policy, &conflicts, &warnings);
+    else
+        list_each (line, conflicts)
+            printf("%s: %s\n", policy.path, *line);
     if (conflicts.count)
         return error_set(
             err, "policy %s: those profiles ask for what will not happen, and are refused; the others run",
             policy.path);
-    struct strings names = policy_profile_names(runtime->arena, &policy), warnings = {0};
+
+    struct strings names = policy_profile_names(runtime->arena, &policy);
     list_each (name, names) {
         struct profile profile;
         if (policy_profile(runtime->arena, &policy, *name, &profile, err) < 0 ||
             check_secrets(runtime->arena, &profile, &warnings, err) < 0)
             return error_context(err, "policy %s", policy.path);
         network_warnings(runtime->arena, &profile, &warnings);
+    }
+    if (as_json) {
+        print_check_as_json(runtime->arena, &policy, &conflicts, &warnings);
+        return 0;
     }
     list_each (warning, warnings)
         log_warning("%s", *warning);
@@ -56,7 +86,7 @@ static int check(const struct runtime *runtime, const char *file, struct error *
     return 0;
 }
 
-static int show(const struct runtime *runtime, const char *name, struct error *err)
+static int show_profile(const struct runtime *runtime, const char *name, struct error *err)
 {
     struct policy policy;
     struct profile profile;
@@ -81,16 +111,34 @@ static int show_agent(const struct runtime *runtime, const char *name, struct er
     return 0;
 }
 
-static int suggest(const struct runtime *runtime, const char *id, struct error *err)
+static int show(struct invocation *invocation, struct error *err)
 {
+    const char *agent = NULL;
+    const struct option_spec options[] = {
+        {"agent", 0, OPTION_CHOICE, &agent, "AGENT", "print this preset of \"sandbox --agent\" instead"},
+        IMPLIED_JSON,
+        {0},
+    };
+    struct strings operands;
+    if (verb_parse(invocation, options, &operands, err) < 0)
+        return -1;
+    if (agent && operands.count)
+        return error_set(err, "policy show: give a profile or --agent, not both");
+    return agent ? show_agent(&invocation->runtime, agent, err)
+                 : show_profile(&invocation->runtime, operands.count ? operands.items[0] : NULL, err);
+}
+
+static int suggest(struct invocation *invocation, struct error *err)
+{
+    const struct runtime *runtime = &invocation->runtime;
+    struct strings operands;
     struct policy policy;
     struct history history;
     struct suggestion suggestion;
     auto_container struct container container = NO_CONTAINER;
-    if (!id)
-        return error_set(err, "policy suggest: give a container's id");
-    if (policy_load(runtime->arena, runtime->policy_path, runtime->is_rootless, &policy, err) < 0 ||
-        recall_container(runtime, id, &container, &history, err) < 0)
+    if (verb_parse(invocation, (const struct option_spec[]){IMPLIED_JSON, {0}}, &operands, err) < 0 ||
+        policy_load(runtime->arena, runtime->policy_path, runtime->is_rootless, &policy, err) < 0 ||
+        recall_container(runtime, operands.items[0], &container, &history, err) < 0)
         return -1;
     const char *mistake, *log = recall_log_path(runtime, history.id, &mistake);
     struct seen_requests requests = requests_recall(runtime->arena, log, history.id);
@@ -112,42 +160,21 @@ static int suggest(const struct runtime *runtime, const char *id, struct error *
     return 0;
 }
 
-static const struct {
-    const char *name;
-    int (*run)(const struct runtime *runtime, const char *operand, struct error *err);
-} actions[] = {{"check", check}, {"show", show}, {"suggest", suggest}, {"reload", policy_reload}};
-
-static int policy(struct invocation *invocation, struct error *err)
-{
-    struct strings operands;
-    const char *agent = NULL;
-    bool is_for_all = false;
-    const struct option_spec options[] = {
-        {"agent", 0, OPTION_CHOICE, &agent, "NAME", "for show: the preset of \"sandbox --agent\""},
-        {"all", 0, OPTION_FLAG, &is_for_all, NULL, "for reload: every running container"},
-        {0},
-    };
-    if (verb_parse(invocation, options, &operands, err) < 0)
-        return -1;
-    if (agent && (operands.count > 1 || !text_is(operands.items[0], "show")))
-        return error_set(err,
-                         "policy: --agent is for show, with no profile: agentrt policy show --agent NAME");
-    if (is_for_all && (operands.count > 1 || !text_is(operands.items[0], "reload")))
-        return error_set(err, "policy: --all is for reload, with no id: agentrt policy reload --all");
-    if (is_for_all)
-        return policy_reload_all(&invocation->runtime, err);
-    if (agent)
-        return show_agent(&invocation->runtime, agent, err);
-    array_each (action, actions)
-        if (text_is(action->name, operands.items[0]))
-            return action->run(&invocation->runtime, operands.count > 1 ? operands.items[1] : NULL, err);
-    return error_set(err, "policy: unknown action \"%.80s\"; usage: agentrt policy %s", operands.items[0],
-                     policy_verb.operands);
-}
+static const struct verb check_verb = {
+    "policy check", "[FILE]", "Look for mistakes in the policy file and its secrets", 0, 1, .run = check};
+static const struct verb show_verb = {
+    "policy show", "[PROFILE]", "Print a profile as JSON, with all that it inherits", 0, 1, .run = show};
+static const struct verb suggest_verb = {
+    "policy suggest", "ID", "Print a profile that would allow what a container was denied", 1, 1,
+    .run = suggest};
+static const struct verb *const subcommands[] = {&check_verb, &show_verb, &suggest_verb, &policy_reload_verb,
+                                                 NULL};
 
 const struct verb policy_verb = {"policy",
-                                 "check [FILE] | show [PROFILE] | suggest ID | reload ID|--all",
-                                 "Check a policy file; show, suggest or reload a profile",
+                                 "check|show|suggest|reload ...",
+                                 "Check the policy file, or show, suggest or reload a profile",
                                  1,
-                                 2,
-                                 .run = policy};
+                                 SIZE_MAX,
+                                 VERB_TAKES_COMMAND,
+                                 .run = verb_demand_subcommand,
+                                 .subcommands = subcommands};

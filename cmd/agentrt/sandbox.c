@@ -21,6 +21,8 @@ static int read_flags(struct invocation *invocation, struct sandbox_request *req
         return -1;
     if (!request->args.count && !request->agent)
         return error_set(err, "sandbox: too few arguments; give a command after --, or --agent NAME");
+    if (!request->agent && !*request->args.items[0])
+        return error_set(err, "sandbox: the command after -- is empty; name the program to run");
     return 0;
 }
 
@@ -125,20 +127,7 @@ static int be_front(const struct runtime *runtime, struct front *front, struct e
 
 static int sandbox(struct invocation *invocation, struct error *err)
 {
-    static const struct verb *const subcommands[] = {
-        &sandbox_list_verb,     &sandbox_stop_verb,     &sandbox_remove_verb,
-        &sandbox_diff_verb,     &sandbox_apply_verb,    &sandbox_discard_verb,
-        &sandbox_snapshot_verb, &sandbox_rollback_verb, &sandbox_prune_verb};
     struct runtime *runtime = &invocation->runtime;
-    struct strings *words = &invocation->words;
-    array_each (verb, subcommands) {
-        if (!words->count || !text_is(words->items[0], text_after((*verb)->name, "sandbox ")))
-            continue;
-        invocation->verb = *verb;
-        *words = (struct strings){words->items + 1, words->count - 1, 0};
-        return invocation->verb->run(invocation, err);
-    }
-
     struct sandbox_request request = {0};
     struct session session;
     if (read_flags(invocation, &request, err) < 0 || sandbox_prepare(runtime, &request, &session, err) < 0)
@@ -156,12 +145,18 @@ static int sandbox(struct invocation *invocation, struct error *err)
     return be_front(runtime, &front, err);
 }
 
-const struct verb sandbox_verb = {
-    "sandbox",
-    "-- COMMAND... | list | stop | remove | snapshot | rollback | prune | diff | apply | discard",
-    "Run one command confined, with no engine and no bundle",
-    0,
-    SIZE_MAX,
-    VERB_ENTERS_CONTAINER | VERB_TAKES_COMMAND,
-    SANDBOX_FAILED,
-    sandbox};
+static const struct verb *const subcommands[] = {&sandbox_list_verb,     &sandbox_stop_verb,
+                                                 &sandbox_remove_verb,   &sandbox_diff_verb,
+                                                 &sandbox_apply_verb,    &sandbox_discard_verb,
+                                                 &sandbox_snapshot_verb, &sandbox_rollback_verb,
+                                                 &sandbox_prune_verb,    NULL};
+
+const struct verb sandbox_verb = {"sandbox",
+                                  "-- COMMAND [ARGUMENT...]",
+                                  "Run a command or a coding agent in a sandbox, with no container engine",
+                                  0,
+                                  SIZE_MAX,
+                                  VERB_ENTERS_CONTAINER | VERB_TAKES_COMMAND,
+                                  SANDBOX_FAILED,
+                                  sandbox,
+                                  subcommands};

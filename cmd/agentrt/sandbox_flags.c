@@ -28,7 +28,7 @@ int sandbox_read_flags(struct invocation *invocation, const struct option_spec *
                 flag->value_name, flag->help};
     *list_add(runtime->arena, &options) = (struct option_spec){0};
     if (verb_parse(invocation, options.items, &request->args, err) < 0)
-        return request->agent ? error_set(err, "%s, and the agent's own after --",
+        return request->agent ? error_set(err, "%s (put the agent's own flags after --)",
                                           arena_string(runtime->arena, err->message))
                               : -1;
     if (adopt_global_flag("profile", runtime->profile, &request->profile, err) < 0)

@@ -157,11 +157,12 @@ static int tidy(const struct runtime *runtime, bool prunes_images, struct error 
 static int list(struct invocation *invocation, struct error *err)
 {
     const struct runtime *runtime = &invocation->runtime;
-    bool as_json = false, is_chosen[TABLES] = {0};
+    bool as_json = false, is_quiet = false, is_chosen[TABLES] = {0};
     const struct option_spec options[] = {
         {"snapshots", 0, OPTION_FLAG, &is_chosen[SNAPSHOTS], NULL, "list only the snapshots"},
         {"images", 0, OPTION_FLAG, &is_chosen[IMAGES], NULL, "list only the images in the cache"},
         {"json", 0, OPTION_FLAG, &as_json, NULL, "print the sessions, or what was chosen, as JSON"},
+        {"quiet", 'q', OPTION_FLAG, &is_quiet, NULL, "print only their names, or the images' ids"},
         {0},
     };
     if (verb_parse(invocation, options, &(struct strings){0}, err) < 0)
@@ -174,14 +175,17 @@ static int list(struct invocation *invocation, struct error *err)
     const struct table *first = &tables[is_chosen[SNAPSHOTS] ? SNAPSHOTS
                                         : is_chosen[IMAGES]  ? IMAGES
                                                              : SESSIONS];
-    const struct table *end = as_json || first != tables ? first + 1 : tables + TABLES;
+    const struct table *end = as_json || is_quiet || first != tables ? first + 1 : tables + TABLES;
     for (const struct table *table = first; table < end; table++) {
         struct json *rows = json_new(runtime->arena, JSON_ARRAY);
         if (table->list(runtime, rows, err) < 0)
             return -1;
         if (table != first && rows->first)
             putchar('\n');
-        if (as_json)
+        if (is_quiet)
+            for (const struct json *row = rows->first; row; row = row->next)
+                puts(text_printable(runtime->arena, row->first->text));
+        else if (as_json)
             print_json(runtime->arena, rows, JSON_ONE_LINE);
         else if (table == first || rows->first)
             print_table(runtime->arena, table, rows);

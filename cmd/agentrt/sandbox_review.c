@@ -107,8 +107,8 @@ static int diff(struct invocation *invocation, struct error *err)
 {
     bool as_json = false, is_summary = false, is_unfolded = false;
     const struct option_spec options[] = {
-        {"summary", 0, OPTION_FLAG, &is_summary, NULL, "leave the patch out"},
-        {"all", 0, OPTION_FLAG, &is_unfolded, NULL, "also list Git's own files, and what it ignores"},
+        {"summary", 0, OPTION_FLAG, &is_summary, NULL, "list the changes, and leave the patch out"},
+        {"all", 0, OPTION_FLAG, &is_unfolded, NULL, "also list Git's own files, and those that Git ignores"},
         {"json", 0, OPTION_FLAG, &as_json, NULL, "print the list of changes as JSON"},
         {0},
     };
@@ -169,9 +169,10 @@ static int apply(struct invocation *invocation, struct error *err)
     struct apply_options chosen = {0};
     bool as_json = false;
     const struct option_spec options[] = {
-        {"protected", 0, OPTION_FLAG, &chosen.with_protected, NULL, "also apply files that the host may run"},
+        {"protected", 0, OPTION_FLAG, &chosen.with_protected, NULL,
+         "also apply files that the host may run, such as Git hooks"},
         {"skip-conflicts", 0, OPTION_FLAG, &chosen.skips_conflicts, NULL,
-         "leave conflicts, and apply the rest"},
+         "skip files that conflict with yours, and apply the rest"},
         {"json", 0, OPTION_FLAG, &as_json, NULL, "print what was applied and what is left as JSON"},
         {0},
     };
@@ -194,7 +195,12 @@ static int discard(struct invocation *invocation, struct error *err)
     const struct runtime *runtime = &invocation->runtime;
     struct strings operands;
     const char *folder;
-    if (verb_parse(invocation, (const struct option_spec[]){{0}}, &operands, err) < 0 ||
+    bool as_json = false;
+    const struct option_spec options[] = {
+        {"json", 0, OPTION_FLAG, &as_json, NULL, "print the result as JSON"},
+        {0},
+    };
+    if (verb_parse(invocation, options, &operands, err) < 0 ||
         find_review_folder(invocation, &operands, &folder, err) < 0)
         return -1;
     if (!path_below(folder, workspaces_store(runtime->arena, runtime->is_rootless)))
@@ -204,13 +210,22 @@ static int discard(struct invocation *invocation, struct error *err)
     if (held < 0 || flock(held, LOCK_EX) < 0)
         return error_errno(err, "lock %s", folder);
     auto_close int store = openat(held, "..", O_PATH | O_CLOEXEC);
-    return folder_remove(store, path_last(folder), err);
+    if (folder_remove(store, path_last(folder), err) < 0)
+        return -1;
+    struct json *json = json_new(runtime->arena, JSON_OBJECT);
+    json_add(json, "path", json_string(runtime->arena, folder));
+    return as_json ? print_valid_json(runtime->arena, json, err) : 0;
 }
 
 const struct verb sandbox_discard_verb = {
-    "sandbox discard", "[DIR]", "Drop the changes that are held for a workspace", 0, 1, .run = discard};
-const struct verb sandbox_diff_verb = {
-    "sandbox diff", "[DIR [PATH...]]", "Show the changes that were kept or held", 0, SIZE_MAX, .run = diff};
+    "sandbox discard", "[SESSION|DIR]", "Drop the held changes to a workspace's protected files", 0, 1,
+    .run = discard};
+const struct verb sandbox_diff_verb = {"sandbox diff",
+                                       "[SESSION|DIR [PATH...]]",
+                                       "Show a sandbox's changes that have not reached the workspace",
+                                       0,
+                                       SIZE_MAX,
+                                       .run = diff};
 const struct verb sandbox_apply_verb = {
-    "sandbox apply", "[DIR [PATH...]]", "Apply the changes that were kept or held", 0,
-    SIZE_MAX,        .run = apply};
+    "sandbox apply", "[SESSION|DIR [PATH...]]", "Apply a sandbox's changes to the workspace", 0, SIZE_MAX,
+    .run = apply};

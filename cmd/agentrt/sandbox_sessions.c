@@ -58,7 +58,8 @@ static int remove_named(struct invocation *invocation, struct error *err)
     const struct runtime *runtime = &invocation->runtime;
     bool as_json = false, is_snapshot = false;
     const struct option_spec options[] = {
-        {"snapshot", 0, OPTION_FLAG, &is_snapshot, NULL, "NAME is a snapshot's, and not a session's"},
+        {"snapshot", 0, OPTION_FLAG, &is_snapshot, NULL,
+         "remove the snapshot of that name, and not a session"},
         {"json", 0, OPTION_FLAG, &as_json, NULL, "print the result as JSON"},
         {0},
     };
@@ -105,13 +106,13 @@ static int roll_back(struct invocation *invocation, struct error *err)
 }
 
 const struct verb sandbox_stop_verb = {
-    "sandbox stop", "NAME", "End all that runs in a session, and keep its files", 1, 1, .run = stop};
+    "sandbox stop", "SESSION", "End all that runs in a session, and keep its files", 1, 1, .run = stop};
 const struct verb sandbox_remove_verb = {
-    "sandbox remove",   "NAME", "Stop a session, and delete all that it keeps; or delete a snapshot", 1, 1,
+    "sandbox remove",   "SESSION|SNAPSHOT", "Stop a session and delete its files, or delete a snapshot", 1, 1,
     .run = remove_named};
 const struct verb sandbox_snapshot_verb = {
-    "sandbox snapshot",  "NAME SNAPSHOT", "Save a session's files, for --from and rollback", 2, 2,
+    "sandbox snapshot",  "SESSION SNAPSHOT", "Save a session's files as a snapshot", 2, 2,
     .run = take_snapshot};
 const struct verb sandbox_rollback_verb = {
-    "sandbox rollback", "NAME SNAPSHOT", "Stop a session, and replace its files by a snapshot's", 2, 2,
+    "sandbox rollback", "SESSION SNAPSHOT", "Stop a session, and replace its files by a snapshot's", 2, 2,
     .run = roll_back};

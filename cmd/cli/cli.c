@@ -22,15 +22,59 @@ struct global_flags {
     bool debug, version;
 };
 
+/* The last word of its name, which is what a user types after its parent's. */
+static const char *word_of(const struct verb *verb)
+{
+    const char *space = strrchr(verb->name, ' ');
+    return space ? space + 1 : verb->name;
+}
+
+static const struct verb *find_verb(const struct verb *const *verbs, const char *word)
+{
+    for (; verbs && *verbs; verbs++)
+        if (text_is(word_of(*verbs), word))
+            return *verbs;
+    return NULL;
+}
+
+static int refuse_unknown_verb(struct arena *arena, const struct verb *const *verbs, const char *word,
+                               struct error *err)
+{
+    struct strings words = {0};
+    for (; *verbs; verbs++)
+        strings_add(arena, &words, word_of(*verbs));
+    const char *meant = spelling_likely(word, &words);
+    return meant ? error_set(err, "unknown command \"%.80s\"; did you mean \"%s\"?", word, meant)
+                 : error_set(err, "unknown command \"%.80s\"; --help lists the commands", word);
+}
+
+static void print_verbs(const struct verb *const *verbs)
+{
+    printf("\nCommands:\n");
+    for (; *verbs; verbs++)
+        printf("  %-11s %s\n", word_of(*verbs), (*verbs)->summary);
+}
+
 static void print_help(const struct program *program, const struct option_spec *options)
 {
-    printf("%s\n\nUsage: %s [GLOBAL FLAGS] COMMAND [FLAGS] [ARGUMENTS]\n\nCommands:\n", program->summary,
-           program->name);
-    for (const struct verb *const *verb = program->verbs; *verb; verb++)
-        printf("  %-11s %s\n", (*verb)->name, (*verb)->summary);
-    printf("\nGlobal flags:\n");
-    options_print(stdout, options);
+    printf("%s\n\nUsage: %s [GLOBAL FLAGS] COMMAND [FLAGS] [ARGUMENTS]\n", program->summary, program->name);
+    print_verbs(program->verbs);
+    options_print("Global flags", options);
     printf("\n\"%s COMMAND --help\" describes a command.\n", program->name);
+}
+
+static void print_verb_help(const char *program, const struct verb *verb, const struct option_spec *options)
+{
+    bool has_flags = false;
+    for (const struct option_spec *option = options; option && option->name; option++)
+        has_flags = has_flags || option->help;
+    printf("%s\n\nUsage: %s %s%s%s%s\n", verb->summary, program, verb->name, has_flags ? " [FLAGS]" : "",
+           *verb->operands ? " " : "", verb->operands);
+    options_print("Flags", options);
+    if (!verb->subcommands)
+        return;
+    print_verbs(verb->subcommands);
+    printf("\n\"%s %s COMMAND --help\" describes a command.\n", program, verb->name);
 }
 
 int verb_parse(const struct invocation *invocation, const struct option_spec *options,
@@ -40,23 +84,37 @@ int verb_parse(const struct invocation *invocation, const struct option_spec *op
     const char *program = invocation->program->name;
     struct parsed_line line;
     if (options_parse(invocation->runtime.arena, options, &invocation->words,
-                      verb->flags & VERB_TAKES_COMMAND, &line, err) < 0)
+                      verb->flags & VERB_TAKES_COMMAND, &line, err) < 0) {
+        const struct option_spec *global =
+            line.unknown ? options_find(invocation->global_options, line.unknown) : NULL;
+        if (global)
+            error_set(err, "--%s is a global flag; put it before the command", global->name);
         return error_context(err, "%s", verb->name);
+    }
     if (line.wants_help) {
-        printf("%s\n\nUsage: %s %s %s%s\n%s", verb->summary, program, verb->name, options ? "[FLAGS] " : "",
-               verb->operands, options ? "\nFlags:\n" : "");
-        options_print(stdout, options);
+        print_verb_help(program, verb, options);
         exit(0);
     }
     *operands = line.operands;
     if (operands->count < verb->fewest_operands || operands->count > verb->most_operands)
-        return error_set(err, "%s: too %s arguments; usage: %s %s %s", verb->name,
+        return error_set(err, "%s: too %s arguments; usage: %s %s%s%s", verb->name,
                          operands->count < verb->fewest_operands ? "few" : "many", program, verb->name,
-                         verb->operands);
+                         *verb->operands ? " " : "", verb->operands);
     if (line.unsupported)
         return error_set(err, "--%s is not supported: %s; leave it out", line.unsupported->name,
                          line.unsupported->value_name);
     return 0;
+}
+
+int verb_demand_subcommand(struct invocation *invocation, struct error *err)
+{
+    const struct verb *verb = invocation->verb;
+    struct strings operands;
+    if (verb_parse(invocation, NULL, &operands, err) == 0) {
+        refuse_unknown_verb(invocation->runtime.arena, verb->subcommands, operands.items[0], err);
+        error_context(err, "%s", verb->name);
+    }
+    return -1;
 }
 
 void print_json(struct arena *arena, const struct json *json, enum json_layout layout)
@@ -103,73 +161,91 @@ static int check_kernel(struct error *err)
     return kernel_check_calls(&missing) < 0 ? error_set(err, "%.200s; " KERNEL_REMEDY, missing.message) : 0;
 }
 
-static int find_verb(struct invocation *invocation, const char *name, struct error *err)
+static int run_verb_or_subcommand(struct invocation *invocation, struct strings words, struct error *err)
 {
-    struct arena *arena = invocation->runtime.arena;
-    struct strings names = {0};
-    for (const struct verb *const *verb = invocation->program->verbs; *verb; verb++) {
-        if (text_is((*verb)->name, name)) {
-            invocation->verb = *verb;
-            return 0;
-        }
-        strings_add(arena, &names, (*verb)->name);
+    const struct verb *subcommand =
+        words.count ? find_verb(invocation->verb->subcommands, words.items[0]) : NULL;
+    if (subcommand) {
+        invocation->verb = subcommand;
+        words = (struct strings){words.items + 1, words.count - 1, 0};
     }
-    return error_set(err, "unknown command \"%.80s\"; did you mean \"%s\"?", name,
-                     spelling_nearest(name, &names));
+    invocation->words = words;
+    return invocation->verb->run(invocation, err);
+}
+
+static const struct option_spec *global_options(struct runtime *runtime, struct global_flags *flags)
+{
+    const struct option_spec options[] = {
+        {"root", 0, OPTION_STRING, &runtime->root, "DIR",
+         "keep the containers' state here (default: /run/agentrt)"},
+        {"log", 0, OPTION_STRING, &flags->log, "FILE", "write warnings and errors to this file"},
+        {"log-format", 0, OPTION_STRING, &flags->log_format, "FORMAT",
+         "write messages as text or json (default: text)"},
+        {"debug", 0, OPTION_FLAG, &flags->debug, NULL, "log each step, and how long it took"},
+        {"systemd-cgroup", 0, OPTION_FLAG, &runtime->use_systemd, NULL, "let systemd make the cgroups"},
+        {"rootless", 0, OPTION_STRING, &flags->rootless, "WHEN",
+         "act as a user without root: true, false or auto (default: auto)"},
+        {"version", 'v', OPTION_FLAG, &flags->version, NULL, "print the version"},
+        {"criu", 0, OPTION_STRING, &flags->ignored, NULL, NULL},
+        /* For bare-runtime the table ends here. */
+        {runtime->is_bare ? NULL : "policy", 0, OPTION_CHOICE, &runtime->policy_path, "FILE",
+         "read this policy file (default: /etc/agentrt/policy.json)"},
+        {"profile", 0, OPTION_CHOICE, &runtime->profile, "PROFILE", "give new containers this profile"},
+        {0},
+    };
+    return memcpy(arena_alloc(runtime->arena, array_length(options), sizeof *options), options,
+                  sizeof options);
+}
+
+/* "help sandbox diff" becomes "sandbox diff --help". Other words are dropped, or `sandbox` would run them. */
+static void turn_into_help_flag(struct arena *arena, const struct program *program, struct strings *words)
+{
+    list_remove(words, 0);
+    const struct verb *verb = find_verb(program->verbs, words->items[0]);
+    bool has_subcommand = verb && words->count > 1 && find_verb(verb->subcommands, words->items[1]);
+    words->count = has_subcommand ? 2 : 1;
+    strings_add(arena, words, "--help");
 }
 
 static int dispatch(struct invocation *invocation, int argc, char **argv, struct error *err)
 {
     const struct program *program = invocation->program;
     struct runtime *runtime = &invocation->runtime;
-    struct global_flags flags = {0};
-    const struct option_spec options[] = {
-        {"root", 0, OPTION_STRING, &runtime->root, "DIR", "where container state is kept (/run/agentrt)"},
-        {"log", 0, OPTION_STRING, &flags.log, "FILE", "write messages to this file"},
-        {"log-format", 0, OPTION_STRING, &flags.log_format, "FORMAT", "text or json"},
-        {"debug", 0, OPTION_FLAG, &flags.debug, NULL, "log each step and its time"},
-        {"systemd-cgroup", 0, OPTION_FLAG, &runtime->use_systemd, NULL, "make cgroups through systemd"},
-        {"rootless", 0, OPTION_STRING, &flags.rootless, "WHEN", "true, false or auto"},
-        {"version", 'v', OPTION_FLAG, &flags.version, NULL, "print the version"},
-        {"criu", 0, OPTION_STRING, &flags.ignored, NULL, NULL},
-        /* For bare-runtime the table ends here. */
-        {program->is_bare ? NULL : "policy", 0, OPTION_CHOICE, &runtime->policy_path, "FILE",
-         "the policy file (/etc/agentrt/policy.json)"},
-        {"profile", 0, OPTION_CHOICE, &runtime->profile, "NAME", "the profile for new containers"},
-        {0},
-    };
+    struct global_flags *flags = arena_new(runtime->arena, struct global_flags);
+    const struct option_spec *options = invocation->global_options = global_options(runtime, flags);
 
     /* containerd passes no arguments, so a symlink named agentrt-NAME chooses the profile. */
     const char *suffix = argc > 0 ? text_after(path_last(argv[0]), "agentrt-") : NULL;
     struct strings words = {(const char **)argv + 1, argc > 0 ? (size_t)argc - 1 : 0, 0};
     struct parsed_line line;
     if (fd_ensure_stdio(err) < 0 || options_parse(runtime->arena, options, &words, true, &line, err) < 0 ||
-        logging_open(program->name, flags.log, flags.log_format, flags.debug, err) < 0)
+        logging_open(program->name, flags->log, flags->log_format, flags->debug, err) < 0)
         return -1;
     if (suffix && runtime->profile && !text_is(suffix, runtime->profile))
         return error_set(err, "--profile %.80s disagrees with the name agentrt-%.80s; use one of them",
                          runtime->profile, suffix);
     runtime->profile = suffix ? suffix : runtime->profile;
 
-    if (flags.version) {
+    if (flags->version) {
         printf("%s version %s\nspec: %s\nlibseccomp: %s\n", program->name, AGENTRT_VERSION, OCI_VERSION,
                seccomp_library_version(runtime->arena));
         return 0;
     }
-    if (line.operands.count == 2 && text_is(line.operands.items[0], "help"))
-        line.operands = strings_split(runtime->arena,
-                                      arena_format(runtime->arena, "%s --help", line.operands.items[1]), ' ');
+    if (line.operands.count > 1 && text_is(line.operands.items[0], "help"))
+        turn_into_help_flag(runtime->arena, program, &line.operands);
     if (line.wants_help || line.operands.count == 0 || text_is(line.operands.items[0], "help")) {
         print_help(program, options);
         return 0;
     }
-    if (find_verb(invocation, line.operands.items[0], err) < 0 ||
-        (invocation->verb->flags & VERB_ENTERS_CONTAINER &&
+    invocation->verb = find_verb(program->verbs, line.operands.items[0]);
+    if (!invocation->verb)
+        return refuse_unknown_verb(runtime->arena, program->verbs, line.operands.items[0], err);
+    if ((invocation->verb->flags & VERB_ENTERS_CONTAINER &&
          (seal_own_binary(argv, err) < 0 || check_kernel(err) < 0)) ||
-        label_withhold_runtime_profile(err) < 0 || settle_runtime(runtime, &flags, err) < 0)
+        label_withhold_runtime_profile(err) < 0 || settle_runtime(runtime, flags, err) < 0)
         return -1;
-    invocation->words = (struct strings){line.operands.items + 1, line.operands.count - 1, 0};
-    int code = invocation->verb->run(invocation, err);
+    int code = run_verb_or_subcommand(
+        invocation, (struct strings){line.operands.items + 1, line.operands.count - 1, 0}, err);
     /*
      * Check ferror too: if a write larger than stdio's buffer failed, nothing is left for fflush to fail on.
      */

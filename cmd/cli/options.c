@@ -2,8 +2,9 @@
 
 #include "specs/base/number.h"
 #include "specs/base/text.h"
+#include "specs/spelling.h"
 
-static const struct option_spec *find(const struct option_spec *table, const char *name)
+const struct option_spec *options_find(const struct option_spec *table, const char *name)
 {
     for (; table && table->name; table++)
         if (text_is(table->name, name) || (table->letter && name[0] == table->letter && !name[1]))
@@ -39,6 +40,18 @@ static int store(struct arena *arena, const struct option_spec *option, const ch
     }
 }
 
+static int refuse_unknown(struct arena *arena, const struct option_spec *table, const char *word,
+                          const char *name, struct error *err)
+{
+    struct strings names = {0};
+    for (; table && table->name; table++)
+        if (table->help)
+            strings_add(arena, &names, table->name);
+    const char *meant = spelling_likely(name, &names);
+    return meant ? error_set(err, "unknown flag %.80s; did you mean --%s?", word, meant)
+                 : error_set(err, "unknown flag %.80s; --help lists the flags", word);
+}
+
 int options_parse(struct arena *arena, const struct option_spec *table, const struct strings *words,
                   bool stop_at_operand, struct parsed_line *line, struct error *err)
 {
@@ -58,14 +71,15 @@ int options_parse(struct arena *arena, const struct option_spec *table, const st
 
         const char *start = word + (word[1] == '-' ? 2 : 1), *value = strchr(start, '=');
         const char *name = value ? arena_copy(arena, start, (size_t)(value++ - start)) : start;
-        const struct option_spec *option = find(table, name);
+        const struct option_spec *option = options_find(table, name);
         if (!option && text_is_one_of(name, "help h")) {
             line->wants_help = true;
             continue;
         }
-        if (!option)
-            return error_set(err, "unknown flag %.80s; see --help, and put global flags before the command",
-                             word);
+        if (!option) {
+            line->unknown = name;
+            return refuse_unknown(arena, table, word, name, err);
+        }
         if (!value && option->kind == OPTION_MAYBE &&
             (i + 1 == words->count || text_after(words->items[i + 1], "--"))) {
             *(const char **)option->target = "";
@@ -85,15 +99,18 @@ int options_parse(struct arena *arena, const struct option_spec *table, const st
     return 0;
 }
 
-void options_print(FILE *out, const struct option_spec *table)
+void options_print(const char *title, const struct option_spec *table)
 {
     for (; table && table->name; table++) {
         if (!table->help)
             continue;
+        if (title)
+            printf("\n%s:\n", title);
+        title = NULL;
         char left[64];
         snprintf(left, sizeof left, "%c%c%c --%s %s", table->letter ? '-' : ' ',
                  table->letter ? table->letter : ' ', table->letter ? ',' : ' ', table->name,
                  table->value_name ? table->value_name : "");
-        fprintf(out, "  %-32s %s\n", left, table->help);
+        printf("  %-32s %s\n", left, table->help);
     }
 }

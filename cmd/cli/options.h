@@ -16,8 +16,8 @@ enum option_kind {
 };
 
 /*
- * A table ends with a NULL name. Options without help are accepted for runc's sake and not shown. One without
- * a target is known only to be refused, and has the reason in place of its value's name.
+ * A table ends with a NULL name. Options without help are accepted, mostly for runc's sake, and not shown.
+ * One without a target is known only to be refused, and has the reason in place of its value's name.
  */
 struct option_spec {
     const char *name;
@@ -27,14 +27,24 @@ struct option_spec {
     const char *value_name, *help;
 };
 
+/* For a command that always prints JSON, so that a script can give --json to every command alike. */
+#define IMPLIED_JSON                                                                                         \
+    {                                                                                                        \
+        "json", 0, OPTION_FLAG, &(bool){false}, NULL, NULL                                                   \
+    }
+
 struct parsed_line {
     struct strings operands;
     bool wants_help;
     const struct option_spec *unsupported; /* one without a target that the line uses, or NULL */
+    const char *unknown; /* after an error: the name of the flag that the table lacks, or NULL */
 };
 
 /* With `stop_at_operand`, all from the first operand on is left as it is, for a command to run. */
 must_check int options_parse(struct arena *arena, const struct option_spec *table,
                              const struct strings *words, bool stop_at_operand, struct parsed_line *line,
                              struct error *err);
-void options_print(FILE *out, const struct option_spec *table);
+/* By its name or its letter. NULL if the table has no such option. */
+const struct option_spec *options_find(const struct option_spec *table, const char *name);
+/* Prints nothing, not even the title, if no option has help. */
+void options_print(const char *title, const struct option_spec *table);

@@ -8,21 +8,23 @@ static int parse(struct invocation *invocation, struct creation *creation, bool 
     struct handover *handover = &creation->handover;
     bool ignored;
     const struct option_spec options[] = {
-        {"bundle", 'b', OPTION_STRING, &creation->bundle, "DIR", "the folder that holds config.json (.)"},
+        {"bundle", 'b', OPTION_STRING, &creation->bundle, "DIR",
+         "the directory that holds config.json (default: .)"},
         {"console-socket", 0, OPTION_STRING, &handover->console_socket, "PATH",
          "send the terminal to this socket"},
         {"pidfd-socket", 0, OPTION_STRING, &handover->pidfd_socket, "PATH",
          "send the process's pidfd to this socket"},
         {"pid-file", 0, OPTION_STRING, &handover->pid_file, "FILE", "write the process's pid here"},
-        {"preserve-fds", 0, OPTION_COUNT, &handover->preserve_fds, "N", "pass on N descriptors after stdio"},
+        {"preserve-fds", 0, OPTION_COUNT, &handover->preserve_fds, "N",
+         "pass on N more file descriptors after stdio"},
         {"no-pivot", 0, OPTION_FLAG, &creation->request.no_pivot, NULL,
-         "move the root instead of pivoting, for a ramdisk"},
+         "do not use pivot_root (policy refuses this)"},
         {"no-new-keyring", 0, OPTION_FLAG, &creation->no_new_keyring, NULL,
          "keep the caller's session keyring"},
         /* For create the table ends here. */
         {keep ? "detach" : NULL, 'd', OPTION_FLAG, &handover->is_detached, NULL,
-         "return once it has started"},
-        {"keep", 0, OPTION_FLAG, keep, NULL, "do not delete it when it ends"},
+         "return once the process has started"},
+        {"keep", 0, OPTION_FLAG, keep, NULL, "do not delete the container when it ends"},
         {"no-subreaper", 0, OPTION_FLAG, &ignored, NULL, NULL},
         {0},
     };

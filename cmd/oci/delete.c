@@ -7,7 +7,7 @@ static int delete_container(struct invocation *invocation, struct error *err)
 {
     bool force = false;
     const struct option_spec options[] = {
-        {"force", 'f', OPTION_FLAG, &force, NULL, "also if it is running, damaged or gone already"},
+        {"force", 'f', OPTION_FLAG, &force, NULL, "delete it even if it is running, damaged or already gone"},
         {0},
     };
     struct strings operands;
@@ -26,5 +26,5 @@ static int delete_container(struct invocation *invocation, struct error *err)
     return lifecycle_destroy(&container, err);
 }
 
-const struct verb delete_verb = {"delete", "ID", "Remove a container and all that it held",
+const struct verb delete_verb = {"delete", "ID", "Remove a stopped container and free its resources",
                                  1,        1,    .run = delete_container};

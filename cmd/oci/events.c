@@ -54,8 +54,9 @@ static int events(struct invocation *invocation, struct error *err)
     const char *interval_text = "5s";
     bool once = false;
     const struct option_spec options[] = {
-        {"interval", 0, OPTION_STRING, &interval_text, "TIME", "between statistics; 5s by default"},
+        {"interval", 0, OPTION_STRING, &interval_text, "TIME", "the time between statistics (default: 5s)"},
         {"stats", 0, OPTION_FLAG, &once, NULL, "print the statistics once, and end"},
+        IMPLIED_JSON,
         {0},
     };
     struct strings operands;

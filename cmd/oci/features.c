@@ -59,7 +59,7 @@ static int features(struct invocation *invocation, struct error *err)
 {
     struct arena *arena = invocation->runtime.arena;
     struct strings operands;
-    if (verb_parse(invocation, NULL, &operands, err) < 0)
+    if (verb_parse(invocation, (const struct option_spec[]){IMPLIED_JSON, {0}}, &operands, err) < 0)
         return -1;
     struct json *document = json_new(arena, JSON_OBJECT);
     json_add(document, "ociVersionMin", json_string(arena, "1.0.0"));

@@ -47,5 +47,5 @@ static int kill_container(struct invocation *invocation, struct error *err)
 }
 
 const struct verb kill_verb = {
-    "kill", "ID [SIGNAL]",        "Send a signal, TERM by default, to a container's init", 1,
+    "kill", "ID [SIGNAL]",        "Send a signal, TERM by default, to a container's first process", 1,
     2,      .run = kill_container};

@@ -43,8 +43,10 @@ static int ps(struct invocation *invocation, struct error *err)
 {
     struct arena *arena = invocation->runtime.arena;
     const char *format = "table";
+    bool as_json = false;
     const struct option_spec options[] = {
-        {"format", 'f', OPTION_STRING, &format, "FORMAT", "table or json"},
+        {"format", 'f', OPTION_STRING, &format, "FORMAT", "print a table or json (default: table)"},
+        {"json", 0, OPTION_FLAG, &as_json, NULL, "the same as --format json"},
         {0},
     };
     struct strings operands;
@@ -60,7 +62,7 @@ static int ps(struct invocation *invocation, struct error *err)
                          container.id);
     if (cgroup_list(arena, &container.record.cgroup, &pids, err) < 0)
         return -1;
-    if (text_is(format, "table"))
+    if (!as_json && text_is(format, "table"))
         return print_table(arena, operands, &pids, err);
 
     struct json *list = json_new(arena, JSON_ARRAY);

@@ -13,8 +13,8 @@ static int spec(struct invocation *invocation, struct error *err)
     const char *bundle = NULL;
     bool rootless = false;
     const struct option_spec options[] = {
-        {"bundle", 'b', OPTION_STRING, &bundle, "DIR", "the folder to write config.json to (.)"},
-        {"rootless", 0, OPTION_FLAG, &rootless, NULL, "for running as this user, without root"},
+        {"bundle", 'b', OPTION_STRING, &bundle, "DIR", "write config.json in this directory (default: .)"},
+        {"rootless", 0, OPTION_FLAG, &rootless, NULL, "write a config that runs as this user, without root"},
         {0},
     };
     struct strings operands;

@@ -36,7 +36,7 @@ static int state(struct invocation *invocation, struct error *err)
 {
     struct strings operands;
     struct json *description;
-    if (verb_parse(invocation, NULL, &operands, err) < 0 ||
+    if (verb_parse(invocation, (const struct option_spec[]){IMPLIED_JSON, {0}}, &operands, err) < 0 ||
         describe(&invocation->runtime, operands.items[0], false, &description, err) < 0)
         return -1;
     print_json(invocation->runtime.arena, description, JSON_INDENTED);
@@ -72,9 +72,10 @@ static int list(struct invocation *invocation, struct error *err)
 {
     struct arena *arena = invocation->runtime.arena;
     const char *format = "table";
-    bool quiet = false;
+    bool quiet = false, as_json = false;
     const struct option_spec options[] = {
-        {"format", 'f', OPTION_STRING, &format, "FORMAT", "table or json"},
+        {"format", 'f', OPTION_STRING, &format, "FORMAT", "print a table or json (default: table)"},
+        {"json", 0, OPTION_FLAG, &as_json, NULL, "print JSON, and an empty list as []"},
         {"quiet", 'q', OPTION_FLAG, &quiet, NULL, "print only the ids"},
         {0},
     };
@@ -95,6 +96,8 @@ static int list(struct invocation *invocation, struct error *err)
     if (quiet)
         for (row = rows->first; row; row = row->next)
             puts(json_member_string(row, "id"));
+    else if (as_json)
+        print_json(arena, rows, JSON_ONE_LINE);
     else if (text_is(format, "json"))
         print_json(arena, rows->first ? rows : json_new(arena, JSON_NULL), JSON_ONE_LINE); /* null, as runc */
     else
@@ -103,4 +106,4 @@ static int list(struct invocation *invocation, struct error *err)
 }
 
 const struct verb state_verb = {"state", "ID", "Print a container's state as JSON", 1, 1, .run = state};
-const struct verb list_verb = {"list", "", "List the containers of the state root", 0, 0, .run = list};
+const struct verb list_verb = {"list", "", "List the containers whose state is in --root", 0, 0, .run = list};

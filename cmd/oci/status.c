@@ -19,4 +19,4 @@ const struct verb start_verb = {"start", "ID", "Run the program of a created con
                                 1,       1,    .run = change_status};
 const struct verb pause_verb = {"pause", "ID", "Freeze every process of a container",
                                 1,       1,    .run = change_status};
-const struct verb resume_verb = {"resume", "ID", "Let a paused container go on", 1, 1, .run = change_status};
+const struct verb resume_verb = {"resume", "ID", "Resume a paused container", 1, 1, .run = change_status};

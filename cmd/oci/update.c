@@ -24,13 +24,15 @@ static const struct limit_flag {
     {"kernel-memory", "memory", "kernel", VALUE_BYTES, NULL},
     {"kernel-memory-tcp", "memory", "kernelTCP", VALUE_BYTES, NULL},
     {"cpu-quota", "cpu", "quota", VALUE_NUMBER, "microseconds of CPU in each period; -1 for no limit"},
-    {"cpu-period", "cpu", "period", VALUE_NUMBER, "that period, in microseconds"},
+    {"cpu-period", "cpu", "period", VALUE_NUMBER, "the period of --cpu-quota, in microseconds"},
     {"cpu-burst", "cpu", "burst", VALUE_NUMBER, "microseconds of unused quota that may be saved up"},
-    {"cpu-share", "cpu", "shares", VALUE_NUMBER, "the weight against other containers"},
+    {"cpu-share", "cpu", "shares", VALUE_NUMBER, "the CPU weight against other containers"},
+    {"cpu-shares", "cpu", "shares", VALUE_NUMBER, "the same, as Docker spells it"},
     {"cpu-idle", "cpu", "idle", VALUE_NUMBER, "1 to run only when nothing else does"},
     {"cpu-rt-runtime", "cpu", "realtimeRuntime", VALUE_NUMBER,
      "microseconds of real-time CPU in each period"},
-    {"cpu-rt-period", "cpu", "realtimePeriod", VALUE_NUMBER, "that period, in microseconds"},
+    {"cpu-rt-period", "cpu", "realtimePeriod", VALUE_NUMBER,
+     "the period of --cpu-rt-runtime, in microseconds"},
     {"cpuset-cpus", "cpu", "cpus", VALUE_SET, "the CPUs to use, such as 0-3,7"},
     {"cpuset-mems", "cpu", "mems", VALUE_SET, "the memory nodes to use"},
     {"pids-limit", "pids", "limit", VALUE_NUMBER, "the most processes and threads; -1 for no limit"},
@@ -95,10 +97,12 @@ static int update(struct invocation *invocation, struct error *err)
     const char *file = NULL, *values[array_length(limit_flags)] = {0};
     struct oci_intel_rdt schemata = {0};
     struct option_spec options[OTHER_OPTIONS + array_length(limit_flags) + 1] = {
-        {"resources", 'r', OPTION_STRING, &file, "FILE", "a linux.resources object in JSON; - for stdin"},
+        {"resources", 'r', OPTION_STRING, &file, "FILE",
+         "read a linux.resources object in JSON; - for stdin"},
         {"l3-cache-schema", 0, OPTION_STRING, &schemata.l3_cache_schema, "LINE",
-         "Intel RDT's share of the cache"},
-        {"mem-bw-schema", 0, OPTION_STRING, &schemata.mem_bw_schema, "LINE", "its share of memory bandwidth"},
+         "the share of the L3 cache, under Intel RDT"},
+        {"mem-bw-schema", 0, OPTION_STRING, &schemata.mem_bw_schema, "LINE",
+         "the share of memory bandwidth, under Intel RDT"},
     };
     for (size_t i = 0; i < array_length(limit_flags); i++) {
         const struct limit_flag *flag = &limit_flags[i];
@@ -117,4 +121,4 @@ static int update(struct invocation *invocation, struct error *err)
     return rdt_update(&container.record.rdt, &schemata, err);
 }
 
-const struct verb update_verb = {"update", "ID", "Change a container's limits", 1, 1, .run = update};
+const struct verb update_verb = {"update", "ID", "Change a container's resource limits", 1, 1, .run = update};

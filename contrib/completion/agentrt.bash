@@ -1,50 +1,59 @@
 # shellcheck shell=bash
 # Completion for bash. The words come from the program's own --help, so they are never out of date.
 
+_agentrt_commands() { sed -nE '/^Commands:/,/^$/s/^  ([a-z-]+).*/\1/p' <<<"$1"; }
+
 _agentrt_flags() { grep -oE '^ +(-[A-Za-z], )?--[a-z0-9-]+' <<<"$1" | tr -d ,; }
 
-# Whether the help text shows the flag with a value.
-_agentrt_takes_value() { [[ $2 == -* ]] && grep -qE -e "^ +(-., )?$2(, --[a-z0-9-]+)? \[?[A-Z]" <<<"$1"; }
+# What the help text calls a flag's value, or nothing if the flag takes none.
+_agentrt_value_of() {
+    [[ $2 =~ ^--?[A-Za-z0-9-]+$ ]] && sed -nE "s/^ +(-., )?$2(, --[a-z0-9-]+)? (\[?[A-Z][^ ]*).*/\3/p" <<<"$1"
+}
+
+# _agentrt_choices PROGRAM USAGE: the words that can stand for a part of a usage line, such as "ID|SESSION".
+_agentrt_choices() {
+    local word
+    for word in ${2//[][|()]/ }; do
+        case $word in
+        ID) "$1" list --quiet ;;
+        SESSION) "$1" sandbox list --quiet ;;
+        SNAPSHOT) "$1" sandbox list --quiet --snapshots ;;
+        PROFILE | AGENT) "$1" policy check --json | sed -nE "s/.*\"${word,,}s\":\[([^]]*).*/\1/p" | tr '",' '  ' ;;
+        [a-z]*) echo "$word" ;;
+        esac
+    done 2>/dev/null
+}
 
 _agentrt() {
-    local program=$1 current=$2 previous=$3 command='' action='' help usage words i
+    local program=$1 current=$2 help word value='' words i commands=() operands=0 usage=()
     help=$("$program" --help 2>/dev/null)
     for ((i = 1; i < COMP_CWORD; i++)); do
-        # bash splits --flag=value into three words.
-        if [[ ${COMP_WORDS[i]} == = ]] || _agentrt_takes_value "$help" "${COMP_WORDS[i]}"; then
-            [[ ${COMP_WORDS[i + 1]} == = ]] || i=$((i + 1))
-        elif [[ ${COMP_WORDS[i]} != -* ]]; then
-            command=${COMP_WORDS[i]}
-            case "$command ${COMP_WORDS[i + 1]}" in
-            'sandbox diff' | 'sandbox apply' | 'sandbox discard' | 'sandbox list' | 'sandbox stop' | 'sandbox remove' | \
-                'sandbox snapshot' | 'sandbox rollback' | 'sandbox prune')
-                action=${COMP_WORDS[i + 1]} ;;
-            esac
-            ((i + 1 < COMP_CWORD)) || action=
-            help=$("$program" "$command" ${action:+"$action"} --help 2>/dev/null)
-            break
+        word=${COMP_WORDS[i]}
+        if [[ $word == -- ]]; then
+            return # what follows is another program's
+        elif [[ $word == = ]]; then
+            continue # bash splits --flag=value into three words
+        elif [[ $word == -* ]]; then
+            value=$(_agentrt_value_of "$help" "$word")
+        elif [[ $value ]]; then
+            value=
+        elif ((operands == 0)) && _agentrt_commands "$help" | grep -qxF -e "$word"; then
+            commands+=("$word")
+            help=$("$program" "${commands[@]}" --help 2>/dev/null)
+        else
+            operands=$((operands + 1))
         fi
     done
 
-    if [[ $previous == --profile ]]; then
-        words=$("$program" policy check 2>/dev/null | sed -n 's/^Profiles: //p' | tr -d ,)
-    elif [[ $previous == --agent ]]; then
-        words='claude codex gemini opencode'
-    elif [[ $previous =~ ^--(from|snapshot)$ || ($action == rollback && $previous != rollback && $current != -*) ]]; then
-        words=$("$program" sandbox list --snapshots 2>/dev/null | sed '1d; s/ .*//')
-    elif [[ $previous == --session || ($current != -* && $action =~ stop|remove|diff|apply|snapshot|rollback) ]]; then
-        words=$("$program" sandbox list 2>/dev/null | sed '1d; /^$/,$d; s/ .*//')
-    elif _agentrt_takes_value "$help" "$previous"; then
-        words=
-    elif [[ $current == -* ]]; then
+    if [[ $current == -* ]]; then
         words="$(_agentrt_flags "$help") --help"
-    elif [[ -z $command ]]; then
-        words=$(sed -nE '/^Commands:/,/^$/s/^  ([a-z-]+).*/\1/p' <<<"$help")
+    elif [[ $value ]]; then
+        words=$(_agentrt_choices "$program" "$value")
+    elif ((operands == 0)) && [[ $help == *$'\nCommands:'* ]]; then
+        words=$(_agentrt_commands "$help")
     else
-        usage=$(sed -n 's/^Usage: [^ ]* [^ ]*//p' <<<"$help")
-        [[ -z $action ]] || usage=
-        words=$(grep -oE -e '-*[a-z][a-z0-9-]*' <<<"$usage" | grep -v '^-')
-        [[ $usage != *ID* ]] || words+=" $("$program" list --quiet 2>/dev/null)"
+        read -ra usage < <(sed -nE "s/^Usage: [^ ]+ ${commands[*]}( \[FLAGS\])?//p" <<<"$help")
+        words=$(_agentrt_choices "$program" "${usage[operands]:-}")
     fi
     mapfile -t COMPREPLY < <(compgen -W "$words" -- "$current")
 }

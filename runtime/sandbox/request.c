@@ -14,6 +14,7 @@
 #include "specs/quantity.h"
 
 #define USUAL_MAX_OUTPUT (1 << 20)
+#define LEAST_MEMORY (1 << 20)
 
 struct shown_path request_split_path(struct arena *arena, const char *entry)
 {
@@ -40,39 +41,39 @@ static const char *host_port_of(struct arena *arena, const char *entry)
 #define AT(member) offsetof(struct sandbox_request, member)
 /* clang-format off */
 const struct sandbox_flag sandbox_flags[] = {
-    {"agent", FLAG_TEXT, AT(agent), FLAG_PER_RUN, "NAME", "run claude, codex, gemini, opencode or a preset of yours here", NULL},
-    {"image", FLAG_TEXT, AT(image), FLAG_PER_RUN, "NAME|PATH", "an image of Docker or Podman, an OCI layout, or an archive", NULL},
-    {"rootfs", FLAG_TEXT, AT(rootfs), FLAG_PER_RUN, "DIR", "an unpacked image (the host's system folders)", NULL},
+    {"agent", FLAG_TEXT, AT(agent), FLAG_PER_RUN, "AGENT", "run a coding agent: claude, codex, gemini, opencode or your own", NULL},
+    {"image", FLAG_TEXT, AT(image), FLAG_PER_RUN, "NAME|PATH", "use this image of Docker or Podman, OCI layout or archive", NULL},
+    {"rootfs", FLAG_TEXT, AT(rootfs), FLAG_PER_RUN, "DIR", "use this unpacked image (default: the host's programs)", NULL},
     {"from", FLAG_TEXT, AT(from), FLAG_PER_RUN, "SNAPSHOT", "start with the files of a snapshot", NULL},
     {"here", FLAG_SWITCH, AT(is_here), FLAG_PER_RUN, NULL, "work in this directory or its repository, at its own path", NULL},
-    {"workspace", FLAG_TEXT, AT(workspace), FLAG_PER_RUN, "DIR", "a folder to work in, at /workspace", NULL},
+    {"workspace", FLAG_TEXT, AT(workspace), FLAG_PER_RUN, "DIR", "work in this directory, which appears as /workspace", NULL},
     {"review", FLAG_OPTIONAL_TEXT, AT(review), FLAG_PER_RUN, "[DIR]",
-     "keep the workspace's changes here, or in the session", NULL},
-    {"ro", FLAG_LIST, AT(read_only), FLAG_PER_RUN, "PATH[:PLACE]", "show a host path, read-only", place_of},
-    {"rw", FLAG_LIST, AT(writable), FLAG_PER_RUN, "PATH[:PLACE]", "show a host path, writable", place_of},
-    {"env", FLAG_LIST, AT(env), FLAG_PER_COMMAND, "NAME[=VALUE]", "set a variable, or pass yours", variable_of},
+     "keep changes out of the workspace, in DIR or in the session", NULL},
+    {"ro", FLAG_LIST, AT(read_only), FLAG_PER_RUN, "PATH[:PLACE]", "mount a path of the host read-only, at PLACE if given", place_of},
+    {"rw", FLAG_LIST, AT(writable), FLAG_PER_RUN, "PATH[:PLACE]", "mount a path of the host writable, at PLACE if given", place_of},
+    {"env", FLAG_LIST, AT(env), FLAG_PER_COMMAND, "NAME[=VALUE]", "set an environment variable, or pass on yours", variable_of},
     {"secret", FLAG_LIST, AT(secrets), FLAG_PER_RUN, "NAME@HOST[,HOST]",
-     "let it use your variable there, without seeing it", variable_of},
-    {"allow", FLAG_LIST, AT(allow), FLAG_PER_RUN, "HOST[:PORT]", "let it connect there", NULL},
-    {"ask", FLAG_SWITCH, AT(asks), FLAG_PER_RUN, NULL, "hold connections to other names for \"agentrt approve\"", NULL},
-    {"publish", FLAG_LIST, AT(published), FLAG_PER_RUN, "[HOSTPORT:]PORT", "open its port on your loopback", host_port_of},
-    {"host-port", FLAG_LIST, AT(host_ports), FLAG_PER_RUN, "PORT", "let it reach this port of your loopback", NULL},
-    {"record", FLAG_TEXT, AT(recording.record), FLAG_PER_CALL, "FILE", "keep the requests that use a secret, as HAR", NULL},
-    {"replay", FLAG_TEXT, AT(recording.replay), FLAG_PER_CALL, "FILE", "answer from such a file, with no network or secret", NULL},
+     "send your variable NAME to those hosts, unseen by the command", variable_of},
+    {"allow", FLAG_LIST, AT(allow), FLAG_PER_RUN, "HOST[:PORT]", "allow connections to this host", NULL},
+    {"ask", FLAG_SWITCH, AT(asks), FLAG_PER_RUN, NULL, "make connections to other hosts wait for \"agentrt approve\"", NULL},
+    {"publish", FLAG_LIST, AT(published), FLAG_PER_RUN, "[HOSTPORT:]PORT", "open a port of the sandbox on your localhost", host_port_of},
+    {"host-port", FLAG_LIST, AT(host_ports), FLAG_PER_RUN, "PORT", "open a port of your localhost in the sandbox", NULL},
+    {"record", FLAG_TEXT, AT(recording.record), FLAG_PER_CALL, "FILE", "record requests to the secrets' hosts in this HAR file", NULL},
+    {"replay", FLAG_TEXT, AT(recording.replay), FLAG_PER_CALL, "FILE", "answer requests from a recording, with no network or secret", NULL},
     {"replay-ignore", FLAG_LIST, AT(recording.ignored), FLAG_PER_CALL, "NAME",
-     "let this field, or a /PATTERN/ of text, differ from it", NULL},
-    {"session", FLAG_TEXT, AT(session), FLAG_PER_CALL, "NAME", "keep HOME and these flags; join it if it runs", NULL},
+     "let this field, or a /PATTERN/, differ from the recording", NULL},
+    {"session", FLAG_TEXT, AT(session), FLAG_PER_CALL, "SESSION", "keep HOME and these flags under a name; join it if it runs", NULL},
     {"keep", FLAG_SWITCH, AT(keep), FLAG_PER_CALL, NULL, "leave the session running, until \"sandbox stop\"", NULL},
     {"reset", FLAG_SWITCH, AT(reset), FLAG_PER_CALL, NULL, "forget the flags that the session has stored", NULL},
-    {"profile", FLAG_TEXT, AT(profile), FLAG_PER_RUN, "NAME", "as the global flag", NULL},
-    {"policy", FLAG_TEXT, AT(policy), FLAG_PER_RUN, "FILE", "as the global flag", NULL},
-    {"timeout", FLAG_TEXT, AT(timeout), FLAG_PER_CALL, "TIME", "stop it after this long, as in 30s", NULL},
-    {"memory", FLAG_TEXT, AT(memory), FLAG_PER_RUN, "SIZE", "the memory limit, as in 512MiB", NULL},
-    {"cpus", FLAG_TEXT, AT(cpus), FLAG_PER_RUN, "NUMBER", "the CPU limit, as in 0.5", NULL},
-    {"disk", FLAG_TEXT, AT(disk), FLAG_PER_RUN, "SIZE", "the most that the session may store (20GiB)", NULL},
-    {"max-output", FLAG_TEXT, AT(max_output), FLAG_PER_CALL, "SIZE", "cut each stream here (1MiB with --json)", NULL},
+    {"profile", FLAG_TEXT, AT(profile), FLAG_PER_RUN, "PROFILE", "use this profile", NULL},
+    {"policy", FLAG_TEXT, AT(policy), FLAG_PER_RUN, "FILE", "read this policy file", NULL},
+    {"timeout", FLAG_TEXT, AT(timeout), FLAG_PER_CALL, "TIME", "stop the command after this long, such as 30s", NULL},
+    {"memory", FLAG_TEXT, AT(memory), FLAG_PER_RUN, "SIZE", "the memory limit, such as 512MiB", NULL},
+    {"cpus", FLAG_TEXT, AT(cpus), FLAG_PER_RUN, "NUMBER", "the CPU limit, such as 0.5", NULL},
+    {"disk", FLAG_TEXT, AT(disk), FLAG_PER_RUN, "SIZE", "the most that the session may store (default: 20GiB)", NULL},
+    {"max-output", FLAG_TEXT, AT(max_output), FLAG_PER_CALL, "SIZE", "cut stdout and stderr here (default with --json: 1MiB)", NULL},
     {"redact", FLAG_SWITCH, AT(redact), FLAG_PER_CALL, NULL, "mask keys and tokens in the output", NULL},
-    {"json", FLAG_SWITCH, AT(keeps_output), FLAG_PER_CALL, NULL, "print the outcome as one JSON object", NULL},
+    {"json", FLAG_SWITCH, AT(keeps_output), FLAG_PER_CALL, NULL, "print the output and the outcome as one JSON object", NULL},
     {0},
 };
 /* clang-format on */
@@ -361,6 +362,9 @@ int request_interpret(struct arena *arena, struct sandbox_request *request, stru
         parse_quantity("max-output", request->max_output, quantity_parse_size, &request->output_limit, err) <
             0)
         return -1;
+    /* With less, the sandbox would be killed during its own set-up, and could not say why. */
+    if (request->memory && limits->memory < LEAST_MEMORY)
+        return error_set(err, "--memory: no program can start in %.80s; give 1MiB or more", request->memory);
     if (ports_parse(arena, &request->published, &request->host_ports, &request->ports, err) < 0)
         return -1;
     if (request->keeps_output && !request->output_limit)

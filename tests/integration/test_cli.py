@@ -128,3 +128,20 @@ def test_empty_choice_of_policy_is_not_the_default(agentrt, flag):
 
 def test_global_flag_after_the_command(agentrt):
     agentrt("run", "--profile", "dev", "box").error("--profile", "before the command")
+
+
+@pytest.mark.parametrize("line, phrase", [
+    ("list --jsno", "did you mean --json?"),
+    ("sandbox -e NAME -- true", "did you mean --env?"),
+    ("sandbox diff --frobnicate", "sandbox diff: unknown flag --frobnicate; --help lists the flags"),
+    ("policy chek", 'did you mean "check"?'),
+    ("frobnicate", "--help lists the commands"),
+    ("policy show --agent claude dev", "not both"),
+])
+def test_a_slip_gets_a_hint(agentrt, line, phrase):
+    agentrt(*line.split()).error(phrase)
+
+
+def test_help_for_a_subcommand_runs_nothing(agentrt):
+    assert "Usage: agentrt sandbox diff" in agentrt("help", "sandbox", "diff").ok()
+    assert agentrt("help", "sandbox", "--", "echo").ok() == agentrt("sandbox", "--help").ok()

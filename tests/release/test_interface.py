@@ -12,13 +12,18 @@ from release.builds import OTHER, RELEASED, WEB, allowing
 from release.documents import keys
 
 
+def listed_commands(help_text):
+    return re.findall(r"^  (\S+)", help_text.partition("Commands:\n")[2].partition("\n\n")[0], re.MULTILINE)
+
+
 def commands(runtime):
-    """Each as its words: none for the program itself, and two where a usage line offers a choice of actions."""
-    section = runtime("--help").ok().partition("Commands:\n")[2].partition("\n\n")[0]
+    """Each as its words: none for the program itself, and two where its help offers a choice of actions."""
     found = {()}
-    for verb in re.findall(r"^  (\S+)", section, re.MULTILINE):
-        usage = re.search(rf"^Usage: \S+ {verb}\b(.*)", runtime(verb, "--help").ok(), re.MULTILINE)[1]
+    for verb in listed_commands(runtime("--help").ok()):
+        text = runtime(verb, "--help").ok()
+        usage = re.search(rf"^Usage: \S+ {verb}\b(.*)", text, re.MULTILINE)[1]
         actions = re.findall(r"(?:^|\||\[FLAGS\]) ?([a-z]+)\b", usage) if "|" in usage else []
+        actions += listed_commands(text)
         found |= {(verb,), *((verb, action) for action in actions)}
     return found
 

@@ -5,7 +5,7 @@ import shlex
 
 import pytest
 
-from harness import command, lane
+from harness import command, lane, tables
 
 PROGRAM = lane.BUILD / "agentrt"
 COMPLETION = lane.TESTS.parent / "contrib/completion"
@@ -24,19 +24,11 @@ done
 """
 
 
-def flags_of(*words):
-    return set(re.findall(r"(?<= )--[a-z][a-z0-9-]*", "".join(
-        re.findall(r"^ +(?:-\w,)? --\S+", command.run([PROGRAM, *words, "--help"]).ok(), re.MULTILINE))))
-
-
 @pytest.fixture(scope="module")
 def flags():
     """By command; the global ones under ""."""
-    listing = command.run([PROGRAM, "--help"]).ok().split("Commands:\n")[1].split("\n\n")[0]
-    found = {"": flags_of(), **{line.split()[0]: flags_of(line.split()[0]) for line in listing.splitlines()}}
-    for action in "diff", "apply", "list", "stop", "remove":
-        found[f"sandbox {action}"] = flags_of("sandbox", action)
-    assert "--summary" in found["sandbox diff"] and "--protected" in found["sandbox apply"]
+    found = {name: set(map(tables.long_name, tables.flags_in(text))) for name, text in tables.help_texts().items()}
+    assert "--summary" in found["sandbox diff"] and "--all" in found["policy reload"]
     assert "--root" in found[""] and "--dry-run" in found["install"] and "--bundle" in found["run"]
     return found
 
@@ -64,7 +56,10 @@ def test_completion(flags, complete):
         "": commands,
         "--root /run ": commands,
         "install ": {"docker", "containerd", "podman", "k3s"},
-        "policy ": {"check", "show"},
+        "policy ": {"check", "show", "suggest", "reload"},
+        "policy show ": {"default", "strict"},
+        "policy show --agent ": {"claude"},
+        "sandbox ": {name.split()[1] for name in flags if name.startswith("sandbox ")},
         "sandbox --agent ": {"claude", "codex", "gemini", "opencode"},
         "--profile ": {"default", "strict", "dev", "workbench", "browser", "compat"},
     }
@@ -78,7 +73,7 @@ def test_man_page(flags):
     result = command.run(["groff", "-man", "-ww", "-Tascii", "-P-cbou", "-rLL=300n", lane.BUILD / "agentrt.1"])
     assert result.err == ""
     sections = re.split(r"^   (?=\S)", result.ok(), flags=re.MULTILINE)
-    by_command = {"": sections[0], **{re.match("sandbox [a-z]+|[a-z]+", section)[0]: section
+    by_command = {"": sections[0], **{re.match(r"(sandbox|policy) [a-z]+(?=\s)|[a-z]+", section)[0]: section
                                       for section in sections[1:]}}
     for name, wanted in flags.items():
         assert wanted <= set(by_command[name].split()), name

@@ -79,7 +79,7 @@ def test_each_reload_succeeds_or_stays(agentrt, set_network, make_member, make_b
     set_network("not a host")
     agentrt("policy", "reload", "--all").error("nothing was reloaded", "network.allow")
     assert member.sh(REACH).split() == ["denied", "hello"]
-    agentrt("policy", "reload", "--all", member.id).error("--all is for reload, with no id")
+    agentrt("policy", "reload", "--all", member.id).error("or --all, but not both")
 
 
 def test_no_reload_for_a_namespace_that_has_lost_the_profile(agentrt, set_network, start_pod, tmp):

@@ -155,7 +155,7 @@ def test_pnpm_and_python_installs(root, home):
 
 def test_what_cannot_be_run_is_explained(root, home):
     root.run("true", agent="cluade").error('no agent "cluade"', 'did you mean "claude"')
-    root("--agent", "claude", "--resume").error("unknown flag --resume", "the agent's own after --")
+    root("--agent", "claude", "--resume").error("unknown flag --resume", "the agent's own flags after --")
     root().error("give a command", "--agent")
     root.env["PATH"] = f"{home}/.local/bin:{home}/mise/shims"
     root.run("true").error("claude is not on your PATH")

@@ -68,7 +68,7 @@ def test_the_hosts_edit_during_the_run_is_not_overwritten(sandbox, project, bran
 def test_held_changes_can_be_dropped(sandbox, work, project, branches, home):
     work("echo agent >.vscode/settings.json").ok()
     sandbox("discard", home).error("no changes are held")
-    sandbox("discard", cwd=project.path).ok()
+    assert not os.path.exists(json.loads(sandbox("discard", "--json", cwd=project.path).ok())["path"])
     assert work("cat .vscode/settings.json").ok() == "old"
 
 

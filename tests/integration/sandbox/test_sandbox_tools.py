@@ -1,5 +1,6 @@
 """--ro, --rw, --env and --secret: the caller's own programs, variables and keys."""
 import os
+import socket
 import subprocess
 
 import pytest
@@ -86,6 +87,18 @@ def test_the_floor_judges_paths(root_sandbox, home):
     (home / "keys").mkdir()
     (home / ".ssh").symlink_to("keys")
     assert "mounts[" not in root_sandbox.sh("true", "--ro", home / ".ssh").refused("host-path")
+
+
+def test_errors_name_the_flag_and_not_a_config(root_sandbox, home):
+    with socket.socket(socket.AF_UNIX) as server:
+        server.bind(str(home / "docker.sock"))
+        for flag in "--ro", "--rw", "--workspace":
+            assert f"]: {flag} binds {home}" in root_sandbox.sh("true", flag, home).refused("control-socket")
+    (home / "file").touch()
+    root_sandbox.sh("true", "--ro", f"{home}/file:/usr/absent").error("--ro at /usr/absent")
+    root_sandbox.sh("true", "--profile", "strict", "--cpus", "2").error("[limit-ceiling]: --cpus is above")
+    root_sandbox.sh("true", "--memory", "1k").error("--memory", "1MiB or more")
+    root_sandbox("--", "").error("the command after -- is empty")
 
 
 @pytest.mark.parametrize("shown", [".", ".local", ".local/state", ".local/state/agentrt/sessions/s"])
