@@ -2,61 +2,25 @@
 
 #include <fnmatch.h>
 
+#include "runtime/audit/event_kinds.h"
 #include "runtime/audit/events.h"
 #include "specs/rule_names.h"
 #include "specs/spelling.h"
 
-#define COMMON_FIELDS "id pod namespace container image"
-#define CONNECTION_FIELDS "host port address rule"
 #define SUBJECT_BYTES 1000
-
-/* What an alert can name. `alert` is left out, so that one cannot raise the next. */
-/* clang-format off */
-static const struct string_entry event_fields[] = {
-    {"create", "profile tier root bundle ids ports allow uid args"},
-    {"checkpoint", ""},
-    {"restore", ""},
-    {"start", "tier createUs"},
-    {"exec", "uid args"},
-    {"call", "tool subject"},
-    {"update", ""},
-    {"reload", "policy mode allow services credentials failure"},
-    {"refuse", "verb profile rule path message"},
-    {"exit", "cpuMs peakMemoryBytes wallMs"},
-    {"syscall.denied", "syscall rule comm family"},
-    {"net.denied", CONNECTION_FIELDS " reason method path"},
-    {"net.allowed", CONNECTION_FIELDS " failure"},
-    {"request", "host port method path rule"},
-    {"net.asked", "host port"},
-    {"net.approved", "host port answer by"},
-    {"allow", "entry uid by failure"},
-    {"credential.used", "env host"},
-    {"file.protected", "workspace path reason rule"},
-    {"file.hidden", "path rule"},
-    {"file.changed", "path change pid rule"},
-    {"program.run", "program executable args parent pid parentPid rule"},
-    {"sudo.denied", "program rule"},
-    {"limit.disk", "limit rule"},
-    {"limit.sent", "limit host"},
-    {"limit.memory", "limit rule"},
-    {"limit.pids", "limit rule"},
-    {"deadline.near", "limit remainingMs rule"},
-    {"deadline", "limit rule"},
-    {"supervisor.lost", "rule"},
-    {"helper.lost", "helper status"},
-    {"audit.lost", "sink"},
-};
-/* clang-format on */
 
 static int check_alert(const struct profile_alert *alert, struct error *err)
 {
     auto_arena struct arena arena = {0};
     struct strings events = {0}, fields = {0};
-    array_each (entry, event_fields) {
-        strings_add(&arena, &events, entry->key);
-        if (fnmatch(alert->on, entry->key, 0) != 0)
+    for (const struct event_kind *kind = event_kinds; kind->name; kind++) {
+        if (!kind->matchable_fields)
             continue;
-        split_each (field, &arena, arena_format(&arena, "%s " COMMON_FIELDS, entry->value), ' ')
+        strings_add(&arena, &events, kind->name);
+        if (fnmatch(alert->on, kind->name, 0) != 0)
+            continue;
+        split_each (field, &arena, arena_format(&arena, "%s " EVENT_COMMON_FIELDS, kind->matchable_fields),
+                    ' ')
             strings_add_once(&arena, &fields, field);
     }
     if (!fields.count)
@@ -110,9 +74,9 @@ static bool is_field_lost(const struct json *line, const char *key)
     if (!text_is(json_member_string(line, "rule"), RULE_OVERFLOW))
         return false;
     auto_arena struct arena arena = {0};
-    array_each (entry, event_fields)
-        if (text_is(entry->key, json_member_string(line, "event"))) {
-            struct strings fields = strings_split(&arena, entry->value, ' ');
+    for (const struct event_kind *kind = event_kinds; kind->name; kind++)
+        if (kind->matchable_fields && text_is(kind->name, json_member_string(line, "event"))) {
+            struct strings fields = strings_split(&arena, kind->matchable_fields, ' ');
             return strings_contain(&fields, key);
         }
     return false;

@@ -16,7 +16,7 @@ struct meaning {
     const char *remedy; /* for denials and failures, and only for them */
 };
 
-/* A new event or field also goes into the table in alerts.c. */
+/* A new event or field also goes into event_kinds.c. */
 /* clang-format off */
 static const struct meaning meanings[] = {
     {"create", NULL, "created with the profile {profile}<: {args}>", NULL},
