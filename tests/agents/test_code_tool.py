@@ -3,6 +3,7 @@ import json
 
 import pytest
 
+from harness import manual
 from harness.model import Say, Use
 
 KEY = "sk-ant-api03-madeup0123456789madeup0123456789"
@@ -20,7 +21,7 @@ def test_claude_code_uses_the_tools(user, model):
         Use("run", {"command": f"echo $((6 * 7)) checks; cat {user.home}/diary; env; getent hosts example.com"}),
         Use("read_file", {"path": "plot.png"}),
         Say("Did it.")]
-    user.run("claude", "mcp", "add", "sandbox", "--", "agentrt", "mcp", "--here").ok()
+    manual.follow("guides/code-tool.md", "Add it to your client", launcher=user.launcher, cwd=user.project)
     assert "Did it." in user.run("claude", "--allowedTools", "mcp__sandbox", "-p", "first-task").ok()
 
     outputs = "\n".join(model.outputs)

@@ -20,8 +20,8 @@ class Operator:
     def __call__(self, line):
         return command.run(["bash", "-c", line], cwd=self.folder, timeout=30 * lane.TIMEOUT)
 
-    def follow(self, section, actions=None):
-        manual.follow("guides/kubernetes.md", actions, section, cwd=self.folder, timeout=30 * lane.TIMEOUT)
+    def follow(self, page, section, actions=None):
+        manual.follow(page, section, actions=actions, cwd=self.folder, timeout=30 * lane.TIMEOUT)
 
     def change(self, flags):
         return self(f"helm upgrade agentrt contrib/helm/agentrt -n agentrt-system --reset-then-reuse-values {flags}")
@@ -41,15 +41,9 @@ class Operator:
 
 @pytest.fixture(scope="module")
 def fleet(running_hosts, session_tmp, rootfs_template):
-    assert lane.OWN_SYSTEM, "this would change the host: run the lane through tests/run"
-    # The lane's own /opt, which still shows all that the host has there but an agentrt.
-    layers = [session_tmp / "opt" / name for name in ("upper", "work")]
-    command.run(["mkdir", "-p", "/opt", *layers]).ok()
-    command.run(["mount", "-t", "overlay", "overlay", "/opt", "-o",
-                 f"lowerdir=/opt,upperdir={layers[0]},workdir={layers[1]}"]).ok()
-    # An earlier test's container has made the second, and the chart refuses a node with either.
-    for trace in ("/opt/agentrt", "/run/agentrt"):
-        shutil.rmtree(trace, ignore_errors=True)
+    manual.make_own_opt(session_tmp)
+    # An earlier test's container has made this, and the chart refuses a node that has it.
+    shutil.rmtree("/run/agentrt", ignore_errors=True)
     shutil.copytree(manual.CHECKOUT / "build/microvm", "/var/lib/agentrt-microvm")
     cluster = Fleet(session_tmp)
     try:

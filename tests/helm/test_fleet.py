@@ -17,6 +17,7 @@ from harness.wait import settles
 
 pytestmark = [pytest.mark.slow, pytest.mark.no_runtime("it installs an archive of its own"), pytest.mark.skipif(
     not os.environ.get("TEST_THOROUGH"), reason="the chart on a whole cluster; run: TEST_THOROUGH=1 tests/run helm")]
+GUIDE = "guides/kubernetes.md"
 SYSTEM = "--namespace=agentrt-system"
 POLICY = Path("/etc/agentrt/policy.json")
 PODS = f"{lane.CGROUP}/kubepods"
@@ -96,7 +97,7 @@ def edit_policy(operator, **changes):
 
 
 def test_build_the_image(operator, untouched):
-    operator.follow("Build the image")
+    operator.follow(GUIDE, "Build the image")
     operator.push_image()
 
 
@@ -119,7 +120,7 @@ def test_a_failed_install_leaves_the_node_as_it_was(operator, fleet, untouched, 
 
 
 def test_install(operator, fleet):
-    operator.follow("Install")
+    operator.follow(GUIDE, "Install")
     assert fleet.labels().items() >= {"ready": "true", "profile-strict": "true", "profile-dev": "true"}.items()
     assert fleet.restarts == 1
 
@@ -136,19 +137,19 @@ def test_a_nodes_account_can_only_label_that_node(fleet):
 
 
 def test_run_a_pod(operator, fleet):
-    operator.follow("Run a pod")
+    operator.follow(GUIDE, "Run a pod")
     assert fleet.get("pod", "agent")["spec"]["overhead"]
 
 
 def test_require_the_class(operator, fleet):
     def refuses():
         return fleet("run", "trial", "--image=none", "--dry-run=server").code != 0
-    operator.follow("Require the class", {
+    operator.follow(GUIDE, "Require the class", {
         "kubectl label namespace default agentrt.io/required=true": lambda: eventually(fleet, refuses)})
 
 
 def test_the_stronger_tiers(operator, fleet):
-    operator.follow("Add the stronger tiers")
+    operator.follow(GUIDE, "Add the stronger tiers")
     kernels = {fleet("exec", pod, "--", "uname", "-r").ok() for pod in ("agent", "gvisor", "microvm")}
     assert len(kernels) == 3 and platform.release() in kernels
 
@@ -157,7 +158,7 @@ def test_change_the_policy(operator, fleet, hosts):
     create(fleet, pod_spec("restarting", container(script="until rm /tmp/end 2>/dev/null; do sleep 1; done")))
     fleet.wait_until_ready("restarting")
     before, restarts = instances(fleet), fleet.restarts
-    operator.follow("Change the policy")
+    operator.follow(GUIDE, "Change the policy")
     assert (instances(fleet), fleet.restarts) == (before, restarts)
     assert metrics.parse(scrape(fleet))["containers_stale"] == 0 and not fleet.events("ReloadFailed")
 
@@ -191,7 +192,7 @@ def test_a_node_keeps_the_last_good_policy(fleet, hosts, mistake, words):
 
 
 def test_a_teams_profile_and_its_secret(operator, fleet, hosts):
-    operator.follow("Teams and their secrets")
+    operator.follow(GUIDE, "Teams and their secrets")
     secret = Path("/etc/agentrt/secrets/team-a")
     credential = {"env": "TOKEN", "file": str(secret), "hosts": [HOST]}
     operator.change("--set runtimeClasses.team-a=native,runtimeClasses.brief=native").ok()
@@ -252,7 +253,7 @@ def test_a_profile_in_use_stays_though_its_secret_is_bad(fleet):
 
 
 def test_find_denials(operator, fleet):
-    operator.follow("Find out what was denied")
+    operator.follow(GUIDE, "Find out what was denied")
     fleet("debug", "agent", "--image=busybox:stable", "--profile=general", "--", "true").ok()
     eventually(fleet, lambda: "give kubectl debug --profile=baseline" in fleet("describe", "pod", "agent").out)
     denials = [line for line in printed(fleet) if line["event"] == "net.denied"]
@@ -287,7 +288,7 @@ def test_a_failed_upgrade_leaves_the_node_as_it_was(operator, fleet, hosts):
 def test_upgrade_under_running_pods(operator, fleet, hosts):
     before, version, restarts = instances(fleet), os.readlink("/opt/agentrt/libexec"), fleet.restarts
     operator.push_variant("0.1.1", "echo newer >>VERSIONS")
-    operator.follow("Upgrade")
+    operator.follow(GUIDE, "Upgrade")
     assert os.readlink("/opt/agentrt/libexec") != version
     assert (instances(fleet), fleet.restarts) == (before, restarts)
     for pod in ("gvisor", "microvm"):
@@ -340,13 +341,13 @@ def test_many_pods_leave_nothing(fleet):
 
 
 def test_no_uninstall_under_running_pods(operator, fleet):
-    operator.follow("Run a pod")
+    operator.follow(GUIDE, "Run a pod")
     operator(f"helm uninstall agentrt {SYSTEM}").failed("pods that still use agentrt")
     assert fleet.sh("agent", "echo alive", "agent") == "alive"
 
 
 def test_uninstall(operator, fleet, untouched):
-    operator.follow("Uninstall")
+    operator.follow(GUIDE, "Uninstall")
     assert (node_state(), fleet.labels()) == (untouched, {})
     eventually(fleet, lambda: not fleet.get("pods", "--all-namespaces")["items"] and not agentrt_processes())
     kinds = "runtimeclasses,clusterroles,clusterrolebindings,validatingadmissionpolicies,daemonsets,jobs,sa"

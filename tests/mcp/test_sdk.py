@@ -1,13 +1,14 @@
 """The official TypeScript SDK: its clients against `agentrt mcp`, and its servers under `sandbox`."""
 import json
 import os
+import shlex
 import shutil
 import subprocess
 from pathlib import Path
 
 import pytest
 
-from harness import command, lane
+from harness import command, lane, manual
 from harness.leaks import LeakCheck
 from harness.policy import use_profile
 from harness.runtime import Runtime
@@ -77,6 +78,14 @@ def test_the_official_file_server_gets_a_read_only_folder(agentrt, scripts, note
         ["write_file", {"path": notes / "new", "content": "x"}],
         ["read_text_file", {"path": tmp / "diary"}]])
     assert texts[0] == "the plan" and "read-only file system" in texts[1] and "no such file" in texts[2]
+
+
+def test_the_guide_to_confining_a_server(agentrt, scripts, notes):
+    program = Path(shutil.which("node")).resolve()
+    own_node = "" if program.is_relative_to("/usr") else f"--ro {program.parent.parent}"
+    manual.follow("guides/confine-an-mcp-server.md", words={
+        "agentrt sandbox": shlex.join(agentrt.argv("sandbox")), "-- node": f"{own_node} -- {program}",
+        "~/servers": scripts, "~/notes": notes})
 
 
 def test_a_server_uses_a_key_that_it_never_holds(agentrt, scripts, notes, hosts, tmp):

@@ -89,7 +89,8 @@ def test_mock_control_socket(ctr, tmp):
 def test_manual(ctr, program, monkeypatch):
     monkeypatch.setenv("CONTAINERD_NAMESPACE", ctr.namespace)
     # ctr does not depend on the config, and the Kubernetes lane restarts containerd.
-    manual.follow("guides/containerd.md", {"sudo systemctl restart containerd": lambda: None})
+    manual.follow("guides/containerd.md", actions={f"sudo systemctl restart {service}": lambda: None
+                                                   for service in ("containerd", "k3s")})
     command.run([program, "install", "containerd"]).ok()
 
 

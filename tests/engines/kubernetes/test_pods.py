@@ -106,6 +106,7 @@ def test_refusals_show_in_describe(cluster, tmp):
         for pod, rule in (("socket", "control-socket"), ("network", "host-namespace"), ("pid", "host-namespace"),
                           ("privileged", "privileged")):
             cluster.wait_for(pod, lambda: f"refused by policy [{rule}]" in cluster("describe", "pod", pod).out)
+        manual.follow("troubleshooting.md", "A pod does not start", words={"my-pod": "network"})
 
 
 def test_manual(cluster):
@@ -113,10 +114,9 @@ def test_manual(cluster):
         cluster.daemons.stop("containerd")
         cluster.containerd.start()
 
-    manual.follow("guides/kubernetes.md", {"sudo systemctl restart containerd": restart}, "Without Helm")
-    manual.follow("guides/kubernetes.md",
-                  {"kubectl apply -f contrib/kubernetes/pod.yaml": lambda: cluster.schedule("agent")},
-                  "Run a pod")
+    manual.follow("guides/kubernetes.md", "Without Helm", actions={"sudo systemctl restart containerd": restart})
+    manual.follow("guides/kubernetes.md", "Run a pod",
+                  actions={"kubectl apply -f contrib/kubernetes/pod.yaml": lambda: cluster.schedule("agent")})
 
 
 def test_workbench_has_the_engines_root(cluster):

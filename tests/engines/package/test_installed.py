@@ -1,4 +1,7 @@
 """A fresh clone is built, installed, packaged and deleted. What it left must serve Docker."""
+import contextlib
+import json
+import os
 import re
 import shutil
 import signal
@@ -6,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import command, lane, manual
+from harness import command, lane, manual, network
 from harness.docker import Docker
 from harness.engine import IMAGE
 from harness.wait import wait_for
@@ -20,7 +23,7 @@ def package(built):
 
 
 @pytest.fixture(scope="module")
-def docker(package, session_tmp, rootfs_template):
+def docker(session_tmp, rootfs_template):
     engine = Docker(session_tmp, Path("/etc/docker/daemon.json"))
     try:
         engine.start(rootfs_template, settings={})
@@ -31,16 +34,29 @@ def docker(package, session_tmp, rootfs_template):
 
 
 def reload(docker):
+    def ours(runtimes):
+        return {name: runtime["path"] for name, runtime in runtimes.items() if name.startswith("agentrt")}
+
     def is_current():
-        runtimes = docker("info", "--format", "{{json .Runtimes}}").ok()
-        return all((text in runtimes) == (text in docker.config.read_text())
-                   for text in ("/usr/local/bin/agentrt", "/usr/bin/agentrt"))
+        loaded = json.loads(docker("info", "--format", "{{json .Runtimes}}").ok())
+        return ours(loaded) == ours(json.loads(docker.config.read_text()).get("runtimes", {}))
 
     docker.daemons.running["dockerd"].send_signal(signal.SIGHUP)
     wait_for(is_current, "Docker to reload")
 
 
-def test_from_the_clone_with_compose(docker):
+@contextlib.contextmanager
+def running_container(docker, program):
+    """It must still take an exec at the end."""
+    command.run([program, "install", "docker"]).ok()
+    reload(docker)
+    container = docker.launch()
+    yield
+    assert docker("exec", container, "id", "-u").ok() == "1000"
+    docker("rm", "--force", container).ok()
+
+
+def test_from_the_clone_with_compose(built, docker):
     command.run(["/usr/local/bin/agentrt", "install", "docker"]).ok()
     reload(docker)
     example = "/usr/local/share/doc/agentrt/contrib/docker/compose.yaml"
@@ -60,9 +76,31 @@ def test_from_the_deb_by_the_manual(docker, package, monkeypatch):
     command.run(["dpkg", "--install", package]).ok()
     monkeypatch.setenv("PATH", "/usr/sbin:/usr/bin")
     monkeypatch.setenv("DOCKER_HOST", docker.client[2])
-    manual.follow("guides/docker.md", {"sudo systemctl reload docker": lambda: reload(docker)})
+    manual.follow("guides/docker.md", actions={
+        "sudo systemctl reload docker": lambda: reload(docker),
+        "sudo systemctl daemon-reload && sudo systemctl restart docker": lambda: None})
+    with running_container(docker, "/usr/bin/agentrt"):
+        manual.follow("upgrade.md", "With a package", cwd=Path(package).parent)
     command.run(["dpkg", "--purge", "agentrt"]).ok()
     assert not Path("/usr/libexec/agentrt").exists()
+
+
+def test_upgrade_of_the_archive(built, docker):
+    with running_container(docker, "/opt/agentrt/bin/agentrt"):
+        manual.follow("upgrade.md", "With the archive", cwd=Path(built["tar.gz"]).parent)
+
+
+def test_moving_a_platform(docker, hosts, tmp, monkeypatch):
+    hosts.names["packages.example.com"] = [network.WEB]
+    monkeypatch.setenv("PATH", f"{lane.BUILD}:{os.environ['PATH']}")
+    monkeypatch.setenv("DOCKER_HOST", docker.client[2])
+    command.run(["mount", "--bind", hosts.resolv_conf, "/etc/resolv.conf"]).ok()
+    try:
+        manual.follow("guides/move-a-platform.md", cwd=tmp,
+                      actions={"sudo systemctl reload docker": lambda: reload(docker)})
+    finally:
+        command.run(["umount", "--lazy", "/etc/resolv.conf"]).ok()
+        Path("/etc/agentrt/policy.json").unlink(missing_ok=True)
 
 
 def test_contents_of_the_deb(package):

@@ -15,8 +15,8 @@ PAGE = "guides/see-what-an-agent-did.md"
 @pytest.fixture
 def follow(agentrt, log, tmp):
     """Runs some sections in a project, under the page's policy of that number."""
-    def run(project, number, *sections):
-        blocks = re.findall(r"```json\n(.*?)```", (manual.CHECKOUT / "docs" / PAGE).read_text(), re.DOTALL)
+    def run(page, *sections, project, number):
+        blocks = re.findall(r"```json\n(.*?)```", (manual.CHECKOUT / "docs" / page).read_text(), re.DOTALL)
         policy = json.loads(blocks[number])
         policy.setdefault("audit", {})["path"] = str(log)
         agentrt.flags = ["--policy", write_policy(tmp, policy)]
@@ -25,8 +25,7 @@ def follow(agentrt, log, tmp):
         program.write_text(f'#!/bin/sh\nexec {shlex.join(agentrt.argv())} "$@"\n')
         program.chmod(0o755)
         environment = {**os.environ, "PATH": f"{program.parent}:{os.environ['PATH']}"}
-        for section in sections:
-            manual.follow(PAGE, section=section, cwd=project, env=environment)
+        manual.follow(page, *sections, cwd=project, env=environment)
     return run
 
 
@@ -35,10 +34,11 @@ def test_summary_alert_and_chain(follow, hosts, host_mount, tmp):
     project = tmp / "project"
     project.mkdir()
     os.chown(project, 54321, 54321)
-    follow(project, 0, "Run it, and read the summary", "Stop a run that goes wrong", "Check the log")
+    follow(PAGE, "Run it, and read the summary", "Stop a run that goes wrong", "Check the log",
+           project=project, number=0)
     assert (project / "notes.txt").read_text() == "hello\n"
 
 
 def test_programs_and_files(follow, work):
-    follow(work, 1, "Add programs and files")
+    follow(PAGE, "Add programs and files", project=work, number=1)
     assert os.listdir(work) == ["plan.txt"]
