@@ -4,7 +4,7 @@ find_package(PkgConfig REQUIRED)
 pkg_check_modules(yajl IMPORTED_TARGET yajl)
 if(NOT yajl_FOUND)
   message(FATAL_ERROR "yajl is missing. Run contrib/install-packages, or see \"Where a library is missing\" in "
-                      "docs/guides/install.md if your system has no such package, as RHEL 10 has not.")
+                      "docs/reference/installation.md if your system has no such package, as RHEL 10 has not.")
 endif()
 foreach(library libseccomp libcap libcares libnghttp2 openssl)
   pkg_check_modules(${library} REQUIRED IMPORTED_TARGET ${library})
