@@ -28,7 +28,8 @@ static void leave_if(struct program *program, size_t field, uint32_t mask, uint8
 {
     *list_add(program->arena, &program->code) = (struct bpf_insn){
         .code = BPF_LDX | BPF_MEM | BPF_W, .dst_reg = SCRATCH, .src_reg = REQUEST, .off = (int16_t)field};
-    emit(program, BPF_ALU | BPF_AND | BPF_K, SCRATCH, mask);
+    if (mask != UINT32_MAX)
+        emit(program, BPF_ALU | BPF_AND | BPF_K, SCRATCH, mask);
     emit(program, BPF_JMP32 | jump | BPF_K, SCRATCH, value);
 }
 
@@ -46,11 +47,10 @@ static void add_exception(struct program *program, const struct device_range *ra
     /* The type is the low half of this field, and the access the high half. */
     const size_t kind = offsetof(struct bpf_cgroup_dev_ctx, access_type);
     size_t start = program->code.count;
-    leave_if(program, kind, 0xffff, BPF_JNE, range->type == 'b' ? BPF_DEVCG_DEV_BLOCK : BPF_DEVCG_DEV_CHAR);
     /* To allow, the rule must hold all that is asked for. To deny, any part is enough. */
-    if (allow)
-        leave_if(program, kind, ~range->access << 16, BPF_JNE, 0);
-    else
+    uint32_t type = range->type == 'b' ? BPF_DEVCG_DEV_BLOCK : BPF_DEVCG_DEV_CHAR;
+    leave_if(program, kind, 0xffff | (allow ? ~range->access << 16 : 0), BPF_JNE, type);
+    if (!allow)
         leave_if(program, kind, range->access << 16, BPF_JEQ, 0);
     if (range->major != DEVICE_ANY)
         leave_if(program, offsetof(struct bpf_cgroup_dev_ctx, major), UINT32_MAX, BPF_JNE,
