@@ -9,6 +9,7 @@
 #include "specs/base/text.h"
 
 #define MANAGER "org.freedesktop.systemd1", "/org/freedesktop/systemd1", "org.freedesktop.systemd1.Manager"
+#define PRIVATE_SOCKET "unix:path=/run/systemd/private"
 #define JOB_SECONDS 30
 
 /* clang-format off */
@@ -17,7 +18,7 @@
     X(sd_bus_match_signal_async) X(sd_bus_call) X(sd_bus_process) X(sd_bus_wait) X(sd_bus_error_free) \
     X(sd_bus_message_new_method_call) X(sd_bus_message_append) X(sd_bus_message_append_array) \
     X(sd_bus_message_open_container) X(sd_bus_message_close_container) X(sd_bus_message_read) \
-    X(sd_bus_message_unref)
+    X(sd_bus_message_unref) X(sd_bus_new) X(sd_bus_set_address) X(sd_bus_start)
 /* clang-format on */
 
 static struct {
@@ -46,6 +47,19 @@ static void hang_up(struct call *call)
     arena_free(&call->arena);
 }
 
+/*
+ * For a host with no bus daemon, systemd answers root on a socket of its own. That is the slower way: systemd
+ * sends such a client every change of every unit, which costs more than the bus daemon does.
+ */
+static bool dial_directly(struct call *call)
+{
+    if (api.sd_bus_new(&call->bus) >= 0 && api.sd_bus_set_address(call->bus, PRIVATE_SOCKET) >= 0 &&
+        api.sd_bus_start(call->bus) >= 0)
+        return true;
+    call->bus = api.sd_bus_flush_close_unref(call->bus);
+    return false;
+}
+
 static int dial(struct call *call, bool is_user, struct error *err)
 {
 #define SYMBOL(name) LIBRARY_SYMBOL(api, name),
@@ -53,6 +67,9 @@ static int dial(struct call *call, bool is_user, struct error *err)
     if (library_load("libsystemd.so.0", symbols, array_length(symbols), err) < 0)
         return -1;
     int status = is_user ? api.sd_bus_open_user(&call->bus) : api.sd_bus_open_system(&call->bus);
+    /* A caller that names a bus may mean another systemd than the one whose /run we see. */
+    if (status < 0 && !is_user && !secure_getenv("DBUS_SYSTEM_BUS_ADDRESS") && dial_directly(call))
+        return 0;
     /*
      * Show the errno's name and not its text: engines take "no such file or directory" to mean that the
      * container's program is missing.

@@ -11,6 +11,7 @@ from guest.conftest import NOBODY
 from harness import cgroups, command, lane
 
 MIB = 1 << 20
+SYSTEM_BUS, PRIVATE_SOCKET = "/run/dbus/system_bus_socket", "/run/systemd/private"
 version_2 = pytest.mark.skipif(not cgroups.UNIFIED, reason="needs cgroup v2")
 
 
@@ -41,6 +42,26 @@ def test_scope_lives_as_long_as_the_container(driver, bundle):
     container.delete("--force").ok()
     assert systemctl("show", "--value", "-p", "LoadState", unit_of(bundle)) == "not-found"
     assert not cgroups.folders(bundle.cgroup)
+
+
+def without(*sockets):
+    return command.after_mounting(" && ".join(f"mount --bind /dev/null {path}" for path in sockets))
+
+
+def test_a_host_without_a_bus(driver, bundle):
+    driver.launcher = without(SYSTEM_BUS)
+    container = driver.launch(in_scope(bundle))
+    driver("update", "--pids-limit", 40, bundle.id).ok()
+    assert systemctl("show", "--value", "-p", "TasksMax", unit_of(bundle)) == "40"
+    container.delete("--force").ok()
+    assert systemctl("show", "--value", "-p", "LoadState", unit_of(bundle)) == "not-found"
+
+
+def test_systemd_out_of_reach(driver, bundle):
+    in_scope(bundle)
+    driver.run(bundle, env={"DBUS_SYSTEM_BUS_ADDRESS": "unix:path=/run/no-bus"}).error("cannot reach the system bus")
+    driver.launcher = without(SYSTEM_BUS, PRIVATE_SOCKET)
+    driver.run(bundle).error("cannot reach the system bus", "leave out --systemd-cgroup")
 
 
 def test_cgroup_namespace_starts_at_the_scope(driver, bundle):
