@@ -12,7 +12,7 @@ from pathlib import Path
 
 from harness import cgroups, lane
 
-from . import docker, growth, mcp, session, supervisor, watch
+from . import docker, growth, guest, mcp, session, supervisor, watch
 from .contenders import find_contenders
 from .measures import MEASURES
 
@@ -21,6 +21,8 @@ WARM_UP_ROUNDS = 5
 STUDIES = {"supervisor": supervisor, "docker": docker, "growth": growth, "session": session, "mcp": mcp,
            "watch": watch}
 NAMES = [*MEASURES, *STUDIES]
+# These need other isolation, which tests/bench/run gives them when they are asked for.
+ON_REQUEST = ("docker", "mcp", "watch", *guest.NAMES)
 
 
 def sample(measure, contenders, rounds):
@@ -60,20 +62,21 @@ def main():
     parser.add_argument("--rounds", type=int, default=100)
     parser.add_argument("--json", action="store_true")
     parser.add_argument("measures", nargs="*", metavar="MEASURE",
-                        help=f"of {', '.join(NAMES)}; default all but docker, mcp and watch")
+                        help=f"of {', '.join(NAMES)}; default all but {', '.join(ON_REQUEST)}")
     options = parser.parse_args()
     if options.rounds < 2 or not set(options.measures) <= set(NAMES):
         parser.error(f"needs two rounds or more, and measures from: {', '.join(NAMES)}")
 
     contenders = find_contenders(Path(lane.SCRATCH))
+    if "TEST_GUEST" in os.environ:
+        guest.load_into_memory(contenders)
     versions = {contender.name: contender.version for contender in contenders}
     host = (f"Linux {platform.release()}, {platform.machine()}, {os.cpu_count()} CPUs, "
             f"cgroup v{2 if cgroups.UNIFIED else 1}")
     report = {"host": host, "rounds": options.rounds, "versions": versions, "results": {}}
     if not options.json:
         print(f"{host}; {options.rounds} rounds")
-    # These three need other isolation, which tests/bench/run gives them when they are asked for alone.
-    for name in options.measures or [name for name in NAMES if name not in ("docker", "mcp", "watch")]:
+    for name in options.measures or [name for name in NAMES if name not in ON_REQUEST]:
         if name in MEASURES:
             report["results"][name] = summarise(sample(MEASURES[name], contenders, options.rounds))
             if not options.json:

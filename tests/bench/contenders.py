@@ -46,8 +46,11 @@ def find_contenders(folder):
     ours = Contender("agentrt", lane.BUILD / "agentrt", folder, template)
     ours.use(docker_config())
     contenders = [ours]
-    for name in ("runc", "crun"):
-        if not (program := os.environ.get(name.upper())):
+    programs = {"runc": os.environ.get("RUNC"), "crun": os.environ.get("CRUN")}
+    if "DEBIAN_CRUN" in os.environ:
+        programs["Debian's crun"] = os.environ["DEBIAN_CRUN"]
+    for name, program in programs.items():
+        if not program:
             print(f"{name} was not found, and is left out", file=sys.stderr)
             continue
         peer = Contender(name, program, folder, template)

@@ -22,7 +22,8 @@ class Measure:
     setting: Callable  # a context around all of one contender's samples
 
 
-def measure(name, title, unit, peers=("released", "runc", "crun"), share=1.0, setting=contextlib.nullcontext):
+def measure(name, title, unit, peers=("released", "runc", "crun", "Debian's crun"), share=1.0,
+            setting=contextlib.nullcontext):
     def register(take):
         MEASURES[name] = Measure(title, unit, take, peers, share, setting)
         return take
