@@ -12,14 +12,14 @@ from pathlib import Path
 
 from harness import cgroups, lane
 
-from . import docker, growth, guest, mcp, session, supervisor, watch
+from . import docker, growth, guest, mcp, session, sockets, supervisor, watch, work
 from .contenders import find_contenders
 from .measures import MEASURES
 
 WARM_UP_ROUNDS = 5
 # These take their own samples, and give figures by name.
 STUDIES = {"supervisor": supervisor, "docker": docker, "growth": growth, "session": session, "mcp": mcp,
-           "watch": watch}
+           "watch": watch, "work": work, "sockets": sockets}
 NAMES = [*MEASURES, *STUDIES]
 # These need other isolation, which tests/bench/run gives them when they are asked for.
 ON_REQUEST = ("docker", "mcp", "watch", *guest.NAMES)
@@ -57,6 +57,15 @@ def print_table(measure, summary, versions):
         print(f"  {label:24}{row['median']:9.2f}{row['p10']:9.2f}{row['p90']:9.2f}{row['ratio']:14.2f}")
 
 
+def print_figures(name, figures):
+    print(f"\n{name}")
+    for label, value in figures.items():
+        if isinstance(value, dict):
+            print(f"  {label:38}", "; ".join(f"{part} {figure:.2f}" for part, figure in value.items()))
+        else:
+            print(f"  {label:36}{round(value, 2):>9}")
+
+
 def main():
     parser = argparse.ArgumentParser(prog="tests/bench/run")
     parser.add_argument("--rounds", type=int, default=100)
@@ -84,8 +93,7 @@ def main():
         else:
             report[name] = STUDIES[name].take(contenders[0], options.rounds)
             if not options.json:
-                print(f"\n{name}", *(f"  {label:36}{round(value, 2):>9}" for label, value in report[name].items()),
-                      sep="\n")
+                print_figures(name, report[name])
         sys.stdout.flush()
     if options.json:
         print(json.dumps(report))
