@@ -25,7 +25,7 @@ static void move_end(struct move *move)
 static int look_inside(void *context, struct error *err)
 {
     struct move *move = context;
-    if (!(move->inside = rtnetlink_open(err)))
+    if (!(move->inside = netlink_open(NETLINK_ROUTE, err)))
         return -1;
     struct if_nameindex *interfaces = if_nameindex();
     int result = interfaces ? 0 : error_errno(err, "list the container's interfaces");
@@ -49,7 +49,7 @@ static int keep_address(const struct nlmsghdr *message, void *context)
 
 static int look_outside(struct move *move, struct error *err)
 {
-    if (!(move->outside = rtnetlink_open(err)))
+    if (!(move->outside = netlink_open(NETLINK_ROUTE, err)))
         return -1;
     struct nlmsghdr *request = rtnetlink_request(&move->arena, RTM_GETADDR, NLM_F_DUMP);
     mnl.mnl_nlmsg_put_extra_header(request, sizeof(struct ifaddrmsg));

@@ -27,7 +27,7 @@ static int add_default_route(struct mnl_socket *socket, uint8_t family)
 
 int routes_all_to_loopback(struct error *err)
 {
-    __attribute__((cleanup(rtnetlink_close))) struct mnl_socket *socket = rtnetlink_open(err);
+    __attribute__((cleanup(rtnetlink_close))) struct mnl_socket *socket = netlink_open(NETLINK_ROUTE, err);
     if (!socket || loopback_up(err) < 0)
         return -1;
     if (add_default_route(socket, AF_INET) < 0)

@@ -7,15 +7,15 @@
 
 struct mnl mnl;
 
-struct mnl_socket *rtnetlink_open(struct error *err)
+struct mnl_socket *netlink_open(int family, struct error *err)
 {
 #define SYMBOL(name) LIBRARY_SYMBOL(mnl, name),
     static const struct library_symbol symbols[] = {MNL_FUNCTIONS(SYMBOL)};
     if (library_load("libmnl.so.0", symbols, array_length(symbols), err) < 0)
         return NULL;
-    struct mnl_socket *socket = mnl.mnl_socket_open2(NETLINK_ROUTE, SOCK_CLOEXEC);
+    struct mnl_socket *socket = mnl.mnl_socket_open2(family, SOCK_CLOEXEC);
     if (!socket)
-        error_errno(err, "open a routing socket");
+        error_errno(err, "open a netlink socket");
     return socket;
 }
 

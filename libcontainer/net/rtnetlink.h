@@ -1,4 +1,4 @@
-/* Requests about interfaces, addresses and routes. Only a run that makes one loads libmnl. */
+/* Requests about interfaces, addresses, routes and sockets. Only a run that makes one loads libmnl. */
 #pragma once
 
 #include <libmnl/libmnl.h>
@@ -19,7 +19,7 @@ extern struct mnl {
 } mnl;
 
 /* A socket of the caller's network namespace, or NULL. It comes before any other use of `mnl`. */
-struct mnl_socket *rtnetlink_open(struct error *err);
+struct mnl_socket *netlink_open(int family, struct error *err);
 void rtnetlink_close(struct mnl_socket **socket);
 
 /* With room for a header and a few short attributes. */

@@ -1,6 +1,8 @@
 /* The survey opens and reads all that the rules need to know. It changes nothing that a container sees. */
 #pragma once
 
+#include "libcontainer/net/unix_listeners.h"
+#include "libcontainer/rootfs/mount_table.h"
 #include "runtime/plan/facts.h"
 
 struct survey {
@@ -12,6 +14,13 @@ struct survey {
         *sources; /* gets the root and each bind's source, so that what was judged is what is mounted */
     const struct namespaces *namespaces;
     const struct cgroup *cgroup; /* NULL if none is planned: then every limit counts as possible */
+};
+
+/* These grow with the host's load, so each is read at most once, when a bind first needs it. */
+struct host_tables {
+    struct mount_table mounts;
+    struct unix_listeners listeners;
+    const char **real_paths; /* of the listeners: NULL until needed, and "" for one that is gone */
 };
 
 /* The facts that an exec needs too. */
@@ -28,6 +37,9 @@ must_check int survey_mounts(const struct survey *survey, struct facts *facts, s
 void survey_bound_folder(const struct survey *survey, const struct facts *all, int folder,
                          struct source_facts *facts);
 void survey_engine_storage(struct arena *arena, const struct facts *all, int fd, struct source_facts *source);
+/* For a directory whose names are known, and that is on the mount with the id `own_mount`. */
+void survey_listeners(struct arena *arena, struct host_tables *host, uint64_t own_mount,
+                      struct source_facts *facts);
 /* Once the sources are surveyed. */
 void survey_docker(struct arena *arena, struct facts *facts);
 /* Protects in each bind what the symlinks and settings of the others lead to. */

@@ -116,7 +116,7 @@ static int name_source(const struct survey *survey, const char *path, struct sou
     return source->fd;
 }
 
-static int survey_source(const struct survey *survey, struct mount_table *table, const char *path,
+static int survey_source(const struct survey *survey, struct host_tables *host, const char *path,
                          const char *checkout, struct facts *all, struct error *err)
 {
     if (facts_of_source(all, path))
@@ -132,17 +132,20 @@ static int survey_source(const struct survey *survey, struct mount_table *table,
     /* An engine's own file has no other names that matter, unless the engine has mounted something there. */
     if ((!host_path_is_engine_file(all, facts->names.items[0]) ||
          mount.stx_attributes & STATX_ATTR_MOUNT_ROOT) &&
-        find_other_names(survey->arena, table, mount.stx_mnt_id, facts, err) < 0)
+        find_other_names(survey->arena, &host->mounts, mount.stx_mnt_id, facts, err) < 0)
         return -1;
     survey_engine_storage(survey->arena, all, fd, facts);
     if (S_ISSOCK(facts->status.st_mode))
         facts->is_control_socket = is_same_as_any(survey->arena, &facts->status, CONTROL_SOCKETS);
-    if (S_ISDIR(facts->status.st_mode) && !facts->is_kernel_interface)
-        survey_bound_folder(survey, all, fd, facts);
+    if (!S_ISDIR(facts->status.st_mode) || facts->is_kernel_interface)
+        return 0;
+    survey_bound_folder(survey, all, fd, facts);
+    if (!host_source_is_engine_file(all, facts))
+        survey_listeners(survey->arena, host, mount.stx_mnt_id, facts);
     return 0;
 }
 
-static int survey_git_directories(const struct survey *survey, struct mount_table *table, struct facts *all,
+static int survey_git_directories(const struct survey *survey, struct host_tables *host, struct facts *all,
                                   struct error *err)
 {
     for (size_t i = 0, count = all->sources.count; i < count; i++) {
@@ -150,7 +153,7 @@ static int survey_git_directories(const struct survey *survey, struct mount_tabl
         const struct protected_file *git_file = protected_find(&checkout.found, ".git");
         if (!checkout.git_directory || !git_file || facts_of_source(all, checkout.git_directory))
             continue;
-        if (survey_source(survey, table, checkout.git_directory, checkout.names.items[0], all, err) < 0)
+        if (survey_source(survey, host, checkout.git_directory, checkout.names.items[0], all, err) < 0)
             return -1;
         struct source_facts *added = &all->sources.items[all->sources.count - 1];
         if (!text_is(added->names.items[0], added->path))
@@ -167,14 +170,14 @@ int survey_mounts(const struct survey *survey, struct facts *facts, struct error
     facts->cgroups_path = survey->config->linux.cgroups_path;
     int root = name_source(survey, survey->config->root.path, &facts->root);
 
-    struct mount_table table = {0};
+    struct host_tables host = {0};
     list_each (mount, survey->config->mounts) {
         struct strings paths = mount_host_paths(survey->arena, mount);
         list_each (path, paths)
-            if (survey_source(survey, &table, *path, NULL, facts, err) < 0)
+            if (survey_source(survey, &host, *path, NULL, facts, err) < 0)
                 return -1;
     }
-    if (survey_git_directories(survey, &table, facts, err) < 0)
+    if (survey_git_directories(survey, &host, facts, err) < 0)
         return -1;
     survey_across_binds(survey, facts);
 

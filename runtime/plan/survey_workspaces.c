@@ -13,27 +13,6 @@
     ".ssh .aws .gnupg .kube/config .docker/config.json .azure .config/gcloud .config/gh .netrc "             \
     ".git-credentials .password-store .local/share/keyrings .local/state/agentrt/sessions"
 
-/* Uses the kernel's list of sockets, which finds a listening one however deep in the bind it lies. */
-static void find_listening_sockets(struct arena *arena, struct source_facts *facts)
-{
-    const char *table = file_read_or_null(arena, "/proc/net/unix", 64 * 1024 * 1024);
-    facts->lacks_listener_list = !table;
-    split_each (line, arena, table ? table : "", '\n') {
-        /* The first is the flag for "accepts connections", and the second an unconnected datagram socket. */
-        bool is_listening = strstr(line, " 00010000 ") || strstr(line, " 0002 0");
-        const char *path = strstr(line, " /"), *resolved;
-        if (!path || !is_listening || !(resolved = file_real_path(arena, path + 1)))
-            continue;
-        list_each (name, facts->names) {
-            const char *rest = path_below(resolved, *name);
-            if (rest && *rest) {
-                strings_add_once(arena, &facts->sockets, rest);
-                strings_add_once(arena, &facts->listening_sockets, rest);
-            }
-        }
-    }
-}
-
 struct strings survey_credentials(struct arena *arena, int folder, const char *path)
 {
     struct strings found = {0};
@@ -86,12 +65,10 @@ void survey_bound_folder(const struct survey *survey, const struct facts *all, i
     facts->depth = depth_for(survey, all, facts);
     /*
      * Do not search /usr and its like: they cannot be bound writable, and only root fills them. A socket that
-     * listens there is still found.
+     * listens there is still found, by survey_listeners.
      */
-    if (host_path_is_installed(path)) {
-        find_listening_sockets(arena, facts);
+    if (host_path_is_installed(path))
         return;
-    }
 
     const struct leftovers leftovers = leftovers_load(arena, all->is_rootless, path);
     struct protected_search search = {arena,
@@ -112,7 +89,6 @@ void survey_bound_folder(const struct survey *survey, const struct facts *all, i
     if (is_engine_file)
         return;
 
-    find_listening_sockets(arena, facts);
     struct strings credentials = survey_credentials(arena, folder, path);
     list_each (name, credentials)
         if (!is_leftover(&search, *name))

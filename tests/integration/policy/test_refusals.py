@@ -1,6 +1,8 @@
 """Refusals at create, on sockets, folders and namespaces that the test made. The lane plays the host."""
+import errno
 import json
 import os
+import socket
 import stat
 
 import pytest
@@ -57,6 +59,46 @@ def test_listening_socket_below_a_bound_folder(agentrt, bundle, shared, bound_as
     assert result.code == 0 or result.refused("control-socket")
 
 
+@pytest.mark.parametrize("has_sock_diag", [True, False])
+@pytest.mark.parametrize("way", ["plain", "datagram", "dots", "linked directory", "moved", "other file system",
+                                 "overlay", "second name"])
+def test_listener_where_no_walk_looks(agentrt, bundle, shared, tmp, host_mount, failing, way, has_sock_diag):
+    (deep := shared / "node_modules").mkdir()
+    (other := tmp / "other").mkdir()
+    name = deep / "s"
+    if way == "dots":
+        name = f"{other}/..//{name.relative_to(tmp)}"
+    elif way == "linked directory":
+        (other / "link").symlink_to(deep)
+        name = other / "link/s"
+    elif way == "moved":
+        name = other / "s"
+    elif way == "other file system":
+        host_mount("-t", "tmpfs", "none", deep)
+    elif way == "overlay":
+        host_mount("-t", "tmpfs", "none", other)
+        for part in ("upper", "work"):
+            (other / part).mkdir()
+        host_mount("-t", "overlay", "-o", f"lowerdir={deep},upperdir={other}/upper,workdir={other}/work", "none", deep)
+    elif way == "second name":
+        host_mount("--bind", shared, other)
+        name = other / "node_modules/s"
+    if not has_sock_diag:
+        agentrt.launcher = failing("socket", errno.EPROTONOSUPPORT)
+    bundle.bind(shared, "/x")
+    with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM if way == "datagram" else socket.SOCK_STREAM) as server:
+        server.bind(str(name))
+        if way != "datagram":
+            assert agentrt.refusals(bundle) == set()
+            server.listen()
+        if way == "moved":
+            name.rename(deep / "s")
+            name.symlink_to(deep / "s")
+        assert agentrt.refusals(bundle) == {"control-socket"}
+        (deep / "s").unlink()
+        assert agentrt.refusals(bundle) == set()
+
+
 @pytest.mark.parametrize("kind", ["pid", "ipc", "network", "mount"])
 def test_host_namespace_by_omission(agentrt, bundle, kind):
     agentrt.try_create(bundle.without_namespace(kind)).refused("host-namespace")
@@ -94,8 +136,9 @@ def test_what_any_profile_trusts_cannot_be_changed(agentrt, make_bundle, tmp, sh
     assert not agentrt.refusals(make_bundle().bind(shared, "/x", "ro"))
 
 
-def test_a_search_for_sockets_that_fails_is_announced(agentrt, bundle, shared):
-    agentrt.launcher = ["unshare", "--mount", "sh", "-c", 'mount -t tmpfs none /proc/$$/net && exec "$@"', "sh"]
+def test_a_search_for_sockets_that_fails_is_announced(agentrt, bundle, shared, failing):
+    agentrt.launcher = ["unshare", "--mount", "sh", "-c", 'mount -t tmpfs none /proc/$$/net && exec "$@"', "sh",
+                        *failing("socket", errno.EPROTONOSUPPORT)]
     assert "/proc/net/unix cannot be read" in agentrt("explain", "--bundle", bundle.bind(shared, "/x").save()).ok()
 
 
