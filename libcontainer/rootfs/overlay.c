@@ -1,11 +1,11 @@
 #include "libcontainer/rootfs/overlay.h"
 
 #include <errno.h>
-#include <linux/magic.h>
+#include <linux/openat2.h>
 #include <sys/vfs.h>
 #include <unistd.h>
 
-#include "libcontainer/rootfs/mount_table.h"
+#include "libcontainer/rootfs/engine_overlay.h"
 #include "libcontainer/rootfs/shift_owners.h"
 #include "specs/base/fd.h"
 #include "specs/base/file.h"
@@ -24,43 +24,11 @@ static int add_layer(struct arena *arena, int folder, int user_namespace, struct
     return 0;
 }
 
-/* The directories that an engine's overlay is made of, topmost first. None if they cannot all be found. */
-static struct strings list_engine_layers(struct arena *arena, int overlay)
+static bool add_layers(struct arena *arena, const struct strings *paths, int user_namespace,
+                       struct descriptors *layers)
 {
-    struct statfs system;
-    struct mount_entry entry;
-    struct strings paths = {0};
-    if (fstatfs(overlay, &system) < 0 || system.f_type != OVERLAYFS_SUPER_MAGIC ||
-        mount_table_find(arena, mount_id(overlay), &entry, UNREAD_ERROR) < 0 ||
-        !text_is(entry.point, fd_path(arena, overlay)) || !text_is(entry.root, "/"))
-        return paths;
-    const char *upper = NULL;
-    list_each (option, entry.options) {
-        if (text_after(*option, "lowerdir="))
-            paths = strings_split(arena, text_after(*option, "lowerdir="), ':');
-        if (text_after(*option, "upperdir="))
-            upper = text_after(*option, "upperdir=");
-    }
-    if (upper && paths.count)
-        *list_insert(arena, &paths, 0) = upper;
-    list_each (path, paths)
-        if (**path != '/' || strchr(*path, '\\'))
-            return (struct strings){0};
-    return paths;
-}
-
-int overlay_clone_layers(struct arena *arena, int folder, int user_namespace, struct descriptors *layers,
-                         struct error *err)
-{
-    if (add_layer(arena, folder, user_namespace, layers) == 0)
-        return 0;
-    if (errno != EINVAL)
-        return error_errno(err, "make an idmapped mount, which needs the host's root");
-
-    /* Older kernels cannot idmap an overlay, but can the layers beneath it. */
-    struct strings paths = list_engine_layers(arena, folder);
-    list_each (path, paths) {
-        auto_close int layer = open(*path, O_PATH | O_DIRECTORY | O_CLOEXEC);
+    list_each (path, *paths) {
+        auto_close int layer = fd_open(AT_FDCWD, *path, O_PATH | O_DIRECTORY, RESOLVE_NO_MAGICLINKS);
         if (layer < 0 || add_layer(arena, layer, user_namespace, layers) < 0) {
             list_each (mapped, *layers)
                 fd_close(mapped);
@@ -68,6 +36,24 @@ int overlay_clone_layers(struct arena *arena, int folder, int user_namespace, st
             break;
         }
     }
+    return layers->count;
+}
+
+int overlay_clone_layers(struct arena *arena, int folder, int user_namespace, bool may_unstack,
+                         struct descriptors *layers, struct error *err)
+{
+    struct engine_overlay engine =
+        may_unstack ? engine_overlay_find(arena, folder) : (struct engine_overlay){0};
+    if ((engine.is_plain && add_layers(arena, &engine.layers, user_namespace, layers)) ||
+        add_layer(arena, folder, user_namespace, layers) == 0)
+        return 0;
+    if (errno != EINVAL)
+        return error_errno(err, "make an idmapped mount, which needs the host's root");
+
+    /* Older kernels cannot idmap an overlay, but can the layers beneath it. */
+    if (!may_unstack)
+        engine = engine_overlay_find(arena, folder);
+    add_layers(arena, &engine.layers, user_namespace, layers);
     return 0;
 }
 

@@ -8,9 +8,10 @@
 
 /*
  * Detached binds that together show the directory, with its owners mapped through a user namespace. None if
- * its file system cannot be idmapped.
+ * its file system cannot be idmapped. If it is an overlay and `may_unstack`, they are that overlay's layers
+ * where possible. Files then open sooner, but little of what is later written to the overlay shows in them.
  */
-must_check int overlay_clone_layers(struct arena *arena, int folder, int user_namespace,
+must_check int overlay_clone_layers(struct arena *arena, int folder, int user_namespace, bool may_unstack,
                                     struct descriptors *layers, struct error *err);
 
 /*

@@ -111,8 +111,8 @@ int rootfs_plan(struct rootfs *rootfs, struct sources *sources, int user_namespa
         return error_code(err, ENOTDIR, "root.path: %s", config->root.path);
     /* Where the config brings the user namespace, the image's owners already suit it. */
     if (rootfs->extras.disposable_root_size && rootfs->owners.uids.count &&
-        overlay_clone_layers(rootfs->arena, rootfs->root_source->fd, user_namespace, &rootfs->root_layers,
-                             err) < 0)
+        overlay_clone_layers(rootfs->arena, rootfs->root_source->fd, user_namespace,
+                             rootfs->extras.unstacks_root, &rootfs->root_layers, err) < 0)
         return error_context(err, "root.path");
 
     list_each (layer, rootfs->extras.layers) {

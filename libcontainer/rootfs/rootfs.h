@@ -26,6 +26,7 @@ struct rootfs_extras {
     bool maps_root;
     /* If not 0, the root is writable, and its changes go to a tmpfs of this many bytes. */
     uint64_t disposable_root_size;
+    bool unstacks_root; /* see overlay_clone_layers */
     /*
      * Binds that become layers of the overlay at their destination, topmost first: of that root, where they
      * lie over the image, or of a tmpfs with the option x-agentrt.overlay, where they replace what it covers.

@@ -113,7 +113,7 @@ static void drop_console_rule(struct plan *plan, struct oci_device_rules *rules)
     }
 }
 
-static void harden_root(struct plan *plan, struct oci_config *config)
+static void harden_root(struct plan *plan, const struct facts *facts, struct oci_config *config)
 {
     const struct profile *profile = &plan->saved.profile;
     /*
@@ -134,6 +134,8 @@ static void harden_root(struct plan *plan, struct oci_config *config)
      */
     if (profile->root == ROOT_DISPOSABLE || (plan->needs_id_range && !plan->rootfs.maps_root))
         plan->rootfs.disposable_root_size = profile->scratch.root_size ? profile->scratch.root_size : 1 << 20;
+    /* Only Docker writes to its own mount of the root while the container runs, for `docker cp`. */
+    plan->rootfs.unstacks_root = !facts->is_docker && !facts->request.has_no_engine;
 }
 
 /* The kernel does not make a mount read-only when it arrives below a read-only one. */
@@ -160,7 +162,7 @@ void harden(struct plan *plan, const struct facts *facts, struct oci_config *con
 
     uint32_t asked_uid = config->process.user.uid;
     harden_identity(plan, facts, config);
-    harden_root(plan, config);
+    harden_root(plan, facts, config);
     bool has_same_ids = plan->saved.profile.user == USER_SAME_IDS;
     if (has_same_ids)
         harden_same_ids(plan, facts, config);
