@@ -4,11 +4,13 @@
 #include <linux/landlock.h>
 #include <linux/openat2.h>
 #include <sys/syscall.h>
+#include <sys/sysmacros.h>
 #include <unistd.h>
 
 #include "libcontainer/rootfs/mount_options.h"
 #include "specs/base/fd.h"
 #include "specs/base/file.h"
+#include "specs/base/path.h"
 
 /* Newer than the oldest headers that we build with. */
 #define ACCESS_UP_TO_REFER ((UINT64_C(1) << 14) - 1)
@@ -21,11 +23,26 @@ struct ruleset_attributes {
 
 #define ACCESS_READ (LANDLOCK_ACCESS_FS_EXECUTE | LANDLOCK_ACCESS_FS_READ_FILE | LANDLOCK_ACCESS_FS_READ_DIR)
 #define ACCESS_WRITE_FILE (LANDLOCK_ACCESS_FS_WRITE_FILE | ACCESS_TRUNCATE)
+/* The kernel looks these up whenever a file is opened, the last one in case of a later ftruncate. */
+#define ACCESS_AT_EVERY_OPEN (LANDLOCK_ACCESS_FS_READ_FILE | LANDLOCK_ACCESS_FS_READ_DIR | ACCESS_TRUNCATE)
+#define MOST_TOP_ENTRIES 64
 
 int landlock_version(void)
 {
     long version = syscall(SYS_landlock_create_ruleset, NULL, 0, LANDLOCK_CREATE_RULESET_VERSION);
     return version < 2 ? 0 : (int)version;
+}
+
+bool landlock_is_needed_for(int fd)
+{
+    struct stat status;
+    int flags = fcntl(fd, F_GETFL);
+    if (flags < 0 || flags & O_PATH || fstat(fd, &status) < 0)
+        return true;
+    if (S_ISCHR(status.st_mode) && status.st_rdev == makedev(1, 3))
+        return false;
+    return ((flags & O_ACCMODE) == O_WRONLY && status.st_mode & S_IROTH) ||
+           ((flags & O_ACCMODE) == O_RDONLY && status.st_mode & S_IWOTH);
 }
 
 struct landlock_plan landlock_plan(struct arena *arena, const struct oci_config *config, bool is_init)
@@ -37,11 +54,15 @@ struct landlock_plan landlock_plan(struct arena *arena, const struct oci_config 
     struct landlock_plan plan = {
         .scope_signals = is_init && oci_namespace_is_new(config, "pid"),
         .scope_abstract_sockets = is_init && oci_namespace_is_new(config, "network"),
+        .has_readonly_root = config->root.readonly,
     };
     strings_add(arena, &plan.writable, config->root.readonly ? "/dev" : "/");
     list_each (mount, config->mounts) {
         struct mount_options options = mount_options_parse(arena, &mount->options);
-        if (config->root.readonly && !mount_options_are_readonly(&options))
+        /* Under a writable root, a bind's own rule only ends the kernel's walk before it changes mounts. */
+        if (mount_options_are_readonly(&options))
+            strings_add(arena, &plan.readonly, path_from(arena, "/", mount->destination));
+        else if (config->root.readonly || oci_mount_is_bind(mount))
             strings_add(arena, &plan.writable, mount->destination);
     }
     return plan;
@@ -72,15 +93,51 @@ static int allow_inherited(int ruleset, int fd, uint64_t handled)
     int mode = fcntl(fd, F_GETFL) & O_ACCMODE;
     uint64_t access =
         (mode != O_WRONLY ? LANDLOCK_ACCESS_FS_READ_FILE : 0) | (mode != O_RDONLY ? ACCESS_WRITE_FILE : 0);
-    return allow(ruleset, fd, access & handled) < 0 && errno != EBADFD ? -1 : 0;
+    return access & handled && allow(ruleset, fd, access & handled) < 0 && errno != EBADFD ? -1 : 0;
 }
 
-/* `scopes` are SCOPE_* flags. The first `inherited` descriptors can be opened again. */
-static int enforce(const struct strings *readable, const struct strings *writable, uint64_t scopes,
-                   int inherited, struct error *err)
+/*
+ * Until a rule allows truncating, each open walks on past the root, and takes the host's lock on all mounts
+ * there. A rule on "/" would also cover read-only binds of the host's files. These cover only those of the
+ * image's top directories that hold no such mount, which the read-only mount and the files' modes both guard.
+ * A rule that cannot be added costs only time.
+ */
+static void shorten_walks(int ruleset, const struct strings *readonly_mounts)
+{
+    auto_arena struct arena arena = {0};
+    struct strings mounted_tops = {0};
+    list_each (mount, *readonly_mounts) {
+        const char *real = file_real_path(&arena, *mount);
+        if (!real)
+            return;
+        strings_add(&arena, &mounted_tops, arena_copy(&arena, real + 1, strcspn(real + 1, "/")));
+    }
+
+    auto_closedir DIR *listing = fd_list(AT_FDCWD, "/");
+    const struct dirent *entry;
+    for (int seen = 0; listing && seen < MOST_TOP_ENTRIES && (entry = fd_list_next(listing)); seen++) {
+        if (entry->d_type != DT_DIR || strings_contain(&mounted_tops, entry->d_name))
+            continue;
+        auto_close int top = fd_open(dirfd(listing), entry->d_name, O_PATH | O_DIRECTORY,
+                                     RESOLVE_NO_SYMLINKS | RESOLVE_NO_XDEV);
+        if (top >= 0)
+            allow(ruleset, top, ACCESS_AT_EVERY_OPEN);
+    }
+}
+
+/* The first `inherited` descriptors can be opened again. */
+static int enforce(const struct landlock_plan *plan, const struct strings *readable, int inherited,
+                   struct error *err)
 {
     int version = landlock_version();
+    bool spares_reads = plan->spares_reads;
+    for (int fd = 0; spares_reads && fd < inherited; fd++)
+        spares_reads = !landlock_is_needed_for(fd);
     uint64_t handled = ACCESS_UP_TO_REFER | (version >= 3 ? ACCESS_TRUNCATE : 0);
+    if (spares_reads)
+        handled &= ~ACCESS_AT_EVERY_OPEN;
+    uint64_t scopes = (plan->scope_signals ? SCOPE_SIGNALS : 0) |
+                      (plan->scope_abstract_sockets ? SCOPE_ABSTRACT_SOCKETS : 0);
     struct ruleset_attributes attributes = {.handled_access_fs = handled,
                                             .scoped = version >= 6 ? scopes : 0};
     auto_close int ruleset = (int)syscall(SYS_landlock_create_ruleset, &attributes, sizeof attributes, 0);
@@ -88,11 +145,13 @@ static int enforce(const struct strings *readable, const struct strings *writabl
         return error_errno(err, "make a ruleset");
 
     list_each (path, *readable)
-        if (allow_path(ruleset, *path, ACCESS_READ) < 0)
+        if (allow_path(ruleset, *path, ACCESS_READ & handled) < 0)
             return error_errno(err, "allow reading %s", *path);
-    list_each (path, *writable)
+    list_each (path, plan->writable)
         if (allow_path(ruleset, *path, handled) < 0)
             return error_errno(err, "allow writing to %s", *path);
+    if (plan->has_readonly_root && handled & ACCESS_TRUNCATE)
+        shorten_walks(ruleset, &plan->readonly);
     for (int fd = 0; fd < inherited; fd++)
         if (allow_inherited(ruleset, fd, handled) < 0)
             return error_errno(err, "allow descriptor %d", fd);
@@ -102,13 +161,11 @@ static int enforce(const struct strings *readable, const struct strings *writabl
 int landlock_restrict(const struct landlock_plan *plan, int inherited, struct error *err)
 {
     const char *root = "/";
-    uint64_t scopes = (plan->scope_signals ? SCOPE_SIGNALS : 0) |
-                      (plan->scope_abstract_sockets ? SCOPE_ABSTRACT_SOCKETS : 0);
-    return enforce(&(struct strings){&root, 1, 0}, &plan->writable, scopes, inherited, err);
+    return enforce(plan, &(struct strings){&root, 1, 0}, inherited, err);
 }
 
 int landlock_restrict_to_paths(const struct strings *readable, const struct strings *writable,
                                struct error *err)
 {
-    return enforce(readable, writable, 0, 0, err);
+    return enforce(&(struct landlock_plan){.writable = *writable}, readable, 0, err);
 }
