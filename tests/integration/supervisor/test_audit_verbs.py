@@ -166,7 +166,7 @@ def test_finding_an_id(agentrt, write_log):
     for verb in (["audit"], ["explain"], ["policy", "suggest"]):
         agentrt(*verb, "box-").error("box-1", "box-2", "give more")
         agentrt(*verb, "other").error("does not exist")
-    agentrt("policy", "suggest").error("id")
+    agentrt("policy", "suggest").error("usage: agentrt policy suggest ID")
 
 
 @unprivileged
