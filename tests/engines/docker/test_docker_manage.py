@@ -1,5 +1,7 @@
-"""exec, stop, restart, kill, top and rm on a running container."""
-from harness import procfs
+"""exec, stop, restart, kill, top, stats, update, pause and rm on a running container."""
+import json
+
+from harness import cgroups, procfs
 from harness.wait import wait_for
 
 POLITE = "trap 'exit 5' TERM; echo ready; sleep 1000 & wait"
@@ -53,6 +55,22 @@ def test_restart(docker):
 def test_top(docker):
     container = docker.launch()
     assert str(docker.inspect(container)["State"]["Pid"]) in docker("top", container).ok().split()
+
+
+def test_stats_update_and_pause_need_no_limit_at_the_start(docker):
+    container = docker.launch("sleep 1000 & exec sleep 1000")
+    # The engine looks for statistics in the cgroups that init is in.
+    cgroup, = cgroups.membership(docker.inspect(container)["State"]["Pid"])
+    assert container in cgroup
+
+    docker("update", "--cpuset-cpus=0", "--memory=64m", "--memory-swap=64m", container).ok()
+    assert procfs.parse_status(docker("exec", container, "cat", "/proc/1/status").ok())["Cpus_allowed_list"] == "0"
+
+    docker("pause", container).ok()
+    stats = json.loads(docker("stats", "--no-stream", "--format={{json .}}", container).ok())
+    assert stats["MemUsage"].endswith("/ 64MiB") and int(stats["PIDs"]) in (2, 3)
+    docker("unpause", container).ok()
+    assert docker("exec", container, "echo", "awake").ok() == "awake"
 
 
 def test_forced_removal(docker):
