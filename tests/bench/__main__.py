@@ -12,14 +12,14 @@ from pathlib import Path
 
 from harness import cgroups, lane
 
-from . import docker, growth, guest, mcp, session, sockets, supervisor, watch, work
+from . import broker, docker, growth, guest, mcp, session, sockets, supervisor, watch, work
 from .contenders import find_contenders
 from .measures import MEASURES
 
 WARM_UP_ROUNDS = 5
 # These take their own samples, and give figures by name.
 STUDIES = {"supervisor": supervisor, "docker": docker, "growth": growth, "session": session, "mcp": mcp,
-           "watch": watch, "work": work, "sockets": sockets}
+           "watch": watch, "work": work, "sockets": sockets, "broker": broker}
 NAMES = [*MEASURES, *STUDIES]
 # These need other isolation, which tests/bench/run gives them when they are asked for.
 ON_REQUEST = ("docker", "mcp", "watch", *guest.NAMES)
