@@ -97,6 +97,25 @@ TEST(a_real_value_is_scrubbed_wherever_it_is_split)
     }
 }
 
+TEST(a_value_of_any_length_is_scrubbed_at_any_offset)
+{
+    const char *longest = "ghp_0123456789abcdefghijklmnopqrstuvwxyz";
+    for (size_t length = 5; length <= strlen(longest); length++)
+        for (int offset = 0; offset < 40; offset++) {
+            const char *values[] = {"an-earlier-value-of-32-characters", arena_copy(arena, longest, length),
+                                    "a-later-one-that-is-just-as-long"};
+            struct scrubber scrubber = scrubber_new(arena);
+            array_each (value, values)
+                scrubber_add(&scrubber, *value, "P");
+            array_each (value, values) {
+                struct text out = text_new(arena);
+                const char *text = arena_format(arena, "%*s%s", offset, "", *value);
+                scrubber_pass(&scrubber, text, strlen(text), true, &out);
+                assert_string_equal(out.bytes, arena_format(arena, "%*sP", offset, ""));
+            }
+        }
+}
+
 TEST(what_is_held_back_does_not_confirm_a_guess)
 {
     const char *guesses[] = {"a sec", "a sex"};

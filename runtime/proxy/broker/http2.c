@@ -10,8 +10,8 @@
 #define ENOUGH_TO_SEND 16384
 
 /*
- * A stream's window bounds what we hold for it. The usual 64 KiB would slow a download from a distant server,
- * so a few streams at a time get more. The connection's window never closes, so that a stream that is not
+ * A stream's window bounds what we hold for it. The usual 64 KiB would slow a large download or upload, so a
+ * few streams at a time get more. The connection's window never closes, so that a stream that is not
  * read does not hold up the others.
  */
 #define LARGE_WINDOW_BYTES (4 << 20)
@@ -167,8 +167,8 @@ static int on_data(nghttp2_session *session, uint8_t flags, int32_t id, const ui
     connection->frames.left += FRAMES_FOR_A_USEFUL_ONE;
     backlog_add(&stream->in.body, bytes, length);
     stream->in.body_length += length;
-    if (connection->is_to_server && stream->in.body_length > LARGE_WINDOW_AFTER_BYTES &&
-        !stream->has_large_window && large_windows < MAX_LARGE_WINDOWS) {
+    if (stream->in.body_length > LARGE_WINDOW_AFTER_BYTES && !stream->has_large_window &&
+        large_windows < MAX_LARGE_WINDOWS) {
         stream->has_large_window = true;
         large_windows++;
         nghttp2_session_set_local_window_size(session, NGHTTP2_FLAG_NONE, id, LARGE_WINDOW_BYTES);

@@ -14,6 +14,7 @@ struct scrubber scrubber_new(struct arena *arena)
 void scrubber_add(struct scrubber *scrubber, const char *real, const char *shown)
 {
     *list_add(scrubber->held.arena, &scrubber->swaps) = (struct swap){real, shown};
+    sieve_add(&scrubber->sieve, scrubber->held.arena, real);
     scrubber->longest = MAX(scrubber->longest, strlen(real));
     for (; *real; real++)
         scrubber->is_in_words[(uint8_t)*real] = true;
@@ -23,6 +24,8 @@ static const struct swap *find_first(const struct scrubber *scrubber, const char
 {
     const struct text *held = &scrubber->held;
     const struct swap *first = NULL;
+    if (!sieve_may_match(&scrubber->sieve, start, (size_t)(held->bytes + held->length - start)))
+        return NULL;
     list_each (swap, scrubber->swaps) {
         const char *found =
             memmem(start, (size_t)(held->bytes + held->length - start), swap->real, strlen(swap->real));

@@ -1,6 +1,7 @@
 /* Takes real values out of a stream that may be split anywhere. Pure. */
 #pragma once
 
+#include "runtime/proxy/broker/sieve.h"
 #include "specs/base/list.h"
 #include "specs/base/text.h"
 
@@ -10,6 +11,7 @@ struct swap {
 
 struct scrubber {
     struct LIST_OF(struct swap) swaps;
+    struct sieve sieve;
     struct text held;
     size_t longest;
     bool is_in_words[256];

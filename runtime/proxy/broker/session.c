@@ -2,88 +2,18 @@
 
 #include <errno.h>
 #include <openssl/err.h>
-#include <poll.h>
 #include <stdlib.h>
 #include <unistd.h>
 
 #include "runtime/proxy/broker/meter.h"
-#include "runtime/proxy/broker/streams.h"
-#include "runtime/proxy/recording/playback.h"
-#include "runtime/proxy/recording/recorder.h"
+#include "runtime/proxy/broker/session_state.h"
 #include "runtime/proxy/tls_hello.h"
 #include "specs/base/clock.h"
 
-#define RECORD_BYTES 16384
 #define ROUNDS_EACH_TURN 64
 #define MILLISECONDS_EACH_TURN 5
 #define HANDSHAKE_MILLISECONDS 30000
 #define LINGER_MILLISECONDS 1000
-
-struct side {
-    SSL *tls;
-    bool is_plain;        /* only the BIOs of `tls` are used */
-    bool is_broken;       /* it has ended, and not in good order */
-    bool has_no_protocol; /* it has said that it speaks none of those that we offered */
-};
-
-/* What a stage has come to. */
-enum progress {
-    WAITS,
-    GOES_ON,
-    IS_DONE, /* the next stage can start */
-    IS_OVER, /* the session must end */
-    NEEDS_SERVER,
-};
-
-struct session {
-    const struct proxy *proxy;
-    struct destination destination;
-    struct side client, server;
-    struct negotiation negotiation;
-    bool is_redialled;
-    /* If both sides speak HTTP/1, the exchange is used. Otherwise it is the model for those of the streams.
-     */
-    struct exchange exchange;
-    struct streams *streams;
-    struct playback playback; /* in a replay, which has no `server.tls` */
-    size_t stage;
-    uint64_t deadline; /* of a handshake, or of lingering */
-};
-
-/* Given the result of an SSL call: the same if it is progress, 0 if it must wait, and -1 at the end. */
-static int outcome(struct side *side, int result)
-{
-    int code = SSL_get_error(side->tls, result);
-    side->has_no_protocol = ERR_GET_REASON(ERR_peek_error()) == SSL_R_TLSV1_ALERT_NO_APPLICATION_PROTOCOL;
-    ERR_clear_error();
-    side->is_broken = side->is_broken || code == SSL_ERROR_SYSCALL || code == SSL_ERROR_SSL;
-    if (code == SSL_ERROR_WANT_READ || code == SSL_ERROR_WANT_WRITE || code == SSL_ERROR_WANT_CLIENT_HELLO_CB)
-        return 0;
-    return result > 0 ? result : -1;
-}
-
-/* The same for a call on one of its BIOs. */
-static int plain_outcome(struct side *side, BIO *bio, int result)
-{
-    if (result > 0 || BIO_should_retry(bio))
-        return result > 0 ? result : 0;
-    side->is_broken = side->is_broken || result < 0;
-    return -1;
-}
-
-static int side_read(struct side *side, char *bytes, int length)
-{
-    BIO *bio = SSL_get_rbio(side->tls);
-    return side->is_plain ? plain_outcome(side, bio, BIO_read(bio, bytes, length))
-                          : outcome(side, SSL_read(side->tls, bytes, length));
-}
-
-static int side_write(struct side *side, const char *bytes, int length)
-{
-    BIO *bio = SSL_get_wbio(side->tls);
-    return side->is_plain ? plain_outcome(side, bio, BIO_write(bio, bytes, length))
-                          : outcome(side, SSL_write(side->tls, bytes, length));
-}
 
 static bool has_credential(const struct session *session)
 {
@@ -106,10 +36,7 @@ static enum progress choose_transport(struct session *session)
 
 static enum progress shake_hands(struct session *session, struct side *side)
 {
-    if (side->is_plain)
-        return IS_DONE;
-    ERR_clear_error();
-    int result = outcome(side, SSL_do_handshake(side->tls));
+    int result = side_shake_hands(side);
     if (result == 0 && clock_milliseconds() < session->deadline)
         return WAITS;
     session->deadline = clock_milliseconds() + HANDSHAKE_MILLISECONDS;
@@ -189,68 +116,11 @@ static enum progress meet_client(struct session *session)
     return IS_OVER;
 }
 
-/* A replay has no secret, so a placeholder stands for itself. */
-static int find_secret(const struct session *session, struct arena *arena, const char *variable,
-                       struct strings *words, struct error *err)
-{
-    if (!session->proxy->replayed)
-        return request_secret(arena, session->destination, variable, words, err);
-    const char *placeholder = string_map_get(&session->proxy->settings.plan.placeholders, variable);
-    if (!placeholder)
-        return error_set(err, "%s has no placeholder", variable);
-    *words = strings_split(arena, arena_format(arena, "%s %s", placeholder, placeholder), ' ');
-    return 0;
-}
-
-static int fetch_secrets(struct exchange *exchange, struct error *err)
-{
-    const struct session *session = exchange->context;
-    struct arena *arena = &exchange->request.arena;
-    struct strings words;
-    exchange->secrets = (struct host_secrets){0};
-    exchange->rules = network_request_rules(arena, &session->proxy->settings.rules, session->destination);
-    list_each (credential, session->proxy->settings.plan.profile.credentials) {
-        if (!credential_covers(credential, session->destination))
-            continue;
-        if (find_secret(session, arena, credential->env, &words, err) < 0)
-            return -1;
-        *list_add(arena, &exchange->secrets) =
-            (struct host_secret){credential, {words.items + 1, words.count - 1, 0}, .value = words.items[0]};
-    }
-    return 0;
-}
-
-static void record(struct exchange *exchange, const char *rule, const char *text)
-{
-    const struct session *session = exchange->context;
-    if (rule)
-        report_denial(session->destination, rule, text);
-    else if (!session->proxy->replayed)
-        report_credential(session->destination, text);
-}
-
-static void note_request(struct exchange *exchange, const struct request *request)
-{
-    const struct session *session = exchange->context;
-    report_request(session->destination, request->summary, request->rule);
-}
-
-static int keep(struct exchange *exchange, struct error *err)
-{
-    const struct session *session = exchange->context;
-    return recorder_keep(session->proxy, exchange, err);
-}
-
-static int send_some(struct side *side, struct text *waiting)
-{
-    int sent = waiting->length ? side_write(side, waiting->bytes, (int)waiting->length) : 0;
-    /* What a side that has gone cannot take is dropped. */
-    text_drop(waiting, sent < 0 ? waiting->length : (size_t)sent);
-    return sent;
-}
-
 static enum progress start_http(struct session *session)
 {
+    if (!side_start_gathering(&session->client) ||
+        (session->server.tls && !side_start_gathering(&session->server)))
+        return IS_OVER;
     bool is_client_http2 = tls_is_http2(session->client.tls),
          is_server_http2 = session->server.tls && tls_is_http2(session->server.tls);
     if (!is_client_http2 && !is_server_http2) {
@@ -263,92 +133,6 @@ static enum progress start_http(struct session *session)
         (struct streams){session->exchange, is_client_http2, .is_server_http2 = is_server_http2};
     streams_start(session->streams);
     return IS_DONE;
-}
-
-/* A client that we are not reading from would otherwise leave unnoticed. */
-static enum progress wait_for_sockets(const struct session *session, bool listens)
-{
-    struct pollfd client = {SSL_get_fd(session->client.tls), POLLRDHUP, 0};
-    return !listens && poll(&client, 1, 0) == 1 ? IS_OVER : WAITS;
-}
-
-/* Nothing is read until what came of the last read is sent, so memory is constant. */
-static enum progress relay_exchange(struct session *session)
-{
-    struct exchange *exchange = &session->exchange;
-    char bytes[RECORD_BYTES];
-    if (exchange->is_over && !exchange->to_client.length)
-        return IS_DONE;
-
-    int answered = send_some(&session->client, &exchange->to_client);
-    /* A server that stops reading may still have answered. */
-    int passed = send_some(&session->server, &exchange->to_server);
-    bool listens = exchange_wants_requests(exchange);
-    int asked = listens ? side_read(&session->client, bytes, sizeof bytes) : 0;
-    if (answered < 0 || asked < 0)
-        return IS_DONE;
-    if (asked)
-        exchange_hear_client(exchange, bytes, (size_t)asked);
-
-    int heard = !exchange->is_over && !exchange->to_client.length
-                    ? side_read(&session->server, bytes, sizeof bytes)
-                    : 0;
-    if (heard < 0 && session->server.is_broken)
-        exchange->is_over = true; /* with no last chunk, so the client sees that it was cut */
-    else if (heard)
-        exchange_hear_server(exchange, bytes, heard < 0 ? 0 : (size_t)heard);
-    if (heard > 0)
-        explicit_bzero(bytes, (size_t)heard); /* the server may have echoed a secret */
-
-    return answered || passed || asked || heard ? GOES_ON : wait_for_sockets(session, listens);
-}
-
-/* A side that speaks HTTP/2 is always read, since its windows bound what it can make us hold. */
-static enum progress relay_streams(struct session *session)
-{
-    struct streams *streams = session->streams;
-    uint64_t second = clock_milliseconds() / 1000;
-    char bytes[RECORD_BYTES];
-    bool has_moved = streams_advance(streams);
-    int answered = send_some(&session->client, &streams->to_client);
-    int passed = send_some(&session->server, &streams->to_server);
-    bool listens = streams_wants_client(streams);
-    int asked = listens ? side_read(&session->client, bytes, sizeof bytes) : 0;
-    if (answered < 0 || asked < 0 || (streams->is_over && !streams->to_client.length))
-        return IS_DONE;
-    if (asked)
-        streams_hear_client(streams, bytes, (size_t)asked, second);
-
-    int heard = streams_wants_server(streams) ? side_read(&session->server, bytes, sizeof bytes) : 0;
-    if (heard)
-        streams_hear_server(streams, bytes, heard < 0 ? 0 : (size_t)heard, session->server.is_broken, second);
-    if (heard > 0)
-        explicit_bzero(bytes, (size_t)heard);
-    return has_moved || answered || passed || asked || heard ? GOES_ON : wait_for_sockets(session, listens);
-}
-
-static enum progress replay(struct session *session)
-{
-    struct exchange *exchange = &session->exchange;
-    char bytes[RECORD_BYTES];
-    if (exchange->is_over && !exchange->to_client.length)
-        return IS_DONE;
-
-    int answered = send_some(&session->client, &exchange->to_client);
-    int asked = exchange_wants_requests(exchange) ? side_read(&session->client, bytes, sizeof bytes) : 0;
-    if (answered < 0 || asked < 0)
-        return IS_DONE;
-    if (asked)
-        exchange_hear_client(exchange, bytes, (size_t)asked);
-    bool has_played = playback_advance(&session->playback, session->proxy->replayed, exchange);
-    return answered || asked || has_played ? GOES_ON : WAITS;
-}
-
-static enum progress relay(struct session *session)
-{
-    if (session->proxy->replayed)
-        return replay(session);
-    return session->streams ? relay_streams(session) : relay_exchange(session);
 }
 
 static enum progress say_goodbye(struct session *session)
@@ -374,11 +158,13 @@ static enum progress linger(struct session *session)
 }
 
 /* The server first, so that a client never takes an impostor for a service that is merely silent. */
-static enum progress (*const stages[])(struct session *session) = {
-    choose_transport, hear_client, meet_server, meet_client, start_http, relay, say_goodbye, linger};
+static enum progress (*const stages[])(struct session *session) = {choose_transport, hear_client, meet_server,
+                                                                   meet_client,      start_http,  relay_http,
+                                                                   relay_rest,       say_goodbye, linger};
 
 enum session_status session_advance(struct session *session)
 {
+    session->client.is_quiet = session->server.is_quiet = false;
     /* By time too, since a busy HTTP/2 connection has a request to judge in every round. */
     uint64_t end = clock_milliseconds() + MILLISECONDS_EACH_TURN;
     for (int rounds = 0; rounds < ROUNDS_EACH_TURN && (!rounds || clock_milliseconds() < end); rounds++) {
@@ -389,13 +175,18 @@ enum session_status session_advance(struct session *session)
             return progress == WAITS ? SESSION_WAITS : SESSION_IS_OVER;
         session->stage += progress == IS_DONE;
     }
+    /* Or a side that never pauses would hold back what little goes the other way. */
+    if (stages[session->stage] == relay_http) {
+        side_flush(&session->client);
+        side_flush(&session->server);
+    }
     return SESSION_YIELDS;
 }
 
 static void session_free(struct session *session)
 {
-    SSL_free(session->client.tls);
-    SSL_free(session->server.tls);
+    side_free(&session->client);
+    side_free(&session->server);
     exchange_free(&session->exchange);
     if (session->streams)
         streams_free(session->streams);
@@ -418,10 +209,9 @@ struct session *session_start(struct proxy *proxy, struct destination destinatio
         destination,
         {.tls = tls_as_server(&proxy->tls, destination.name, client, &session->negotiation)},
         {.tls = proxy->replayed ? NULL : tls_as_client(&proxy->tls, destination.name, server)},
-        .exchange = {destination.name, destination.port, is_listed, .fetch = fetch_secrets, .record = record,
-                     .context = session, .redirects = &redirects, .note = note_request},
+        .exchange = {destination.name, destination.port, is_listed, .redirects = &redirects},
         .deadline = clock_milliseconds() + HANDSHAKE_MILLISECONDS};
-    session->exchange.keep = proxy->settings.rules.record ? keep : NULL;
+    session_set_callbacks(session);
     session->exchange.transcribes = session->exchange.keep || proxy->replayed;
     if (session->client.tls &&
         (proxy->replayed || (session->server.tls && meter_attach(session->server.tls))))
@@ -435,8 +225,8 @@ bool session_take_server(struct session *session, struct proxy *proxy, int serve
     SSL *tls = tls_as_client(&proxy->tls, session->destination.name, server);
     if (!tls)
         return false;
-    SSL_free(session->server.tls);
-    session->server = (struct side){.tls = tls};
+    side_free(&session->server);
+    session->server.tls = tls;
     session->is_redialled = true;
     session->deadline = clock_milliseconds() + HANDSHAKE_MILLISECONDS;
     return meter_attach(tls) && tls_offer(tls, VERSION_HTTP2);

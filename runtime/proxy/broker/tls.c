@@ -71,6 +71,8 @@ static bool make_context(SSL_CTX **context, const SSL_METHOD *method)
     SSL_CTX_set_options(*context, SSL_OP_NO_RENEGOTIATION | SSL_OP_NO_TICKET | SSL_OP_IGNORE_UNEXPECTED_EOF |
                                       SSL_OP_CLEANSE_PLAINTEXT);
     SSL_CTX_set_mode(*context, SSL_MODE_ENABLE_PARTIAL_WRITE | SSL_MODE_ACCEPT_MOVING_WRITE_BUFFER);
+    SSL_CTX_set_read_ahead(*context, 1);
+    SSL_CTX_set_default_read_buffer_len(*context, SYSTEM_CALL_BYTES);
     SSL_CTX_set_session_cache_mode(*context, SSL_SESS_CACHE_OFF);
     return SSL_CTX_set_num_tickets(*context, 0) && SSL_CTX_set_min_proto_version(*context, TLS1_2_VERSION);
 }

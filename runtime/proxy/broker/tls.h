@@ -6,6 +6,10 @@
 #include "runtime/network/settings.h"
 #include "runtime/proxy/broker/authority.h"
 
+/* The most that is read from a socket, or written to it, at once. Each side of a session has two such
+ * buffers. */
+#define SYSTEM_CALL_BYTES (64 * 1024)
+
 /* Zeroed, it serves no connection. */
 struct tls {
     SSL_CTX *server, *client;

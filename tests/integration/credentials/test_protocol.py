@@ -218,3 +218,23 @@ def test_a_large_upload_takes_constant_memory(workload, service):
         return sum(int(procfs.status_of(pid)["VmHWM"].split()[0]) << 10 for pid in brokers())
     small = peak_after(4)
     assert peak_after(1024) < small + 2 * MIB
+
+
+def test_slow_readers_take_little_memory_and_get_their_last_bytes(workload, service):
+    body, connections = "x" * (3 * MIB), [workload.connect() for _ in range(24)]
+    assert all(connection.request().status == 200 for connection in connections)
+    (broker,) = brokers()
+    before = int(procfs.status_of(broker)["VmHWM"].split()[0]) << 10
+    service.answer = lambda exchange: exchange.reply(body, headers={"Connection": "close"})
+    for connection in connections:
+        connection.send(head("/", workload.bearer))
+    assert all(connection.read_head().status == 200 for connection in connections)
+    # In turns, so that each socket is full when its response ends.
+    received = dict.fromkeys(connections, 0)
+    while connections:
+        for connection in list(connections):
+            received[connection] += len(chunk := connection.read_chunk())
+            if not chunk:
+                connections.remove(connection)
+    assert set(received.values()) == {len(body)}
+    assert int(procfs.status_of(broker)["VmHWM"].split()[0]) << 10 < before + len(received) * MIB // 2
