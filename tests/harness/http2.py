@@ -92,9 +92,9 @@ class Peer:
 
 
 class Client(Peer):
-    def __init__(self, workload, protocols=("h2", "http/1.1")):
+    def __init__(self, workload, protocols=("h2", "http/1.1"), host=HOST):
         workload.tls.set_alpn_protocols(protocols)
-        socket = workload.connect().socket
+        socket = workload.connect(host).socket
         workload.trust()
         assert socket.selected_alpn_protocol() == "h2"
         super().__init__(socket, True)

@@ -75,8 +75,8 @@ struct http2_stream *http2_open(struct http2 *connection)
         out_of_memory();
     stream->connection = connection;
     struct incoming *in = &stream->in;
-    struct text *texts[] = {&in->method, &in->path,  &in->authority,   &in->status,
-                            &in->fields, &in->heads, &stream->out.body};
+    struct text *texts[] = {&in->method, &in->path,   &in->authority, &in->status,
+                            &in->cookie, &in->fields, &in->heads,     &stream->out.body};
     array_each (text, texts)
         **text = text_new(&stream->arena);
     head_restart(&stream->out.head, !connection->is_to_server, stream);

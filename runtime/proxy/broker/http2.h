@@ -37,9 +37,9 @@ struct http2_stream {
 
     /* The message from the peer. */
     struct incoming {
-        struct text method, path, authority, status, fields; /* of the HEADERS that are arriving */
-        size_t size;                                         /* of those, as the limit counts it */
-        struct text heads;                                   /* translated, and not yet read */
+        struct text method, path, authority, status, cookie, fields; /* of the HEADERS that are arriving */
+        size_t size;                                                 /* of those, as the limit counts it */
+        struct text heads;                                           /* translated, and not yet read */
         struct backlog body;
         uint64_t body_length;
         bool has_head, has_length, is_chunked, has_ended;

@@ -51,6 +51,11 @@ bool http2_stream_take_field(struct http2_stream *stream, const char *name, cons
     /* A Host that differs from :authority is kept, so that the exchange refuses the request. */
     if (text_is(name, "host") && text_is(value, in->authority.bytes))
         return true;
+    /* HTTP/2 may split it into several fields, of which HTTP/1 allows only one (RFC 9113, 8.2.3). */
+    if (text_is(name, "cookie") && !in->has_head && !stream->connection->is_to_server) {
+        add(&in->cookie, in->cookie.length && *value ? "; " : "", value);
+        return true;
+    }
     if (text_is(name, "content-length")) {
         /* A response's body is always chunked, so that trailers can follow. nghttp2 checks its length. */
         if (in->status.length && status_has_body(stream, strtoul(in->status.bytes, NULL, 10)))
@@ -75,6 +80,11 @@ void http2_stream_end_fields(struct http2_stream *stream, bool ends_stream)
         add(&in->heads, in->method.bytes, " ", in->path.bytes, " HTTP/1.1\r\n");
         if (in->authority.length)
             add(&in->heads, "Host: ", in->authority.bytes, "\r\n");
+        if (in->cookie.length)
+            add(&in->heads, "cookie: ", in->cookie.bytes, "\r\n");
+        /* Many servers of HTTP/1 answer "411 Length Required" otherwise. */
+        if (ends_stream && !in->has_length && text_is_one_of(in->method.bytes, "POST PUT PATCH"))
+            add(&in->heads, "Content-Length: 0\r\n");
         stream->is_head_request = text_is(in->method.bytes, "HEAD");
         in->has_head = true;
         in->is_chunked = !ends_stream && !in->has_length;

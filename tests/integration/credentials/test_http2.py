@@ -122,6 +122,21 @@ def test_a_client_of_http2_alone_reaches_a_server_of_http1(workload, service, ho
     assert service.last.headers["Authorization"] == f"Bearer {SECRET}"
 
 
+def test_split_cookies_are_joined_for_a_server_of_http1(start, service):
+    other = "tenant.example.net"  # a credential's host gets no such cookies
+    workload = start(allow=[other], network={"requests": [{"hosts": [other], "methods": ["GET"]}]})
+    client = Client(workload, ["h2"], other)
+    assert client.request("/", {":authority": other, "cookie": "a=1", "x": "y", "Cookie": "b=2; c=3"}).status == 200
+    assert service.last.headers.get_all("Cookie") == ["a=1; b=2; c=3"]
+
+
+def test_an_empty_post_tells_its_length_to_a_server_of_http1(workload, service):
+    client = Client(workload, ["h2"])
+    for method, given, lengths in (("POST", {}, ["0"]), ("PUT", {"content-length": 0}, ["0"]), ("GET", {}, None)):
+        assert client.request("/", workload.bearer | given, method).status == 200
+        assert service.last.headers.get_all("Content-Length") == lengths
+
+
 def test_a_client_of_http1_keeps_it_where_the_server_has_both(workload, server, service):
     assert workload.request("/", workload.bearer).status == 200
     assert len(service.requests) == 1 and not server.peers
