@@ -37,7 +37,9 @@ static void settle(struct streams *streams, bool is_read, struct text *heard)
             text_drop(&streams->to_client, streams->to_client.length);
             text_drop(&streams->to_server, streams->to_server.length);
         }
-    } while (streams_advance(streams));
+        if (streams_needs_server(streams))
+            streams_take_server(streams);
+    } while (streams_advance(streams) || (is_read && streams_rest(streams, 0)));
 }
 
 static void converse(const char *bytes, size_t length, bool is_client_http2, bool is_server_http2)

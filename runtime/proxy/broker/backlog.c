@@ -37,3 +37,9 @@ void backlog_drop_first(struct backlog *backlog)
     explicit_bzero(block->bytes, block->length);
     free(block);
 }
+
+void backlog_clear(struct backlog *backlog)
+{
+    while (backlog->first)
+        backlog_drop_first(backlog);
+}

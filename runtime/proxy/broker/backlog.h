@@ -17,3 +17,4 @@ struct backlog {
 void backlog_add(struct backlog *backlog, const void *bytes, size_t length);
 /* Removes `first`, which must be there. */
 void backlog_drop_first(struct backlog *backlog);
+void backlog_clear(struct backlog *backlog);

@@ -109,8 +109,7 @@ void http2_close(struct http2_stream *stream, uint32_t error)
         nghttp2_submit_rst_stream(connection->session, NGHTTP2_FLAG_NONE, stream->id, error);
     client_streams -= !connection->is_to_server;
     large_windows -= stream->has_large_window;
-    while (stream->in.body.first)
-        backlog_drop_first(&stream->in.body);
+    backlog_clear(&stream->in.body);
     arena_wipe(&stream->out.head.arena);
     arena_wipe(&stream->arena);
     free(stream);

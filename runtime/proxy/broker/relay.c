@@ -68,7 +68,14 @@ static enum progress relay_streams(struct session *session)
         streams_hear_server(streams, bytes, heard < 0 ? 0 : (size_t)heard, session->server.is_broken, second);
     if (heard > 0)
         explicit_bzero(bytes, (size_t)heard);
-    return has_moved || asked || heard ? GOES_ON : flush_or_wait(session, listens);
+    if (has_moved || asked || heard)
+        return GOES_ON;
+
+    enum progress progress = flush_or_wait(session, listens);
+    if (progress == WAITS && streams_needs_server(streams))
+        return NEEDS_SERVER;
+    return progress == WAITS && side_is_flushed(&session->client) && streams_rest(streams, second) ? GOES_ON
+                                                                                                   : progress;
 }
 
 static enum progress replay(struct session *session)

@@ -116,8 +116,19 @@ static enum progress meet_client(struct session *session)
     return IS_OVER;
 }
 
+/* The client's streams go on, with a new connection to the server. */
+static enum progress resume_streams(struct session *session)
+{
+    if (!tls_is_http2(session->server.tls) || !side_start_gathering(&session->server))
+        return IS_OVER;
+    streams_take_server(session->streams);
+    return IS_DONE;
+}
+
 static enum progress start_http(struct session *session)
 {
+    if (session->streams)
+        return resume_streams(session);
     if (!side_start_gathering(&session->client) ||
         (session->server.tls && !side_start_gathering(&session->server)))
         return IS_OVER;
@@ -220,13 +231,23 @@ struct session *session_start(struct proxy *proxy, struct destination destinatio
     return NULL;
 }
 
+static void drop_server(struct session *session)
+{
+    BIO *socket = session->server.tls ? SSL_get_rbio(session->server.tls) : NULL;
+    session->traffic.sent += BIO_number_written(socket);
+    session->traffic.received += BIO_number_read(socket);
+    side_free(&session->server);
+}
+
 bool session_take_server(struct session *session, struct proxy *proxy, int server)
 {
     SSL *tls = tls_as_client(&proxy->tls, session->destination.name, server);
     if (!tls)
         return false;
-    side_free(&session->server);
+    drop_server(session);
     session->server.tls = tls;
+    while (stages[session->stage] != meet_server)
+        session->stage--;
     session->is_redialled = true;
     session->deadline = clock_milliseconds() + HANDSHAKE_MILLISECONDS;
     return meter_attach(tls) && tls_offer(tls, VERSION_HTTP2);
@@ -234,8 +255,8 @@ bool session_take_server(struct session *session, struct proxy *proxy, int serve
 
 struct traffic session_end(struct session *session)
 {
-    BIO *server = session->server.tls ? SSL_get_rbio(session->server.tls) : NULL;
-    struct traffic traffic = {BIO_number_written(server), BIO_number_read(server)};
+    drop_server(session);
+    struct traffic traffic = session->traffic;
     session_free(session);
     return traffic;
 }

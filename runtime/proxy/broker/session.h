@@ -10,7 +10,7 @@
 enum session_status {
     SESSION_WAITS,        /* for one of the sockets */
     SESSION_YIELDS,       /* it has more to do, but it is the turn of others */
-    SESSION_NEEDS_SERVER, /* the server has refused HTTP/1, and hung up: dial again for HTTP/2 */
+    SESSION_NEEDS_SERVER, /* the server has refused HTTP/1, or closed HTTP/2: dial again for HTTP/2 */
     SESSION_IS_OVER,
 };
 

@@ -22,6 +22,7 @@ struct session {
     struct side client, server;
     struct negotiation negotiation;
     bool is_redialled;
+    struct traffic traffic; /* with the servers that are gone */
     /* If both sides speak HTTP/1, the exchange is used. Otherwise it is the model for those of the streams.
      */
     struct exchange exchange;

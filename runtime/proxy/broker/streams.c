@@ -4,12 +4,19 @@
 
 #include "runtime/network/rules.h"
 
+/* A longer request is not kept for sending again. */
+#define MAX_COPIED_BYTES 65536
+/* How long a client's connection outlasts the server's. After that its addresses may be out of date. */
+#define REDIAL_SECONDS 30
+
 struct stream {
     struct stream *next;
     struct exchange exchange;
     struct http2_stream *client, *server; /* NULL where HTTP/1 is spoken, and the second between requests */
     bool has_begun, has_reached_server;
-    uint32_t error; /* for the client, if the response is not whole */
+    struct backlog copy;   /* of the request as the server gets it, to send it again */
+    uint64_t request_size; /* so far */
+    uint32_t error;        /* for the client, if the response is not whole */
 };
 
 static void add_stream(struct streams *streams, struct http2_stream *client)
@@ -46,6 +53,7 @@ static void remove_stream(struct streams *streams, struct stream **place)
     if (stream->client)
         http2_close(stream->client, stream->client->out.is_sent ? NGHTTP2_NO_ERROR : stream->error);
     http2_close(stream->server, NGHTTP2_CANCEL);
+    backlog_clear(&stream->copy);
     exchange_free(&stream->exchange);
     free(stream);
 }
@@ -53,6 +61,19 @@ static void remove_stream(struct streams *streams, struct stream **place)
 static bool is_server_leaving(const struct streams *streams)
 {
     return streams->is_server_spent || streams->server.is_leaving;
+}
+
+/*
+ * A server that leaves while no stream needs it is dialled again, and the client is not told: some clients
+ * fail a request that crosses a GOAWAY. One that has never answered is not, or we might dial it without end.
+ */
+static bool may_redial(const struct streams *streams)
+{
+    for (const struct stream *stream = streams->first; stream; stream = stream->next)
+        if (stream->server && !http2_stream_is_cut(stream->server))
+            return false;
+    return streams->is_client_http2 && streams->has_server_answered && !streams->server.fault &&
+           !streams->client.is_leaving;
 }
 
 /* REFUSED_STREAM tells the client that the server never saw the request, so it may send it again. */
@@ -71,13 +92,22 @@ static bool move_text(struct text *from, struct text *to)
     return true;
 }
 
+static void copy_request(struct stream *stream, const struct text *piece)
+{
+    stream->request_size += piece->length;
+    if (stream->request_size <= MAX_COPIED_BYTES)
+        backlog_add(&stream->copy, piece->bytes, piece->length);
+    else
+        backlog_clear(&stream->copy);
+}
+
 static bool read_request(struct streams *streams, struct stream *stream)
 {
     struct exchange *exchange = &stream->exchange;
     if (!stream->client || !exchange_wants_requests(exchange))
         return false;
     if (!stream->has_begun) {
-        if (is_server_leaving(streams))
+        if (is_server_leaving(streams) && !streams->may_redial)
             return turn_away(stream);
         if (!streams->is_server_http2 && streams->served)
             return false;
@@ -89,6 +119,8 @@ static bool read_request(struct streams *streams, struct stream *stream)
         return false;
     if (streams->piece.length)
         exchange_hear_client(exchange, streams->piece.bytes, streams->piece.length);
+    if (streams->is_server_http2)
+        copy_request(stream, &exchange->to_server); /* which was empty before */
     return true;
 }
 
@@ -103,22 +135,37 @@ static bool write_request(struct streams *streams, struct stream *stream)
         return has_moved;
     }
     if (is_server_leaving(streams) && !(stream->server && stream->server->id))
-        return turn_away(stream);
+        return !streams->may_redial && turn_away(stream);
     if (!stream->server)
         stream->server = http2_open(&streams->server);
     return http2_stream_write(stream->server, request);
 }
 
 /*
- * A server may close an idle connection just as a request sets out. Clients of HTTP/1 then repeat a request
- * that changes nothing, and only REFUSED_STREAM makes those of HTTP/2 do so.
+ * For a request that was cut off with no answer. A server may close an idle connection just as a request sets
+ * out. Unless it has said that it never saw the request, only one that changes nothing is safe to repeat.
  */
 static bool may_repeat(const struct stream *stream)
 {
     const struct http2_stream *server = stream->server;
     bool was_reused = server->id > 1;
-    return server->connection->has_ended && was_reused && !server->in.has_head &&
-           name_matches(stream->exchange.request.syntax.method, "GET HEAD");
+    if (server->in.has_head || !server->connection->is_leaving)
+        return false;
+    return server->error == NGHTTP2_REFUSED_STREAM ||
+           (server->connection->has_ended && was_reused &&
+            name_matches(stream->exchange.request.syntax.method, "GET HEAD"));
+}
+
+/* The request then waits, from its start, for the next connection. */
+static bool take_back(struct stream *stream)
+{
+    struct text *request = &stream->exchange.to_server;
+    http2_close(stream->server, NGHTTP2_CANCEL);
+    stream->server = NULL;
+    request->length = 0;
+    for (const struct backlog_block *block = stream->copy.first; block; block = block->next)
+        text_add_bytes(request, block->bytes, block->length);
+    return true;
 }
 
 static bool read_response(struct streams *streams, struct stream *stream)
@@ -129,10 +176,11 @@ static bool read_response(struct streams *streams, struct stream *stream)
         return false;
     if (http2_stream_is_cut(server)) {
         if (may_repeat(stream))
-            return turn_away(stream);
+            return streams->may_redial && stream->copy.first ? take_back(stream) : turn_away(stream);
         stream->error = server->error == NGHTTP2_NO_ERROR ? NGHTTP2_INTERNAL_ERROR : server->error;
         return exchange->is_over = true;
     }
+    streams->has_server_answered = streams->has_server_answered || server->in.has_head;
     streams->piece.length = 0;
     if (!http2_stream_read(server, &streams->piece))
         return false;
@@ -181,6 +229,7 @@ static void report_fault(struct streams *streams, struct http2 *connection)
                   arena_format(&streams->arena, "the %s %s", connection->is_to_server ? "server" : "client",
                                connection->fault));
     connection->fault = NULL;
+    streams->has_server_answered = false; /* so that it is not dialled again */
 }
 
 static bool advance_each(struct streams *streams)
@@ -209,14 +258,12 @@ bool streams_advance(struct streams *streams)
     struct http2_stream *client = http2_accept(&streams->client);
     if (client)
         add_stream(streams, client);
+    streams->may_redial = may_redial(streams);
     bool has_moved = advance_each(streams) || client;
 
     if (streams->is_server_http2)
         has_moved = http2_speak(&streams->server, &streams->to_server) || has_moved;
     if (streams->is_client_http2) {
-        /* Refusals are sent first. Some versions of curl give up on one that comes together with GOAWAY. */
-        if (is_server_leaving(streams) && !has_moved && !streams->to_client.length)
-            http2_leave(&streams->client);
         has_moved = http2_speak(&streams->client, &streams->to_client) || has_moved;
         streams->is_over = streams->client.has_ended;
     } else {
@@ -227,6 +274,35 @@ bool streams_advance(struct streams *streams)
     report_fault(streams, &streams->client);
     report_fault(streams, &streams->server);
     return has_moved || streams->is_over;
+}
+
+/* GOAWAY waits until now, as some versions of curl give up on a refusal that comes together with it. */
+bool streams_rest(struct streams *streams, uint64_t second)
+{
+    if (!streams->is_client_http2 || streams->client.is_leaving || !is_server_leaving(streams) ||
+        (may_redial(streams) && second < streams->server.second + REDIAL_SECONDS))
+        return false;
+    http2_leave(&streams->client);
+    return true;
+}
+
+bool streams_needs_server(const struct streams *streams)
+{
+    bool is_awaited = false;
+    for (const struct stream *stream = streams->first; stream; stream = stream->next) {
+        if (stream->server)
+            return false;
+        is_awaited = is_awaited || (stream->exchange.to_server.length && !stream->exchange.is_over);
+    }
+    return is_awaited && streams->server.is_leaving && may_redial(streams);
+}
+
+void streams_take_server(struct streams *streams)
+{
+    http2_free(&streams->server);
+    http2_start(&streams->server, true);
+    streams->to_server.length = 0;
+    streams->has_server_answered = false;
 }
 
 bool streams_wants_client(const struct streams *streams)

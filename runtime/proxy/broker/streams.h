@@ -20,9 +20,11 @@ struct streams {
     struct arena arena;
     struct text piece;
     struct http2 client, server;
-    struct stream *first;  /* the oldest. An HTTP/1 client has just one, for all its requests */
-    struct stream *served; /* by an HTTP/1 server, which takes them in turn */
-    bool is_server_spent;  /* an HTTP/1 server can take no more requests */
+    struct stream *first;     /* the oldest. An HTTP/1 client has just one, for all its requests */
+    struct stream *served;    /* by an HTTP/1 server, which takes them in turn */
+    bool is_server_spent;     /* an HTTP/1 server can take no more requests */
+    bool has_server_answered; /* on this connection */
+    bool may_redial;          /* should the server leave, as things stood at the start of this round */
 };
 
 /* The struct must not move afterwards. */
@@ -38,3 +40,10 @@ void streams_hear_server(struct streams *streams, const char *bytes, size_t leng
                          uint64_t second);
 /* Moves each stream on by one piece. False if nothing can move until more is heard or sent. */
 bool streams_advance(struct streams *streams);
+/* For when nothing moves, and all of `to_client` is written. True if streams_advance has more to do now. */
+bool streams_rest(struct streams *streams, uint64_t second);
+
+/* Whether the server has left, and a request waits for a new connection to it, which must speak HTTP/2. */
+bool streams_needs_server(const struct streams *streams);
+/* When that connection is there. */
+void streams_take_server(struct streams *streams);

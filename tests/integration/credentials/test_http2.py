@@ -8,6 +8,7 @@ import pytest
 from h2.errors import ErrorCodes
 
 from harness import http2
+from harness.hosts import make_certificate
 from harness.http2 import Client, frame
 from harness.service import HOST, SECRET
 from harness.wait import wait_for
@@ -163,16 +164,56 @@ def test_a_client_of_http1_reaches_a_server_of_http2_alone(workload, server, hos
     assert len(server.requests) == 2
 
 
+def goaway(last_stream):
+    return frame(http2.GOAWAY, 0, last_stream.to_bytes(4, "big") + bytes(4))
+
+
 def test_a_server_that_leaves_finishes_its_streams(workload, server):
     def answer(peer, request):
-        peer.socket.sendall(frame(7, 0, request.stream.to_bytes(4, "big") + bytes(4)))
+        peer.socket.sendall(goaway(request.stream))
+        wait_for(lambda: goaway(1) in received, "the client to be told")
         peer.send(request.stream, {":status": 200}, b"last words")
     server.answer = answer
     client, received = Client(workload), b""
     client.ask("/", workload.bearer)
     while data := client.socket.recv(1 << 16):
         received += data
-    assert frame(7, 0, (1).to_bytes(4, "big") + bytes(4)) in received and b"last " in received and b"words" in received
+    assert goaway(1) in received and b"last " in received and b"words" in received
+
+
+def test_a_request_that_a_leaving_server_never_saw_is_sent_again(workload, server):
+    def answer(peer, request):
+        if request.stream > 1:
+            peer.socket.sendall(goaway(1))
+        else:
+            peer.send(request.stream, {":status": 200}, request.headers["authorization"].encode() + request.body)
+    server.answer, client = answer, Client(workload)
+    for body in (b"first", os.urandom(40000), b""):
+        assert client.request("/", workload.bearer, "POST", body).body == f"Bearer {workload.token}".encode() + body
+    assert len(server.peers) == 3 and server.requests[-1].headers["authorization"] == f"Bearer {SECRET}"
+    # One that is too long to keep is the client's to repeat.
+    assert client.request("/", workload.bearer, "POST", bytes(100000)).reset == ErrorCodes.REFUSED_STREAM
+    assert client.request("/", workload.bearer).status == 200
+
+
+def test_a_server_that_leaves_without_ever_answering_is_not_dialled_again(workload, server):
+    client = Client(workload)
+    assert client.request("/").status == 200
+    server.answer = lambda peer, request: peer.socket.sendall(goaway(0))
+    assert client.request("/").reset == ErrorCodes.REFUSED_STREAM
+    assert len(server.peers) == 2
+
+
+def test_a_server_that_is_dialled_again_is_verified_again(workload, server, hosts, tmp, logged):
+    client = Client(workload)
+    assert client.request("/").status == 200
+    server.answer = lambda peer, request: peer.socket.sendall(goaway(1))
+    _, hosts.tls = make_certificate(tmp / "impostor", [HOST])
+    hosts.tls.set_alpn_protocols(["h2"])
+    with pytest.raises((ConnectionError, ssl.SSLError)):
+        client.request("/", workload.bearer)
+    logged("net.denied", rule="upstream-certificate")
+    assert len(server.peers) == 1
 
 
 # GET https://HOST/, from HPACK's static table.

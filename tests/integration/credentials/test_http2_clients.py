@@ -9,7 +9,6 @@ import pytest
 
 from harness import http2
 from harness.service import HOST, SECRET, write_secret
-from harness.wait import wait_for
 
 GRPC_PORT = 8443
 GRPC_SERVER = """
@@ -141,16 +140,15 @@ def test_grpc_metadata_is_scrubbed_in_its_encodings(workload, hosts, secret_file
             assert received["a-bin"].startswith(workload.token)
 
 
-def test_curl_repeats_a_request_that_met_a_closing_connection(start, with_programs, hosts, service):
+def test_curl_gets_an_answer_to_a_request_that_met_a_closing_connection(start, with_programs, hosts, service):
     def answer(peer, request):
         if request.stream > 1:
             raise ConnectionResetError("idle for too long")
         echo_path(peer, request)
     server, container = http2.Server(hosts), start(with_programs).container
     echo_path, server.answer = server.answer, answer
-    curl = f"/usr/bin/curl -s -w ' %{{http_version}} %{{http_code}} ' https://{HOST}/a https://{HOST}/b"
-    # curl 7.88 gives up if it reads the refusal and the GOAWAY after it in one go, as it may on a busy host.
-    wait_for(lambda: container.sh(f"{curl}; echo $?") == "/a 2 200 /b 2 200 0", "curl to repeat the request")
+    curl = f"/usr/bin/curl -s https://{HOST}/a https://{HOST}/b"
+    assert container.sh(f"{curl} -w ' %{{http_code}} %{{num_connects}} '; echo $?") == "/a 200 1 /b 200 0 0"
     container.sh(f"{curl} -d once; true")
     assert [request.headers[":path"] for request in server.requests if request.body] == ["/a", "/b"]
 
