@@ -108,7 +108,7 @@ must_check int queries_take_from_stream(struct proxy *proxy, int socket, bool is
 void queries_forget(int socket);
 void queries_resume(struct proxy *proxy, const struct lookup *lookup);
 
-/* connection.c */
+/* connection/table.c */
 void connections_accept(struct proxy *proxy, size_t listener);
 void connections_accept_published(struct proxy *proxy, size_t listener_and_port);
 void connections_hear_answer(struct proxy *proxy, const struct control_question *question);
