@@ -136,7 +136,6 @@ def test_global_flag_after_the_command(agentrt):
     ("sandbox diff --frobnicate", "sandbox diff: unknown flag --frobnicate; --help lists the flags"),
     ("policy chek", 'did you mean "check"?'),
     ("frobnicate", "--help lists the commands"),
-    ("policy show --agent claude dev", "not both"),
 ])
 def test_a_slip_gets_a_hint(agentrt, line, phrase):
     agentrt(*line.split()).error(phrase)

@@ -110,7 +110,7 @@ def test_a_mistake_in_a_preset_is_located(agentrt, tmp, preset, phrase):
 @unprivileged
 def test_wrong_names(agentrt, tmp):
     agentrt("policy", "show", "--agent", "cluade").error('did you mean "claude"')
-    agentrt("policy", "show", "dev", "--agent", "claude").error("with no profile")
+    agentrt("policy", "show", "dev", "--agent", "claude").error("not both")
     agentrt("policy", "check", write_policy(tmp, {"agents": {"../x": {"program": "x"}}})).error("an agent's name")
 
 
