@@ -13,7 +13,6 @@ LISTING = "cd /opt; find . -type f | sort | while read f; do echo $f $(stat -c %
 @pytest.fixture
 def engine_root(agentrt, bundle, tmp, host_mount):
     """Mounts the bundle's image beneath a second layer, which has whiteouts. Gives the overlay."""
-    agentrt.flags = ["--profile", "dev"]
     for name in ("kept", "removed", "changed", "emptied/old"):
         bundle.add_file(f"/opt/{name}", "image")
     for name in ("layer", "upper", "work", "merged"):
@@ -29,6 +28,10 @@ def engine_root(agentrt, bundle, tmp, host_mount):
                    "overlay", tmp / "merged")
         os.chown(tmp / "merged/opt/changed", 33, 33)
         bundle.set("root.path", str(tmp / "merged"))
+        agentrt.flags = ["--profile", "workbench"]
+        if agentrt.explain(bundle)["ids"] != "unused":
+            pytest.skip("this kernel cannot idmap an overlay, and so has no choice")
+        agentrt.flags = ["--profile", "dev"]
         return tmp / "merged"
     return mount
 

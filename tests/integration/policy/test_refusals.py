@@ -1,4 +1,5 @@
 """Refusals at create, on sockets, folders and namespaces that the test made. The lane plays the host."""
+import contextlib
 import errno
 import json
 import os
@@ -59,10 +60,11 @@ def test_listening_socket_below_a_bound_folder(agentrt, bundle, shared, bound_as
     assert result.code == 0 or result.refused("control-socket")
 
 
-@pytest.mark.parametrize("has_sock_diag", [True, False])
+@pytest.mark.parametrize("has_sock_diag, neighbours", [(True, 0), (True, 10), (False, 0)])
 @pytest.mark.parametrize("way", ["plain", "datagram", "dots", "linked directory", "moved", "other file system",
                                  "overlay", "second name"])
-def test_listener_where_no_walk_looks(agentrt, bundle, shared, tmp, host_mount, failing, way, has_sock_diag):
+def test_listener_where_no_walk_looks(agentrt, bundle, shared, tmp, host_mount, failing, way, has_sock_diag,
+                                      neighbours):
     (deep := shared / "node_modules").mkdir()
     (other := tmp / "other").mkdir()
     name = deep / "s"
@@ -86,7 +88,14 @@ def test_listener_where_no_walk_looks(agentrt, bundle, shared, tmp, host_mount, 
     if not has_sock_diag:
         agentrt.launcher = failing("socket", errno.EPROTONOSUPPORT)
     bundle.bind(shared, "/x")
-    with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM if way == "datagram" else socket.SOCK_STREAM) as server:
+    with contextlib.ExitStack() as sockets:
+        # These keep their names in the kernel's list, but are in no bind.
+        for number in range(neighbours):
+            neighbour = sockets.enter_context(socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM))
+            neighbour.bind(f"{name}{number}")
+            os.unlink(f"{name}{number}")
+        server = sockets.enter_context(
+            socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM if way == "datagram" else socket.SOCK_STREAM))
         server.bind(str(name))
         if way != "datagram":
             assert agentrt.refusals(bundle) == set()
