@@ -38,7 +38,7 @@ def test_a_program_is_replayed(user, model, hosts, tmp, is_brokered):
     user.install_node()
     for name in ("anthropic-sdk", "openai-sdk"):
         shutil.copytree(Path(os.environ["AGENTS_CACHE"], name, "lib/node_modules"), user.project / "node_modules",
-                        dirs_exist_ok=True)
+                        dirs_exist_ok=True, ignore=shutil.ignore_patterns("*.map", "*.ts", "*.mts"))
     shutil.copy(Path(__file__).with_name("sdk_user.mjs"), user.project)
     model.keys.append(KEY)
     model.pages["/v1/files"] = {"id": "file-1"}

@@ -1,7 +1,8 @@
-/* An audit log that anyone may have edited, as `audit --verify` and `audit --summary` read it. */
+/* An audit log that anyone may have edited, as `audit --verify`, `--summary` and `policy suggest` read it. */
 #include <sys/mman.h>
 
 #include "fuzz.h"
+#include "runtime/history/narrowing.h"
 #include "runtime/history/summary.h"
 #include "runtime/history/verification.h"
 #include "specs/base/fd.h"
@@ -22,5 +23,12 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t length)
     ignore_result(verification_make(&runtime, path, "box", path, &verification, &err));
     require(summary_make(&arena, path, "box", &summary, &err) == 0);
     require(json_format(&arena, summary_describe(&arena, &summary), JSON_ONE_LINE).length);
+
+    struct seen_requests seen = requests_recall(&arena, path, "box");
+    struct request_rules rules = {0};
+    list_add(&arena, &rules)->hosts = strings_split(&arena, "a.example *.a.example", ' ');
+    narrow_request_rules(&arena, &seen, &rules);
+    list_each (rule, rules)
+        require(request_rule_is_valid(&arena, rule));
     return 0;
 }

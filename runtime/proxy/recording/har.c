@@ -173,6 +173,12 @@ static int check_name(const char *text, struct error *err)
                : check_line(text, err);
 }
 
+/* Or a file that an editor saved in another encoding would give other bytes than were recorded. */
+static int check_utf8(const char *text, struct error *err)
+{
+    return text_is_utf8(text) ? 0 : error_set(err, "it is not UTF-8; save the file as UTF-8");
+}
+
 /* clang-format off */
 #define T struct string_entry
 static const struct shape header_shape = OBJECT_SHAPE(T,
@@ -182,10 +188,10 @@ static const struct shape header_shape = OBJECT_SHAPE(T,
 
 #define T struct stored_body
 static const struct shape post_data_shape = OBJECT_SHAPE(T,
-    FIELD(T, text, "text", &string_shape, 0),
+    FIELD(T, text, "text", CHECKED_STRING(check_utf8), 0),
     FIELD(T, encoding, "_encoding", ONE_OF(BASE64), 0));
 static const struct shape content_shape = OBJECT_SHAPE(T,
-    FIELD(T, text, "text", &string_shape, 0),
+    FIELD(T, text, "text", CHECKED_STRING(check_utf8), 0),
     FIELD(T, encoding, "encoding", ONE_OF(BASE64), 0),
     FIELD(T, size, "size", INTEGER(int64_t, -INT64_MAX, INT64_MAX), 0),
     FIELD(T, is_compressed, "_isCompressed", &bool_shape, 0),

@@ -335,9 +335,11 @@ def test_a_symlink_in_the_workspace_does_not_choose_the_place(record, workspace,
     ('{"log": {"entries": [{"request": {"method": "GET", "url": "https://a.example.com/"}, "response": '
      '{"status": 200, "headers": [{"name": "a", "value": "b\\r\\nc: d"}]}}]}}', "line break"),
     ('{"log": {"entries": [{"request": {"method": "GET", "url": "https://a.example.com/"}, "response": '
-     '{"status": 200, "content": {"encoding": "base64", "text": "!"}}}]}}', "base64")])
+     '{"status": 200, "content": {"encoding": "base64", "text": "!"}}}]}}', "base64"),
+    ('{"log": {"entries": [{"request": {"method": "GET", "url": "https://a.example.com/"}, "response": '
+     '{"status": 200, "content": {"text": "café"}}}]}}', "log.entries[0].response.content.text: it is not UTF-8")])
 def test_a_damaged_file_is_named(root_sandbox, file, content, problem):
-    file.write_text(content)
+    file.write_text(content, encoding="cp1252")
     root_sandbox.sh("echo ran", "--replay", file).error(f"agentrt: --replay: {file}: ", problem)
 
 
