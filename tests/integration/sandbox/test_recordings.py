@@ -276,6 +276,11 @@ def test_a_replay_has_no_way_out(replay, file, flags):
     assert f"{OTHER}:443 not answered: the recording has nothing for this host" in result.err
 
 
+def test_a_replay_asks_nobody(replay, file):
+    write_recording(file, ("/", "", "found"))
+    assert replay(f"curl -s --max-time 10 {URL}/ https://{OTHER}/; echo \" $?\"", "--ask").ok() == "found 6"
+
+
 def test_a_replay_keeps_the_policy(record, replay, root_sandbox, configure):
     script = f"{CURL} -X DELETE {URL}/a"
     assert record(script).ok() == "/a"
