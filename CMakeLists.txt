@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.19)
-project(agentrt VERSION 0.1.0 DESCRIPTION "OCI container runtime that hardens every container" LANGUAGES C)
+project(agentrt VERSION 0.2.0 DESCRIPTION "OCI container runtime that hardens every container" LANGUAGES C)
 
 option(AGENTRT_TESTS "Build the unit tests" OFF)
 option(AGENTRT_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)

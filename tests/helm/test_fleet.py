@@ -103,7 +103,7 @@ def test_build_the_image(operator, untouched):
 
 @pytest.mark.parametrize("fault", ["doctor", "restart"])
 def test_a_failed_install_leaves_the_node_as_it_was(operator, fleet, untouched, fault):
-    image = "registry.example.com/agentrt:0.1.0"
+    image = "registry.example.com/agentrt:0.2.0"
     if fault == "doctor":
         image = operator.push_variant("incomplete", "rm libexec/agentrt/agentrt-proxy")
     fleet.failing_restarts = 1000 * (fault == "restart")
@@ -287,7 +287,7 @@ def test_a_failed_upgrade_leaves_the_node_as_it_was(operator, fleet, hosts):
 
 def test_upgrade_under_running_pods(operator, fleet, hosts):
     before, version, restarts = instances(fleet), os.readlink("/opt/agentrt/libexec"), fleet.restarts
-    operator.push_variant("0.1.1", "echo newer >>VERSIONS")
+    operator.push_variant("0.2.1", "echo newer >>VERSIONS")
     operator.follow(GUIDE, "Upgrade")
     assert os.readlink("/opt/agentrt/libexec") != version
     assert (instances(fleet), fleet.restarts) == (before, restarts)
