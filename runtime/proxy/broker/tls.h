@@ -8,7 +8,7 @@
 
 /* The most that is read from a socket, or written to it, at once. Each side of a session has two such
  * buffers. */
-#define SYSTEM_CALL_BYTES (64 * 1024)
+#define SYSTEM_CALL_BYTES (128 * 1024)
 
 /* Zeroed, it serves no connection. */
 struct tls {

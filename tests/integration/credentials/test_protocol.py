@@ -237,4 +237,4 @@ def test_slow_readers_take_little_memory_and_get_their_last_bytes(workload, serv
             if not chunk:
                 connections.remove(connection)
     assert set(received.values()) == {len(body)}
-    assert int(procfs.status_of(broker)["VmHWM"].split()[0]) << 10 < before + len(received) * MIB // 2
+    assert int(procfs.status_of(broker)["VmHWM"].split()[0]) << 10 < before + len(received) * MIB
