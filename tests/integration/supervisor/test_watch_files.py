@@ -100,3 +100,11 @@ print(os.getcwd())"""
     assert (work / "file").read_text() == "new"
     assert [(line["change"], line["path"]) for line in parse(log.read_text()) if line["event"] == "file.changed"] == [
         ("write", f"{place}/file")]
+
+
+def test_a_sessions_home(agentrt, work, log):
+    try:
+        home = agentrt("sandbox", "--session", "watched", "--", "sh", "-c", "mkdir ~/made; echo ~").ok()
+    finally:
+        agentrt("sandbox", "remove", "watched")
+    assert [line["path"] for line in parse(log.read_text()) if line["event"] == "file.changed"] == [f"{home}/made"]
