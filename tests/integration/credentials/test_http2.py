@@ -196,6 +196,18 @@ def test_a_request_that_a_leaving_server_never_saw_is_sent_again(workload, serve
     assert client.request("/", workload.bearer).status == 200
 
 
+@pytest.mark.skipif(not os.environ.get("TEST_THOROUGH"),
+                    reason="waits 30 s; run: TEST_THOROUGH=1 tests/run integration")
+def test_a_connection_does_not_outlast_its_servers_for_ever(workload, server):
+    client, received = Client(workload), b""
+    assert client.request("/").status == 200
+    server.peers[0].socket.sendall(goaway(1))
+    client.socket.settimeout(60)
+    while data := client.socket.recv(1 << 16):
+        received += data
+    assert goaway(1) in received and len(server.peers) == 1
+
+
 def test_a_server_that_leaves_without_ever_answering_is_not_dialled_again(workload, server):
     client = Client(workload)
     assert client.request("/").status == 200
