@@ -14,6 +14,7 @@
 /* Each event has this many lines of its own, and regains one in every LINE_COST milliseconds. */
 #define SPARE_LINES UINT64_C(10000)
 #define LINE_COST 100
+#define REST 25                                 /* milliseconds */
 #define BYTES_AT_A_TIME (WATCH_RING_BYTES / 32) /* then the supervisor's other duties have their turn */
 
 static void *map(int fd, size_t length, int protection, size_t offset)
@@ -109,16 +110,28 @@ static void read_ring(struct supervisor *supervisor, unsigned long most)
     log_losses(supervisor);
 }
 
+/* Waking us costs more than logging an event. So we let some gather, unless an alert may have to act on one.
+ */
 static void read_some(struct supervisor *supervisor, int *ring)
 {
     (void)ring;
+    struct activity *activity = &supervisor->activity;
+    const struct profile *profile = &supervisor->plan.profile;
     read_ring(supervisor, BYTES_AT_A_TIME);
+    bool has_caught_up = *activity->consumed == __atomic_load_n(activity->produced, __ATOMIC_ACQUIRE);
+    if (has_caught_up && !profile_has_alert(profile, ALERT_PAUSE))
+        activity->rests_until = clock_milliseconds() + REST;
 }
 
 void activity_watch(struct supervisor *supervisor)
 {
-    if (supervisor->activity.data)
-        supervisor_watch(supervisor, &supervisor->activity.ring, POLLIN, read_some);
+    struct activity *activity = &supervisor->activity;
+    if (!activity->data)
+        return;
+    if (clock_milliseconds() < activity->rests_until)
+        supervisor_wake_at(supervisor, activity->rests_until);
+    else
+        supervisor_watch(supervisor, &activity->ring, POLLIN, read_some);
 }
 
 void activity_finish(struct supervisor *supervisor)

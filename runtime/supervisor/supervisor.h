@@ -72,6 +72,7 @@ struct activity {
     const char *data;
     const struct watch_losses *losses;
     uint64_t logged_losses[WATCH_EVENTS], spent_until[WATCH_EVENTS];
+    uint64_t rests_until;
 };
 
 struct supervisor;
