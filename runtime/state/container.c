@@ -16,6 +16,7 @@
 #define SPARES ".spares" /* in the root: a copy of each planned record, should its folder be lost */
 #define SIGNPOSTS                                                                                            \
     USUAL_ROOT "/.elsewhere" /* a symlink from the id of each container in another root to that root */
+#define CACHE ".cache"
 #define EFFECTIVE_CONFIG "config.json"
 #define ID_CHARACTERS "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789_+-."
 
@@ -219,9 +220,11 @@ int container_join_socket(const struct container *container, const char *name)
     struct error ignored;
     ignore_result(container_ids(container->runtime, &ids, &ignored)); /* with no list, there is no socket */
     list_each (id, ids) {
-        const char *path = arena_format(arena, "%s/%s/%s", container->runtime->root, *id, name);
+        const char *owner = path_from(arena, container->runtime->root, *id),
+                   *path = path_from(arena, owner, name);
         auto_close int socket = fd_connect(path, SOCK_SEQPACKET, &ignored);
-        if (socket < 0)
+        auto_close int folder = socket < 0 ? -1 : open(owner, O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+        if (folder < 0 || check_trusted(folder, owner, &ignored) < 0)
             continue;
         if (text_is(*id, container->id))
             return fd_take(&socket);
@@ -235,13 +238,6 @@ int container_join_socket(const struct container *container, const char *name)
 static const char *signpost_of(const struct container *container)
 {
     return path_from(container->runtime->arena, SIGNPOSTS, container->id);
-}
-
-static const char *read_signpost(struct arena *arena, const char *path)
-{
-    char root[PATH_MAX];
-    ssize_t length = readlink(path, root, sizeof root);
-    return length > 0 ? arena_copy(arena, root, (size_t)length) : NULL;
 }
 
 /* Only a convenience, so it may fail, as it does without root or if another root has that id. */
@@ -266,7 +262,8 @@ struct string_map container_all(const struct runtime *runtime)
             container_ids(&(struct runtime){.arena = runtime->arena, .root = *root}, &ids, UNREAD_ERROR));
         list_each (id, ids) {
             const char *place =
-                root == roots ? *root : read_signpost(runtime->arena, path_from(runtime->arena, *root, *id));
+                root == roots ? *root
+                              : fd_read_link(runtime->arena, AT_FDCWD, path_from(runtime->arena, *root, *id));
             if (place && !string_map_get(&all, *id))
                 string_map_set(runtime->arena, &all, *id, place);
         }
@@ -336,7 +333,8 @@ int container_remove(const struct container *container, struct error *err)
     auto_close int spares = open_spares(container, err);
     if (spares >= 0 && unlinkat(spares, container->id, 0) < 0 && errno != ENOENT)
         return error_errno(err, "%s", spares_path(container));
-    if (text_is(read_signpost(container->runtime->arena, signpost_of(container)), container->runtime->root))
+    if (text_is(fd_read_link(container->runtime->arena, AT_FDCWD, signpost_of(container)),
+                container->runtime->root))
         unlink(signpost_of(container));
     return folder_remove(root, container->id, err);
 }
@@ -355,11 +353,16 @@ int container_load_config(const struct container *container, struct oci_config *
     return 0;
 }
 
+/* Never through a symlink, by which another user of a shared root could choose one of our directories. */
 int container_open_cache(const struct runtime *runtime)
 {
-    struct error err;
-    int cache = folder_ensure(path_from(runtime->arena, runtime->root, ".cache"), 0700, &err);
+    const char *path = path_from(runtime->arena, runtime->root, CACHE);
+    const int flags = O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC;
+    int cache = open(path, flags);
+    auto_close int made = cache < 0 && errno == ENOENT ? folder_ensure(path, 0700, UNREAD_ERROR) : -1;
+    if (made >= 0)
+        cache = open(path, flags);
     if (cache < 0)
-        log_debug("no cache: %s", err.message);
+        log_debug("no cache: %s: %s", path, strerror(errno));
     return cache;
 }

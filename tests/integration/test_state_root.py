@@ -1,6 +1,7 @@
 """What the state root holds beside the containers' folders: spare records and compiled filters."""
 import os
 import shutil
+import socket
 
 from harness.wait import wait_for
 
@@ -45,3 +46,27 @@ def test_another_build_compiles_its_own_filters(bare, bundle, tmp):
     bare.program.chmod(0o755)
     bare.run(bundle).ok()
     assert entries() != before
+
+
+def test_a_symlink_does_not_choose_the_cache(runtime, bundle, tmp):
+    (elsewhere := tmp / "elsewhere").mkdir(mode=0o755)
+    runtime.root.mkdir(exist_ok=True)
+    (runtime.root / ".cache").symlink_to(elsewhere)
+    assert runtime.run(bundle.shell("echo ran").set("linux.seccomp", {"defaultAction": "SCMP_ACT_ALLOW"})).ok() == "ran"
+    assert not list(elsewhere.iterdir())
+
+
+def test_a_socket_of_another_user_is_not_given_a_pods_rules(agentrt, make_bundle):
+    network = f"/proc/{agentrt.launch(make_bundle()).pid}/ns/net"
+    (planted := agentrt.root / "+planted").mkdir()  # it comes first in the list
+    os.chown(planted, 1234, 1234)
+    folder = os.open(planted, os.O_PATH)
+    with socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET) as listener:
+        listener.bind(f"/proc/self/fd/{folder}/network-{os.stat(network).st_ino}.socket")
+        listener.listen()
+        result = agentrt.run(make_bundle().namespace("network", network).shell("echo joined"))
+        os.close(folder)
+        shutil.rmtree(planted)
+        with listener.accept()[0] as connection:
+            assert connection.recv(100) == b""
+    assert result.ok() == "joined"
