@@ -13,11 +13,12 @@
 
 /*
  * A variant of FNV-1a that takes a word at a time. It detects a damaged entry; it is the directory's
- * permissions that keep out a forged one.
+ * permissions that keep out a forged one. It starts from the key's length, or an entry would also pass for
+ * any key that its own ends with.
  */
-static uint64_t checksum(const char *bytes, size_t length)
+static uint64_t checksum(const struct cache_key *key, const char *bytes, size_t length)
 {
-    uint64_t hash = 0xcbf29ce484222325;
+    uint64_t hash = 0xcbf29ce484222325 ^ key->source.length;
     for (size_t at = 0; at < length; at += sizeof hash) {
         uint64_t word = 0;
         memcpy(&word, bytes + at, length - at < sizeof word ? length - at : sizeof word);
@@ -33,7 +34,7 @@ static uint64_t checksum(const char *bytes, size_t length)
  */
 static const char *entry_name(const struct cache_key *key, unsigned choice)
 {
-    uint64_t hash = checksum(key->source.bytes, key->source.length);
+    uint64_t hash = checksum(key, key->source.bytes, key->source.length);
     return arena_format(key->source.arena, "%s-%02x", key->kind,
                         (unsigned)(hash >> (32 + 8 * choice)) % SLOTS);
 }
@@ -85,7 +86,7 @@ static bool load_entry(int cache, unsigned choice, const struct cache_key *key, 
     size_t checked = entry.length - sizeof stored, length = checked - source->length;
     memcpy(&stored, entry.bytes + checked, sizeof stored);
     if (memcmp(entry.bytes + length, source->bytes, source->length) != 0 ||
-        stored != checksum(entry.bytes, checked))
+        stored != checksum(key, entry.bytes, checked))
         return false;
     *content = entry;
     content->length = length;
@@ -104,7 +105,7 @@ void cache_store(int cache, const struct cache_key *key, const void *content, si
     struct text entry = text_new(key->source.arena);
     text_add_bytes(&entry, content, length);
     text_add_bytes(&entry, key->source.bytes, key->source.length);
-    uint64_t sum = checksum(entry.bytes, entry.length);
+    uint64_t sum = checksum(key, entry.bytes, entry.length);
     text_add_bytes(&entry, &sum, sizeof sum);
 
     struct error err;

@@ -1,11 +1,13 @@
 /* Against the kernel, in a network namespace that ends with the test's child. */
 #include "libcontainer/net/firewall.h"
 
+#include <fcntl.h>
 #include <sched.h>
 #include <stdlib.h>
 #include <unistd.h>
 
 #include "libcontainer/process/pidfd.h"
+#include "libcontainer/security/cache.h"
 #include "specs/base/fd.h"
 #include "specs/base/file.h"
 #include "specs/base/list.h"
@@ -86,4 +88,26 @@ TEST(tables_that_differ_in_anything_do_not_share_a_cache_entry)
         }
     }
     assert_int_equal(rmdir(path), 0);
+}
+
+TEST(a_cache_entry_does_not_pass_for_a_key_that_its_own_ends_with)
+{
+    struct cache_key whole = {"trial", text_new(arena)}, end = {"trial", text_new(arena)};
+    struct text content;
+    text_add(&whole.source, "start and end");
+    text_add(&end.source, "end");
+    char path[] = "/tmp/agentrt-cache-XXXXXX";
+    assert_non_null(mkdtemp(path));
+    auto_close int cache = folder_ensure(path, 0700, err);
+    cache_store(cache, &whole, "content", 7);
+
+    /* In every slot, as if the two keys had the same one. */
+    auto_closedir DIR *listing = fd_list(cache, ".");
+    const char *stored = fd_list_next(listing)->d_name;
+    for (unsigned slot = 0; slot < 256; slot++)
+        ignore_result(linkat(cache, stored, cache, arena_format(arena, "trial-%02x", slot), 0));
+    bool loads_whole = cache_load(cache, &whole, &content), loads_end = cache_load(cache, &end, &content);
+    assert_ok(folder_remove(AT_FDCWD, path, err));
+    assert_true(loads_whole);
+    assert_false(loads_end);
 }
