@@ -419,6 +419,7 @@ int lifecycle_create(struct creation *creation, struct error *err)
 
     struct error cleanup;
     launch_abort(&creation->launch);
+    handover_undo(&creation->handover);
     if (lifecycle_destroy(&creation->container, &cleanup) < 0)
         log_warning("%s", cleanup.message);
     return -1;

@@ -97,10 +97,7 @@ static int hand_over(struct execution *execution, struct error *err)
     if (handover_finish(&execution->handover, launch, err) < 0)
         return -1;
     warn_of_lost_capabilities(execution);
-    if (launch_proceed(launch, err) == 0 && launch_await(launch, MESSAGE_NONE, err) == 0)
-        return 0;
-    handover_undo(&execution->handover);
-    return -1;
+    return launch_proceed(launch, err) < 0 ? -1 : launch_await(launch, MESSAGE_NONE, err);
 }
 
 /* An exec takes no lock: once init has ended, the kernel lets nothing into its namespaces or cgroup. */
@@ -115,7 +112,9 @@ int lifecycle_exec(struct execution *execution, struct error *err)
     *launch = launch_new(execution->container->runtime->arena, &execution->config, &execution->process);
     int result = make_plan(execution, err) < 0 ? -1 : steps_run(exec_steps, execution, err);
     launch_close(launch);
-    if (result < 0)
+    if (result < 0) {
         launch_abort(launch);
+        handover_undo(&execution->handover);
+    }
     return result;
 }

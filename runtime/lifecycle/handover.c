@@ -57,7 +57,7 @@ static int send_pidfd(const char *path, const struct launch *launch, struct erro
     return fd_send(connection, kind, strlen(kind), launch->pidfd) < 0 ? error_errno(err, "send") : 0;
 }
 
-int handover_finish(const struct handover *handover, struct launch *launch, struct error *err)
+int handover_finish(struct handover *handover, struct launch *launch, struct error *err)
 {
     if (handover->console_socket) {
         auto_close int master = fd_take(&launch->terminal);
@@ -70,11 +70,12 @@ int handover_finish(const struct handover *handover, struct launch *launch, stru
     const char *pid = arena_format(launch->arena, "%d", launch->pid);
     if (handover->pid_file && file_replace(AT_FDCWD, handover->pid_file, pid, strlen(pid), 0644, err) < 0)
         return error_context(err, "--pid-file");
+    handover->has_written_pid = handover->pid_file;
     return 0;
 }
 
 void handover_undo(const struct handover *handover)
 {
-    if (handover->pid_file)
+    if (handover->has_written_pid)
         unlink(handover->pid_file);
 }

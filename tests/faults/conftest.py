@@ -16,19 +16,25 @@ ID_RANGES = Path("/run/agentrt/.id-ranges")
 
 
 class Subject:
-    """One id, under a profile that takes all that a container can: an id range, a timer, a proxy and a broker."""
+    """One id, under a profile that takes all that a container can: an id range, a timer, a proxy, a broker,
+    a workspace with a private copy, and pid files."""
 
     def __init__(self, folder, template):
         self.runtime = use_profile(
             Runtime(lane.BUILD / "faulty-agentrt", folder), folder, extends="dev", limits={"timeout": "10m"},
             credentials=[{"env": "TOKEN", "file": str(write_secret(folder / "secret")), "hosts": ["example.com"]}])
-        self.bundle = Bundle(folder, template).command("sleep", 1000)
+        (folder / "workspace/.vscode").mkdir(parents=True)
+        os.chown(folder / "workspace", 1000, 1000)
+        self.bundle = Bundle(folder, template).command("sleep", 1000).bind(folder / "workspace", "/workspace")
+        self.pid_files = {verb: folder / f"{verb}.pid" for verb in ("create", "exec")}
         self.id = self.bundle.id
         self.folder = self.runtime.root / self.id
         self.check = LeakCheck()
         shutil.rmtree(ID_RANGES, ignore_errors=True)  # the lane's own; one leak must not fail every test
-        self.verbs = {"create": ["create", "--bundle", self.bundle.save(), self.id], "start": ["start", self.id],
-                      "exec": ["exec", self.id, "true"], "delete": ["delete", "--force", self.id]}
+        self.verbs = {
+            "create": ["create", "--pid-file", self.pid_files["create"], "--bundle", self.bundle.save(), self.id],
+            "start": ["start", self.id], "exec": ["exec", "--pid-file", self.pid_files["exec"], self.id, "true"],
+            "delete": ["delete", "--force", self.id]}
 
     def do(self, verb, fault=None, flags=()):
         """Returns the exit code, and what was printed to stderr."""
@@ -54,6 +60,8 @@ class Subject:
         code, output = self.do("delete")
         assert code == 0, (case, output)
         self.assert_gone(case)
+        for file in self.pid_files.values():
+            file.unlink(missing_ok=True)
 
 
 @pytest.fixture

@@ -28,6 +28,8 @@ def test_at_every_step(subject, verb, kind):
         assert was_hit and code != 0, (step, output)
         if kind == "fail":
             assert f"{step}: injected" in output and len(output.splitlines()) == 1, (step, output)
+        if kind == "fail" and verb in subject.pid_files:
+            assert not subject.pid_files[verb].exists(), step
         if kind == "fail" and verb == "create":
             subject.assert_gone(step)
         subject.remove(step)
