@@ -9,20 +9,36 @@
 
 #define SUBJECT_BYTES 1000
 
-static int check_alert(const struct profile_alert *alert, struct error *err)
+/* The key of `watch` that the profile lacks for such events to be logged, or NULL. */
+static const char *missing_watch(const char *event, struct profile_watch watch)
+{
+    if (text_is(event, "program.run") && !watch.programs)
+        return "programs";
+    return text_is(event, "file.changed") && !watch.files ? "files" : NULL;
+}
+
+static int check_alert(const struct profile_alert *alert, struct profile_watch watch, struct error *err)
 {
     auto_arena struct arena arena = {0};
     struct strings events = {0}, fields = {0};
+    const char *unlogged = NULL;
     for (const struct event_kind *kind = event_kinds; kind->name; kind++) {
         if (!kind->matchable_fields)
             continue;
         strings_add(&arena, &events, kind->name);
         if (fnmatch(alert->on, kind->name, 0) != 0)
             continue;
+        if (missing_watch(kind->name, watch)) {
+            unlogged = kind->name;
+            continue;
+        }
         split_each (field, &arena, arena_format(&arena, "%s " EVENT_COMMON_FIELDS, kind->matchable_fields),
                     ' ')
             strings_add_once(&arena, &fields, field);
     }
+    if (!fields.count && unlogged)
+        return error_set(err, "this profile logs no %s; set watch.%s to true", unlogged,
+                         missing_watch(unlogged, watch));
     if (!fields.count)
         return error_set(err, "no event that can raise an alert is called \"%.80s\"; did you mean \"%s\"?",
                          text_printable(&arena, alert->on), spelling_nearest(alert->on, &events));
@@ -33,20 +49,12 @@ static int check_alert(const struct profile_alert *alert, struct error *err)
     return 0;
 }
 
-static int check_watched(const struct profile_alert *alert, struct profile_watch watch, struct error *err)
-{
-    const char *missing = text_is(alert->on, "program.run") && !watch.programs ? "programs"
-                          : text_is(alert->on, "file.changed") && !watch.files ? "files"
-                                                                               : NULL;
-    return missing ? error_set(err, "this profile logs no %s; set watch.%s to true", alert->on, missing) : 0;
-}
-
 int alerts_check(const struct profile *profile, struct error *err)
 {
     if (profile->alerts.count > MAX_ALERTS)
         return error_set(err, "alerts: a profile may have at most %d", MAX_ALERTS);
     list_each (alert, profile->alerts)
-        if (check_alert(alert, err) < 0 || check_watched(alert, profile->watch, err) < 0)
+        if (check_alert(alert, profile->watch, err) < 0)
             return error_context(err, "alerts[%zu]", list_index(profile->alerts, alert));
     return 0;
 }

@@ -133,6 +133,7 @@ def test_explain_names_them(agentrt, bundle, configure):
 @pytest.mark.parametrize("alert, phrases", [
     ({"on": "net.denyed", "action": "log"}, ["alerts[0]", 'did you mean "net.denied"']),
     ({"on": "alert", "action": "kill"}, ["no event that can raise an alert"]),
+    ({"on": "program.*", "action": "kill"}, ["logs no program.run", "set watch.programs to true"]),
     ({"on": "net.denied", "match": {"hots": "a"}, "action": "log"}, ['no field "hots"', "host, port"]),
     ({"on": "net.denied", "match": {"host": ["a", "b"]}, "action": "log"}, ["match.host", "one pattern"]),
     ({"on": "net.denied", "action": "stop"}, ["action", "pause"]),
