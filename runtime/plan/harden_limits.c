@@ -162,7 +162,7 @@ static void fit_quota_below_parent(struct plan *plan, uint64_t above, struct oci
      * A quota on the pause container would keep its pod from being resized. The pod's own quota limits it
      * anyway.
      */
-    if (text_is(string_map_get(&config->annotations, "io.kubernetes.cri.container-type"), "sandbox") &&
+    if (pod_identity_is_pause(&plan->saved.identity) &&
         (!profile->ceilings.cpus || above <= profile->ceilings.cpus))
         set(plan, path, &resources->cpu.quota, -1);
     else if (fitting < (uint64_t)resources->cpu.quota.value)

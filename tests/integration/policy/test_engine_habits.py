@@ -4,6 +4,7 @@ import json
 import pytest
 
 from harness import cgroups, command
+from harness.pods import in_pod
 
 
 @pytest.mark.unprivileged
@@ -35,6 +36,7 @@ def test_network_attached_between_create_and_start(agentrt, bundle):
     ("default", "container", 20000, 20000),
     ("default", "container", 150000, 100000),
     ("default", "sandbox", 150000, -1),
+    ("default", "posing", 150000, 100000),
     ("strict", "sandbox", 150000, 50000),
 ])
 def test_quota_below_a_limited_parent(agentrt, bundle, profile, kind, above, expected):
@@ -44,7 +46,9 @@ def test_quota_below_a_limited_parent(agentrt, bundle, profile, kind, above, exp
     parent.parent.mkdir()
     parent.write_text(str(above))
     bundle.linux["cgroupsPath"] += "/child"
-    bundle.config["annotations"] = {"io.kubernetes.cri.container-type": kind}
+    in_pod(bundle, container="main" if kind == "container" else None)
+    if kind == "posing":  # Podman passes on an image's annotations
+        bundle.config["annotations"]["io.container.manager"] = "libpod"
     agentrt.flags += ["--profile", profile]
     try:
         container = agentrt.create(bundle)
