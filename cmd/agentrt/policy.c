@@ -55,6 +55,9 @@ static int check(struct invocation *invocation, struct error *err)
                     runtime->is_rootless, &policy, err) < 0)
         return -1;
 
+    const char *ambiguity = policy_workbench_warning(runtime->arena, &policy);
+    if (ambiguity)
+        strings_add(runtime->arena, &warnings, ambiguity);
     struct strings conflicts = conflicts_of_policy(runtime->arena, &policy, runtime->is_rootless);
     if (as_json && conflicts.count)
         print_check_as_json(runtime->arena, &policy, &conflicts, &warnings);

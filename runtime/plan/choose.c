@@ -144,6 +144,9 @@ void adopt_profile(struct plan *plan, const struct facts *facts)
         plan_refuse(plan, RULE_PROFILE, "--profile", "%s", facts->profile_problem);
     else
         shorten_time_limit(plan, facts, string_map_get(&plan->config.annotations, TIMEOUT_ANNOTATION));
+    const char *ambiguity = policy_workbench_warning(plan->arena, &facts->policy);
+    if (ambiguity && facts->profile.user == USER_SAME_IDS)
+        plan_note(plan, "Warning: %s.", ambiguity);
     join_pod(plan, facts);
     refuse_conflicts(plan, facts);
 }

@@ -373,7 +373,17 @@ int policy_parse(struct arena *arena, const struct text *source, struct policy *
     return check_namespaces(arena, policy, json_member(root, "namespaces"), err);
 }
 
-/* `variable` is one of the XDG base directories, and `fallback` its default below HOME. */
+const char *policy_workbench_warning(struct arena *arena, const struct policy *policy)
+{
+    const struct json *json = file_profile(policy, "workbench");
+    if (!json || json_member_string(json, "extends"))
+        return NULL;
+    return arena_format(
+        arena,
+        "%s: %s: profiles.workbench adjusts the built-in profile, which has root and sudo, but under agentrt 0.1 it extended default; add \"extends\": \"workbench\" or \"extends\": \"default\" to say which you mean",
+        policy->path, json_key_position(arena, &policy->source, json));
+}
+
 const char *policy_audit_path(struct arena *arena, const struct policy *policy, bool is_rootless)
 {
     if (policy->file.audit.path)

@@ -33,6 +33,11 @@ const struct json *policy_setting(struct arena *arena, const struct policy *poli
 /* Whether the file, and not a built-in profile, gives the profile this limit or its ceiling. */
 bool policy_sets_limit(const struct policy *policy, const char *name, const char *key);
 
+/*
+ * A warning if the file may be from before `workbench` was built in, when a profile of that name extended
+ * `default`. Otherwise NULL.
+ */
+const char *policy_workbench_warning(struct arena *arena, const struct policy *policy);
 /* Where the audit log is. */
 const char *policy_audit_path(struct arena *arena, const struct policy *policy, bool is_rootless);
 /* No engine asks for one, so a ceiling alone is the limit too. 0 for none. */

@@ -277,6 +277,16 @@ static struct finding check_tier(struct arena *arena, struct profile profile, co
     return failure("not ready", "the profiles with this isolation are refused", facts.problem);
 }
 
+static struct finding check_policy(struct arena *arena, const struct policy *policy, bool is_rootless)
+{
+    struct strings conflicts = conflicts_of_policy(arena, policy, is_rootless);
+    if (conflicts.count)
+        return warning(conflicts.items[0], "that profile is refused", "see \"agentrt policy check\"");
+    const char *ambiguity = policy_workbench_warning(arena, policy);
+    return ambiguity ? warning(policy->path, "the profile workbench may be looser than you meant", ambiguity)
+                     : fine(policy->has_file ? policy->path : "built in");
+}
+
 static struct finding check_criu(struct arena *arena, const struct policy *policy)
 {
     struct strings names = policy_profile_names(arena, policy);
@@ -357,11 +367,8 @@ struct findings doctor_examine(const struct runtime *runtime)
         add(arena, &findings, "policy",
             failure(arena_string(arena, err.message), "every container is refused", "correct the file"));
     } else {
-        struct strings conflicts = conflicts_of_policy(arena, &policy, runtime->is_rootless);
-        add(arena, &findings, "policy",
-            conflicts.count
-                ? warning(conflicts.items[0], "that profile is refused", "see \"agentrt policy check\"")
-                : fine(policy.has_file ? policy.path : "built in"));
+
+        add(arena, &findings, "policy", check_policy(arena, &policy, runtime->is_rootless));
         for (struct profile plain = {.isolation = ISOLATION_NATIVE}; plain.isolation <= ISOLATION_WASM;
              plain.isolation++)
             add(arena, &findings, arena_format(arena, "tier %s", tier_of(&plain)->name),

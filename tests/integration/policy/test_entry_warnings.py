@@ -59,3 +59,13 @@ def test_services_are_checked_too(agentrt, tmp):
     use_profile(agentrt, tmp, network={"services": ["*.github.io"]})
     warnings = agentrt("policy", "check").err
     assert "network.services" in warnings and ANYONE in warnings
+
+
+@pytest.mark.parametrize("extends, warns", [(None, True), ("workbench", False), ("default", False)])
+def test_a_profile_named_workbench_may_predate_the_built_in_one(agentrt, config_only, tmp, extends, warns):
+    policy = write_policy(tmp, {"profiles": {"workbench": {"extends": extends, "limits": {"pids": 100}}}})
+    agentrt.flags = ["--policy", policy, "--profile", "workbench"]
+    checked = agentrt("policy", "check")
+    assert ": ok" in checked.ok()
+    for text in (checked.err, agentrt("doctor").out, " ".join(agentrt.explain(config_only)["notes"])):
+        assert ("which has root and sudo" in text) == warns
