@@ -96,7 +96,7 @@ add_layer(supervisor FOLDERS runtime/supervisor USES network plan)
 add_layer(proxy FOLDERS runtime/proxy USES network http_library PkgConfig::libcares PkgConfig::libnghttp2
           PkgConfig::openssl)
 add_layer(lifecycle FOLDERS runtime/lifecycle USES network plan workspace)
-add_layer(history FOLDERS runtime/history USES lifecycle)
+add_layer(history FOLDERS runtime/history USES lifecycle setup)
 add_layer(commands FOLDERS cmd/cli cmd/oci USES lifecycle)
 add_layer(setup FOLDERS runtime/setup USES lifecycle)
 add_layer(metrics FOLDERS runtime/metrics USES plan)

@@ -39,3 +39,8 @@ bool host_name_is_below(const char *name, const char *domain)
     size_t length = strlen(name), tail = strlen(domain);
     return length > tail + 1 && name[length - tail - 1] == '.' && text_ends_with(name, domain);
 }
+
+bool host_name_is_service(const char *name)
+{
+    return !strpbrk(name, ".:") || text_ends_with(name, ".svc") || text_ends_with(name, ".svc.cluster.local");
+}

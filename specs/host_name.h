@@ -18,3 +18,5 @@ struct host_name {
 must_check bool host_name_parse(const void *bytes, size_t length, struct host_name *name);
 /* Whether `name` is `domain` with one label or more before it. */
 bool host_name_is_below(const char *name, const char *domain);
+/* The names that Docker and Kubernetes give their services, and that nobody can have on the internet. */
+bool host_name_is_service(const char *name);

@@ -6,6 +6,7 @@
 #include "runtime/lifecycle/supervision.h"
 #include "runtime/network/warnings.h"
 #include "runtime/plan/policy.h"
+#include "specs/allow_entry.h"
 #include "specs/base/fd.h"
 #include "specs/base/log.h"
 
@@ -94,6 +95,16 @@ int allow_session(const struct runtime *runtime, const char *name, const char *e
     return session_store_allowed(&session, entry, err);
 }
 
+static void warn_if_service(const char *text)
+{
+    struct allow_entry entry;
+    if (allow_entry_parse(text, &entry, UNREAD_ERROR) == 0 && entry.kind == ENTRY_NAME &&
+        host_name_is_service(entry.name.text))
+        log_warning("if %s has a private address, it stays out of reach; add it to network.services in the "
+                    "profile, and run \"agentrt policy reload\"",
+                    entry.name.text);
+}
+
 static int allow(struct invocation *invocation, struct error *err)
 {
     const struct runtime *runtime = &invocation->runtime;
@@ -116,6 +127,8 @@ static int allow(struct invocation *invocation, struct error *err)
     network_warnings(runtime->arena, &(struct profile){.network.allow = {&entry, 1, 0}}, &warnings);
     list_each (warning, warnings)
         log_warning("%s", *warning);
+    if (!warnings.count)
+        warn_if_service(entry);
     struct json *json = json_new(runtime->arena, JSON_OBJECT);
     json_add(json, "id", json_string(runtime->arena, name));
     json_add(json, "entry", json_string(runtime->arena, entry));

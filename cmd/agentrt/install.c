@@ -4,6 +4,7 @@
 #include "cmd/agentrt/verbs.h"
 #include "libcontainer/security/seal.h"
 #include "runtime/setup/engine.h"
+#include "runtime/state/census.h"
 #include "specs/base/log.h"
 #include "specs/base/path.h"
 
@@ -73,6 +74,23 @@ static void warn_if_replaceable(struct arena *arena)
     }
 }
 
+static void count_container(void *count, const struct container *container, const struct saved_plan *saved)
+{
+    (void)container, (void)saved;
+    ++*(size_t *)count;
+}
+
+/* Without its runtime, Docker reports a container as removed and leaves its processes running. */
+static void warn_if_in_use(const struct runtime *runtime)
+{
+    size_t count = 0;
+    census_take(runtime, count_container, &count);
+    if (count)
+        log_warning("agentrt still runs %zu container%s; remove this engine's before you reload it, "
+                    "because it cannot stop them afterwards",
+                    count, count == 1 ? "" : "s");
+}
+
 static int change_registration(struct invocation *invocation, struct error *err)
 {
     const struct runtime *runtime = &invocation->runtime;
@@ -95,6 +113,8 @@ static int change_registration(struct invocation *invocation, struct error *err)
         return -1;
     if (is_install && !runtime->is_rootless)
         warn_if_replaceable(runtime->arena);
+    if (!is_install && registration_changes_config(&registration))
+        warn_if_in_use(runtime);
     report(&registration, runtime->is_rootless);
     return 0;
 }

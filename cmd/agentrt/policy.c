@@ -157,8 +157,9 @@ static int suggest(struct invocation *invocation, struct error *err)
     if (suggestion.is_empty)
         log_warning("there is nothing to add to the profile %s", history.profile);
     else
-        log_warning("to use it, add it to the policy file, and select it by --profile %s or defaultProfile",
-                    suggestion.name);
+        log_warning("to use it, add it to the policy file, and select it by --profile %s or defaultProfile; "
+                    "for an engine, run \"agentrt install\" again and use the runtime agentrt-%s",
+                    suggestion.name, suggestion.name);
     print_json(runtime->arena, suggestion.policy_file, JSON_INDENTED);
     return 0;
 }

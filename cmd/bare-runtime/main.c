@@ -3,7 +3,7 @@
 
 int main(int argc, char **argv)
 {
-    static const struct verb *const verbs[] = {OCI_VERBS, NULL};
+    static const struct verb *const verbs[] = {OCI_VERBS(resume_verb), NULL};
     static const struct program bare = {
         .name = "bare-runtime",
         .summary = "agentrt's container mechanism with no hardening, for tests only",

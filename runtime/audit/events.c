@@ -1,6 +1,7 @@
 #include "runtime/audit/events.h"
 
 #include "specs/base/number.h"
+#include "specs/host_name.h"
 #include "specs/quantity.h"
 #include "specs/rule_names.h"
 
@@ -15,6 +16,9 @@ struct meaning {
     const char *what;   /* happened */
     const char *remedy; /* for denials and failures, and only for them */
 };
+
+/* In place of a rule: the rule "network", for a host that network.allow would not make reachable. */
+#define UNLISTED_SERVICE "unlisted service"
 
 /* A new event or field also goes into event_kinds.c. */
 /* clang-format off */
@@ -41,6 +45,8 @@ static const struct meaning meanings[] = {
      "no profile allows it, so the program must do without"},
     {"net.denied", RULE_INTERNAL, "connection to {host}<:{port}> denied",
      "it leads to an internal address; if that is meant, list the name in network.services, or the address in network.allow"},
+    {"net.denied", UNLISTED_SERVICE, "connection to {host}<:{port}> denied<: {reason}>",
+     "if it is a service of yours, add it with its port to network.services in the profile, since network.allow is for public hosts"},
     {"net.denied", RULE_FOREIGN, "request to {host} denied<: {reason}>",
      "on a credential's hosts, use its variable and no other credential"},
     {"net.denied", RULE_CREDENTIAL_LIMIT, "request to {host} denied<: {reason}>",
@@ -133,6 +139,9 @@ static const struct meaning *meaning_of(const struct json *line)
 {
     const char *kind = json_member_string(line, "failure");
     kind = kind ? kind : json_member_string(line, json_member(line, "action") ? "action" : "rule");
+    const char *host = json_member_string(line, "host");
+    if (text_is(kind, RULE_NETWORK) && host && host_name_is_service(host))
+        kind = UNLISTED_SERVICE;
     array_each (meaning, meanings)
         if (text_is(meaning->event, json_member_string(line, "event")) &&
             (!meaning->rule || text_is(meaning->rule, kind)))

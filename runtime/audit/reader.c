@@ -170,10 +170,11 @@ int audit_find_id(struct arena *arena, const char *path, const char *prefix, con
         audit_read(&(struct audit_reading){path, prefix, false, note_id, .context = &search}, err) < 0)
         return -1;
     if (!search.found) {
-        error_set(err,
-                  "container %.200s does not exist in the audit log %s; give an id or its start, not a name, "
-                  "and the --policy that the engine uses",
-                  prefix, path);
+        error_set(
+            err,
+            "container %.200s does not exist in the audit log %s; give an id or its start, or the name of a "
+            "container that Docker still has, and the --policy that the engine uses",
+            prefix, path);
         err->code = ENOENT;
         return -1;
     }

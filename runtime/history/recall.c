@@ -1,5 +1,6 @@
 #include "runtime/history/recall.h"
 
+#include "runtime/history/docker_names.h"
 #include "runtime/lifecycle/hidden_files.h"
 #include "runtime/lifecycle/supervisor_client.h"
 #include "runtime/network/warnings.h"
@@ -43,6 +44,19 @@ const char *recall_log_path(const struct runtime *runtime, const char *id, const
     return policy_audit_path(runtime->arena, &policy, runtime->is_rootless);
 }
 
+const char *recall_id_for_name(const struct runtime *runtime, const char *word)
+{
+    struct string_map all = container_all(runtime);
+    const char *named = string_map_get(&all, word) ? NULL : docker_names_find_id(runtime->arena, word);
+    if (!named)
+        return word;
+
+    const char *mistake, *path = recall_log_path(runtime, word, &mistake), *logged;
+    bool is_logged_id =
+        audit_find_id(runtime->arena, path, word, &logged, UNREAD_ERROR) == 0 && text_is(logged, word);
+    return is_logged_id ? word : named;
+}
+
 /* What the log may have lost, to a full disk or to rotation, a container that still exists knows itself. */
 static void recall_existing(const struct container *container, struct history *history)
 {
@@ -70,6 +84,7 @@ int recall_container(const struct runtime *runtime, const char *prefix, struct c
                      struct history *history, struct error *err)
 {
     if (!open_in(runtime, runtime->root, prefix, container)) {
+        prefix = recall_id_for_name(runtime, prefix);
         const char *mistake, *path = recall_log_path(runtime, prefix, &mistake), *id = prefix;
         bool is_logged = audit_find_id(runtime->arena, path, prefix, &id, err) == 0 &&
                          audit_history(runtime->arena, path, id, history, err) == 0;

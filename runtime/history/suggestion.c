@@ -30,12 +30,6 @@ static bool lift_group(struct draft *draft, const struct json *denial)
     return true;
 }
 
-/* The names that Compose and Kubernetes give their services, and that nobody can have on the internet. */
-static bool names_service(const char *host)
-{
-    return !strchr(host, '.') || text_ends_with(host, ".svc") || text_ends_with(host, ".svc.cluster.local");
-}
-
 /* A denied lookup does not tell the port, and a service's is seldom 80 or 443. */
 static bool allow_service(struct draft *draft, const char *host, uint64_t port)
 {
@@ -61,7 +55,7 @@ static bool allow_host(struct draft *draft, const struct json *denial)
     bool is_private = text_is(rule, RULE_INTERNAL) && led_to && address_parse(led_to, &address) &&
                       address_is_private(&address);
     bool is_address = address_parse(host, &address);
-    if (!is_address && names_service(host) && (is_private || text_is(rule, RULE_NETWORK)))
+    if (!is_address && host_name_is_service(host) && (is_private || text_is(rule, RULE_NETWORK)))
         return allow_service(draft, host, port);
     if (!text_is(rule, RULE_NETWORK) || (!is_address && strchr(host, ':')))
         return false;

@@ -15,7 +15,9 @@ static int make_plan(struct execution *execution, struct error *err)
     struct launch *launch = &execution->launch;
     enum container_status status = container_status(container);
     if (status == STATUS_PAUSED && !execution->ignore_paused)
-        return error_set(err, "cannot exec in a paused container; resume it, or use --ignore-paused");
+        return error_set(
+            err,
+            "cannot exec in a paused container; run \"agentrt resume\" if an alert paused it, or use --ignore-paused");
     launch->state = container_state(container, status);
     launch->extras.output = execution->output;
     launch->ends_with_runtime = execution->ends_with_runtime;

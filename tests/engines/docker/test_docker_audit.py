@@ -1,4 +1,6 @@
 """The supervisor under Docker."""
+import json
+
 from harness import command, lane, seccomp
 from harness.audit import parse, supervisors
 from harness.docker import IMAGE
@@ -51,6 +53,57 @@ def test_an_alert_pauses_and_then_kills(docker):
     assert docker("wait", container).ok() == "137"
     docker("rm", container).ok()
     assert "The log is whole" in agentrt("audit", "--verify", container[:12]).ok()
+
+
+def test_a_name_stands_for_the_id(docker):
+    container = docker.launch("exec sleep 1000", "--name", "first-task")
+    docker("rename", "first-task", "task").ok()
+    assert "Changes:" in agentrt("explain", "task").ok()
+    assert "network.services" in agentrt("allow", "task", "db:5432").err
+    agentrt("policy", "reload", "task").ok()
+    docker("kill", "task").ok()
+    assert {line["id"] for line in parse(agentrt("audit", "--json", "task").ok())} == {container}
+    agentrt("explain", "first-task").error("does not exist", "that Docker still has")
+
+
+def test_a_name_comes_before_the_start_of_an_id_but_not_before_a_whole_one(docker):
+    def found(word):
+        return json.loads(agentrt("explain", "--json", word).ok())["id"]
+
+    first = docker.launch()
+    second = docker.launch("exec sleep 1000", "--name", first[:8])
+    assert found(first[:8]) == second
+    docker("rm", "--force", first).ok()
+    docker("rename", second, first).ok()
+    assert found(first) == first
+
+
+def test_resume_finds_what_an_alert_paused_and_nothing_else(docker, tmp):
+    write_policy(docker.custom, {"profiles": {"default": {"alerts": [{"on": "syscall.denied", "action": "pause"}]}}})
+    container = docker("run", "--detach", "--runtime=agentrt-custom", "--name", "alerted", IMAGE, "sh", "-c",
+                       f"{seccomp.probe('keyctl')}; sleep 1000").ok()
+    wait_for(lambda: "paused by an alert" in agentrt("audit", container).out, "the pause")
+    docker("exec", container, "true").failed("agentrt resume")
+    agentrt("--root", tmp / "other", "resume", container).error("does not exist")
+    agentrt("resume", "alerted").ok()
+    assert docker("exec", container, "echo", "on").ok() == "on"
+
+    other = docker.launch()
+    docker("pause", other).ok()
+    agentrt("resume", other[:12]).error("no alert has paused")
+    docker("unpause", other).ok()
+
+
+def test_uninstall_warns_of_running_containers(docker, tmp):
+    def uninstall():
+        agentrt("install", "docker", "--config", tmp / "daemon.json").ok()
+        return agentrt("uninstall", "docker", "--config", tmp / "daemon.json")
+
+    container = docker.launch()
+    assert "still runs 1 container;" in uninstall().err
+    docker("rm", "--force", container).ok()
+    result = uninstall()
+    assert result.ok() and not result.err
 
 
 def test_watch_logs_programs_and_an_alert_acts_on_one(docker):

@@ -159,6 +159,19 @@ def test_the_deb_installs_the_profile_where_it_can_be_parsed(package, tmp, has_a
     assert not link.is_symlink()
 
 
+def test_removing_the_deb_warns_while_docker_has_its_runtimes(package, tmp):
+    def remove(step):
+        return command.run([tmp / "DEBIAN/prerm", step], env={"DPKG_ROOT": str(tmp)})
+
+    command.run(["dpkg-deb", "--raw-extract", package, tmp]).ok()
+    assert remove("remove").err == ""
+    (tmp / "etc/docker").mkdir(parents=True)
+    (tmp / "etc/docker/daemon.json").write_text(json.dumps({"runtimes": {"agentrt": {"path": "/usr/bin/agentrt"}}}))
+    assert remove("upgrade").err == ""
+    result = remove("remove")
+    assert result.code == 0 and "agentrt uninstall docker" in result.err
+
+
 def test_contents_of_the_rpm(built):
     def query(option):
         return command.run(["rpm", "--query", "--package", option, built["rpm"]]).ok().splitlines()

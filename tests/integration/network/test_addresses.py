@@ -152,6 +152,7 @@ def test_one_round_of_suggest_reaches_a_service(agentrt, in_cluster, set_network
     container, output = in_cluster(script)
     profile = json.loads(agentrt("policy", "suggest", container).ok())["profiles"]["suggested"]
     assert (output, profile["network"]) == ([], {"services": ["web:*"]})
+    assert "add it with its port to network.services" in agentrt("explain", container).ok()
     command.run(["ip", "netns", "exec", pod.name, "nft", "delete", "table", "inet", "agentrt"]).ok()  # as in a new pod
     set_network(**profile["network"])
     assert in_cluster(script)[1] == ["greetings"]

@@ -23,4 +23,4 @@ def test_an_ambiguous_id_and_a_name_are_told_apart(agentrt, make_member, reload)
         member.id = name
         agentrt.launch(member)
     reload("box").error("give more of the id")
-    reload("web").error("does not exist", "not a name")
+    reload("web").error("does not exist", "give an id or its start")
