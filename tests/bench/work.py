@@ -1,4 +1,7 @@
-"""What a container costs its workload: jobs that are timed from inside, under each profile and under runc."""
+"""What a container costs its workload: jobs that are timed from inside, under each profile and under runc.
+
+$BENCH_JOBS can name some of them. Each ratio is the median of the rounds' ratios.
+"""
 import contextlib
 import io
 import json
@@ -35,25 +38,26 @@ class Job:
     prepare: str = ":"  # before each sample, and not timed
     is_cold: bool = False  # each sample gets a new container on a new overlay. The page cache stays warm.
     has_plain_root: bool = False
+    needs_registry: bool = False
     is_dockers: bool = False  # where `dev` has to leave the engine's overlay beneath its own
 
 
 WALK = "grep -r absent {} || (($? == 1))"
 IN_COPY = "cd $(mktemp -d -p .); cp ../{}/* ."
 JOBS = {
-    "walk": Job("open 10,000 files in an overlay root", WALK.format("/app/node_modules"), 0.2),
-    "walk-first": Job("the same, first in a new container", WALK.format("/app/node_modules"), 0.05, is_cold=True),
-    "walk-docker": Job("the same in Docker's overlay", WALK.format("/app/node_modules"), 0.1, is_dockers=True),
-    "walk-plain": Job("the same in a plain root", WALK.format("/app/node_modules"), 0.15, has_plain_root=True),
-    "walk-bind": Job("the same in a bound directory", WALK.format("/workspace/checkout/packages"), 0.2),
+    "walk": Job("open 10,000 files in an overlay root", WALK.format("/app/node_modules"), 0.12),
+    "walk-first": Job("the same, first in a new container", WALK.format("/app/node_modules"), 0.03, is_cold=True),
+    "walk-docker": Job("the same in Docker's overlay", WALK.format("/app/node_modules"), 0.05, is_dockers=True),
+    "walk-plain": Job("the same in a plain root", WALK.format("/app/node_modules"), 0.07, has_plain_root=True),
+    "walk-bind": Job("the same in a bound directory", WALK.format("/workspace/checkout/packages"), 0.1),
     # An index records the owners that Git sees, so each container has its own.
-    "git": Job("git status of 10,000 files", "git -C checkout status --short", 0.15,
+    "git": Job("git status of 10,000 files", "git -C checkout status --short", 0.12,
                "export GIT_INDEX_FILE=/tmp/index; [ -e /tmp/index ] || cp checkout/.git/index /tmp"),
-    "python": Job("import pandas in a new container", "python3 -c 'import pandas'", 0.05, is_cold=True),
-    "compile": Job("make -j2 of 8 C files", "make --silent --jobs 2 $(seq -f %g.o 8)", 0.06,
+    "python": Job("import pandas in a new container", "python3 -c 'import pandas'", 0.04, is_cold=True),
+    "compile": Job("make -j2 of 8 C files", "make --silent --jobs 2 $(seq -f %g.o 8)", 0.04,
                    IN_COPY.format("program")),
-    "npm": Job("npm install of 1,000 files", "npm install --silent", 0.03,
-               "rm -rf ~/.npm; " + IN_COPY.format("project")),
+    "npm": Job("npm install of 1,000 files", "npm install --silent", 0.02,
+               IN_COPY.format("project"), is_cold=True, needs_registry=True),
 }
 
 
@@ -171,8 +175,9 @@ class Side:
                 (bundle.path / name).mkdir()
             layers = f"lowerdir={scene.layer}:{scene.tools},upperdir={bundle.path}/upper,workdir={bundle.path}/work"
             self.cleanup.enter_context(mounted(bundle.rootfs, "-t", "overlay", "-o", layers, "overlay"))
-        pod = self.cleanup.enter_context(contextlib.closing(Pod()))
-        self.container = self.runtime.create(bundle.namespace("network", pod.path))
+        if job.needs_registry:
+            bundle.namespace("network", self.cleanup.enter_context(contextlib.closing(Pod())).path)
+        self.container = self.runtime.create(bundle)
         self.cleanup.callback(self.container.delete, "--force")
         self.container.start().ok()
 
@@ -198,15 +203,16 @@ def pair_up(scene, ours, runc):
 
 def compare(job, pairs, rounds):
     sides = list({side for pair in pairs.values() for side in pair})
-    samples = []
     with contextlib.ExitStack() as cleanup:
         for side in sides:
             cleanup.push(side.cleanup)
             if not job.is_cold:
                 side.restart(job)
-        for _ in range(1 + max(2, round(rounds * job.share))):
-            samples.append({side: side.milliseconds(job) for side in random.sample(sides, len(sides))})
-    del samples[0]  # which has filled the caches
+        # To fill the caches. Cold jobs share the page cache, and no other.
+        for side in sides[:1] if job.is_cold else sides:
+            side.milliseconds(job)
+        samples = [{side: side.milliseconds(job) for side in random.sample(sides, len(sides))}
+                   for _ in range(max(2, round(rounds * job.share)))]
     return {"ms under runc": statistics.median(sample[pairs["dev"][1]] for sample in samples)} | {
         f"{profile} to runc": statistics.median(sample[ours] / sample[peer] for sample in samples)
         for profile, (ours, peer) in pairs.items()}
