@@ -133,6 +133,29 @@ const char *dns_judged_name(struct arena *arena, const struct network_rules *rul
     return name;
 }
 
+/* Whether `guess` is a wrong completion of `stem`, and one that libc tries after it is an allowed service. */
+static bool precedes_service(struct arena *arena, const struct network_rules *rules,
+                             const struct resolv_conf *conf, const char *stem, const char *guess)
+{
+    struct strings later = {0};
+    bool is_later = false;
+    list_each (domain, conf->search) {
+        const char *full = arena_format(arena, "%s.%s", stem, *domain);
+        if (is_later)
+            strings_add(arena, &later, full);
+        is_later = is_later || text_is(full, guess);
+    }
+    if (is_later)
+        strings_add(arena, &later, stem);
+    list_each (name, later) {
+        struct destination next = {.name = *name};
+        next.name = dns_judged_name(arena, rules, conf, next);
+        if (network_is_service(rules, next))
+            return true;
+    }
+    return false;
+}
+
 struct dns_verdict dns_judge(struct arena *arena, const struct network_rules *rules,
                              const struct resolv_conf *conf, const struct dns_query *query)
 {
@@ -155,6 +178,8 @@ struct dns_verdict dns_judge(struct arena *arena, const struct network_rules *ru
         return (struct dns_verdict){.is_deferred = !may_be_guess};
 
     decision = network_decide(rules, stem);
+    if (!decision.is_allowed && precedes_service(arena, rules, conf, stem.name, query->name.text))
+        return (struct dns_verdict){0};
     if (!decision.is_allowed) /* Programs ask for the name of an address in passing. */
         return (struct dns_verdict){.name = query->type == ns_t_ptr ? NULL : stem.name,
                                     .rule = decision.rule};

@@ -118,10 +118,19 @@ def in_cluster(agentrt, make_bundle, pod, hosts, tmp):
 
 
 @pytest.mark.parametrize("entry", ["web", FULL_NAME, "*.team.svc.cluster.local"])
-def test_one_entry_for_a_service_by_any_of_its_names(in_cluster, set_network, entry):
+def test_one_entry_for_a_service_by_any_of_its_names(agentrt, in_cluster, set_network, entry):
     set_network(services=[entry])
     names = ["web", FULL_NAME, f"{FULL_NAME}.", "web.team", "web.team.svc"]
     assert in_cluster("".join(f"wget -qO- http://{name}/hello;" for name in names))[1] == ["hello"] * len(names)
+    assert "denied" not in agentrt("audit").ok(), "libc's wrong guesses on the way are no denials"
+
+
+@pytest.mark.parametrize("entry", ["web", "*.team.svc.cluster.local"])
+def test_another_teams_service_is_logged_as_denied(agentrt, in_cluster, set_network, entry):
+    set_network(services=[entry])
+    assert in_cluster("wget -qO- http://db.other.svc.cluster.local/hello || echo denied")[1] == ["denied"]
+    lines = [line for line in agentrt("audit").ok().splitlines() if "denied [network]" in line]
+    assert any("connection to db.other" in line for line in lines)
 
 
 @pytest.mark.parametrize("address", ["127.0.0.1", "0.0.0.0", LINK_LOCAL, "224.0.0.1", "203.0.113.1"])
