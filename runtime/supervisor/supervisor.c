@@ -5,6 +5,7 @@
 #include <signal.h>
 #include <stdio.h>
 #include <sys/random.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "libcontainer/net/visit.h"
@@ -14,6 +15,9 @@
 #include "specs/base/fd.h"
 #include "specs/base/number.h"
 #include "specs/base/step.h"
+
+/* The kubelet keeps only 4 KiB of a termination message. */
+#define DENIALS_FOR_KUBELET 10
 
 struct watch {
     int *fd;
@@ -94,16 +98,41 @@ void supervisor_kill_container(int init, const struct kill_switch *kill_switch)
     kill_switch_pull(kill_switch);
 }
 
+static void tell_kubelet(const struct supervisor *supervisor, const char *words)
+{
+    auto_arena struct arena arena = {0};
+    /* They may hold the workload's text, and kubectl shows this on a terminal. */
+    const char *line = arena_format(&arena, "agentrt: %s\n", text_printable(&arena, words));
+    if (supervisor->termination_log >= 0)
+        ignore_result(fd_write_all(supervisor->termination_log, line, strlen(line))); /* only a copy */
+}
+
 void supervisor_explain_kill(struct supervisor *supervisor, const char *event, const struct json *fields)
 {
     auto_arena struct arena arena = {0};
     struct json line = {.type = JSON_OBJECT};
     json_add(&line, "event", json_string(&arena, event))->next = fields->first;
-    /* An alert's subject has the workload's text, and kubectl shows this on a terminal. */
-    const char *reason =
-        arena_format(&arena, "agentrt: %s\n", text_printable(&arena, event_describe(&arena, &line)));
-    if (supervisor->termination_log >= 0)
-        ignore_result(fd_write_all(supervisor->termination_log, reason, strlen(reason))); /* only a copy */
+    tell_kubelet(supervisor, event_describe(&arena, &line));
+}
+
+/*
+ * Nobody can read denials.jsonl in a pod that has ended, such as a Job's, so the last denials become the
+ * termination message. One that is there already stays as it is, since a program may be going to parse it.
+ */
+static void leave_denials_for_kubelet(const struct supervisor *supervisor)
+{
+    struct stat status;
+    if (supervisor->termination_log < 0 || supervisor->audit.fds[AUDIT_RECENT] < 0 ||
+        fstat(supervisor->termination_log, &status) < 0 || status.st_size)
+        return;
+    auto_arena struct arena arena = {0};
+    const struct json *all = json_member(denials_describe(&arena, &supervisor->denials), "denials");
+    size_t left = supervisor->denials.kinds.count;
+    if (left > DENIALS_FOR_KUBELET)
+        tell_kubelet(supervisor, "earlier denials are in the audit log");
+    for (const struct json *denial = all->first; denial; denial = denial->next, left--)
+        if (left <= DENIALS_FOR_KUBELET)
+            tell_kubelet(supervisor, json_member_string(denial, "explanation"));
 }
 
 static void record_exit(struct supervisor *supervisor)
@@ -120,6 +149,7 @@ static void record_exit(struct supervisor *supervisor)
     alerts_carry_out(supervisor);
     tally_flush(&supervisor->tally);
     repeats_flush(&supervisor->repeats, &supervisor->audit);
+    leave_denials_for_kubelet(supervisor);
     if (audit_claim_exit(&supervisor->audit))
         audit_write_unmatched(&supervisor->audit, "exit", fields);
     audit_report_losses(&supervisor->audit);

@@ -155,6 +155,25 @@ def test_why_a_container_was_killed(agentrt, set_network, start_pod, make_member
     assert '"event":"deadline"' in add("next").sh("cat /run/agentrt/denials.jsonl")
 
 
+def test_the_last_denials_outlast_a_container(agentrt, start_pod, make_member, tmp):
+    bundle = in_pod(make_member(), pause=start_pod().pause.id)
+    last_words = with_termination_log(bundle, tmp)
+    agentrt.run(bundle.shell("for n in $(seq 12); do wget -q http://host$n.example.org; done")).failed("bad address")
+    first, *rest = last_words.read_text().splitlines()
+    assert first == "agentrt: earlier denials are in the audit log"
+    assert [line.split(" denied")[0] for line in rest] == [
+        f"agentrt: connection to host{number}.example.org" for number in range(3, 13)]
+    assert "add it to network.allow" in rest[-1]
+
+
+def test_a_workloads_own_termination_message_stays(agentrt, start_pod, make_member, tmp):
+    bundle = in_pod(make_member(), pause=start_pod().pause.id)
+    last_words = with_termination_log(bundle, tmp)
+    last_words.chmod(0o666)
+    agentrt.run(bundle.shell("wget -q http://host.example.org; echo [] >/dev/termination-log")).ok()
+    assert logged(agentrt, "net.denied") and last_words.read_text() == "[]\n"
+
+
 def test_probes_are_counted(agentrt, start_pod):
     main = start_pod()()
     for command in ["true"] * 5 + ["echo once"]:
