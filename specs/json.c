@@ -1,11 +1,16 @@
 #include "specs/json.h"
 
+#include <ctype.h>
 #include <inttypes.h>
 #include <stdlib.h>
 #include <yajl/yajl_gen.h>
 #include <yajl/yajl_parse.h>
 
 #include "specs/json_mistakes.h"
+
+#define ESCAPE_BYTES 6 /* of \uXXXX */
+#define HIGH_SURROGATES "89abAB"
+#define LOW_SURROGATES "cdefCDEF"
 
 struct json *json_new(struct arena *arena, enum json_type type)
 {
@@ -246,6 +251,33 @@ static int on_object_end(void *context)
     return 1;
 }
 
+/* Whether an escape starts here whose second digit, after "\ud", is one of `digits`. */
+static bool is_surrogate(const char *at, const char *end, const char *digits)
+{
+    return end - at >= ESCAPE_BYTES && (text_after(at, "\\ud") || text_after(at, "\\uD")) && at[3] &&
+           strchr(digits, at[3]) && isxdigit((unsigned char)at[4]) && isxdigit((unsigned char)at[5]);
+}
+
+/*
+ * JavaScript writes half of a surrogate pair when a string was cut within an emoji. yajl would drop the
+ * character after it, which may be a quote in a shell command. So it becomes U+FFFD first, as it does in Go.
+ */
+static const char *without_lone_surrogates(struct arena *arena, const struct text *source)
+{
+    const char *end = source->bytes + source->length;
+    char *copy = NULL;
+    for (const char *at = source->bytes; at < end && (at = memchr(at, '\\', (size_t)(end - at))); at += 2) {
+        if (is_surrogate(at, end, HIGH_SURROGATES) && is_surrogate(at + ESCAPE_BYTES, end, LOW_SURROGATES)) {
+            at += ESCAPE_BYTES;
+        } else if (is_surrogate(at, end, HIGH_SURROGATES LOW_SURROGATES)) {
+            copy = copy ? copy : arena_copy(arena, source->bytes, source->length);
+            /* NOLINTNEXTLINE(bugprone-not-null-terminated-result): it is in the midst of a text */
+            memcpy(copy + (at - source->bytes), "\\ufffd", ESCAPE_BYTES);
+        }
+    }
+    return copy ? copy : source->bytes;
+}
+
 static int parse(struct arena *arena, const struct text *source, enum json_syntax syntax, size_t max_bytes,
                  size_t max_values, struct json **root, struct error *err)
 {
@@ -273,7 +305,8 @@ static int parse(struct arena *arena, const struct text *source, enum json_synta
     /* Do not insist on UTF-8: on Linux, arguments and paths can hold any bytes. */
     yajl_config(parser.yajl, yajl_dont_validate_strings, 1);
 
-    const unsigned char *bytes = (const unsigned char *)source->bytes + parser.skipped;
+    const unsigned char *bytes =
+        (const unsigned char *)without_lone_surrogates(&scratch, source) + parser.skipped;
     bool parsed = yajl_parse(parser.yajl, bytes, source->length - parser.skipped) == yajl_status_ok;
     size_t offset = offset_now(&parser);
     if (parsed && yajl_complete_parse(parser.yajl) == yajl_status_ok && parser.root) {

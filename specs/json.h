@@ -32,7 +32,10 @@ enum json_syntax {
     JSON_WITH_COMMENTS,
 };
 
-/* Accepts a byte order mark. Refuses NULs, duplicate keys and trailing text, by line and column. */
+/*
+ * Accepts a byte order mark, and reads half of a surrogate pair as U+FFFD. Refuses NULs, duplicate keys and
+ * trailing text, by line and column.
+ */
 must_check int json_parse(struct arena *arena, const struct text *source, enum json_syntax syntax,
                           struct json **root, struct error *err);
 /* The same for standard JSON, with other limits than JSON_MAX_BYTES and JSON_MAX_VALUES. */

@@ -160,3 +160,9 @@ def test_bad_flags_end_the_server_before_any_message(agentrt, flags, phrase):
     result.error(phrase)
     assert (result.code, result.out) == (125, "")
     assert agentrt("sandbox", "list", "--json").ok() == "[]"
+
+
+def test_half_of_a_surrogate_pair_changes_nothing_around_it(client):
+    """JavaScript sends one when a string was cut within an emoji."""
+    sent = "\ud83d' \ud83d\n \ud83d\u00e9 \ude00 \ud83d\U0001f600 \\ud83d \ud83d"
+    assert client.sh("cat", stdin=sent) == "\ufffd' \ufffd\n \ufffd\u00e9 \ufffd \ufffd\U0001f600 \\ud83d \ufffd"
