@@ -10,6 +10,7 @@
 #include "libcontainer/rootfs/resolve.h"
 #include "specs/base/fd.h"
 #include "specs/base/file.h"
+#include "specs/base/path.h"
 
 /*
  * The files in /proc that a config may mount over, as lxcfs does. None is a file that we write settings to,
@@ -28,6 +29,16 @@ static int require_real_path(const struct rootfs *rootfs, const char *path, stru
     return 0;
 }
 
+/* Where those that are mounted so far lie, but for any that `destination` names as a place to mount in. */
+static struct strings shielded_places(const struct rootfs *rootfs, const char *destination)
+{
+    struct strings places = {0};
+    list_each (planned, rootfs->mounts)
+        if (planned->shielded_at && !(destination && path_below(destination, planned->config->destination)))
+            strings_add(rootfs->arena, &places, planned->shielded_at);
+    return places;
+}
+
 static int open_target(struct rootfs *rootfs, const struct planned_mount *planned, struct error *err)
 {
     const struct oci_mount *config = planned->config;
@@ -43,9 +54,15 @@ static int open_target(struct rootfs *rootfs, const struct planned_mount *planne
         return -1;
 
     bool is_file = planned->source && !S_ISDIR(planned->source->status.st_mode);
-    auto_close int target = root_create(rootfs->root, path, is_file ? S_IFREG : S_IFDIR, err);
+    struct strings shielded = shielded_places(rootfs, path);
+    auto_close int target =
+        root_create_outside(rootfs->root, path, is_file ? S_IFREG : S_IFDIR, &shielded, err);
     struct statfs system;
     struct stat status, root;
+    if (target < 0 && err->code == EXDEV && shielded.count)
+        return error_set(
+            err,
+            "a symlink in the image leads this path into a directory of the host; choose another destination");
     if (target < 0)
         return -1;
     if (fstatfs(target, &system) < 0 || fstat(target, &status) < 0 || fstat(rootfs->root, &root) < 0)
@@ -150,6 +167,9 @@ static int mount_one(struct rootfs *rootfs, struct planned_mount *planned, struc
     }
     if (planned->source && real < 0)
         planned->linked_mount_id = mount_id(mount);
+    if (strings_contain(&rootfs->extras.shielded_binds, planned->config->destination) &&
+        !(planned->shielded_at = fd_path(rootfs->arena, target)))
+        return error_errno(err, "find where it is mounted");
 
     /*
      * A read-only tmpfs stays writable until rootfs_restrict, because we may still have to create mount
@@ -216,6 +236,8 @@ int rootfs_mount_all(struct rootfs *rootfs, struct error *err)
     /*
      * Create the working directory if it is missing, as runc does. If that fails, the later chdir reports it.
      */
-    auto_close int cwd = root_create(rootfs->root, rootfs->config->process.cwd, S_IFDIR, UNREAD_ERROR);
+    struct strings shielded = shielded_places(rootfs, NULL);
+    auto_close int cwd =
+        root_create_outside(rootfs->root, rootfs->config->process.cwd, S_IFDIR, &shielded, UNREAD_ERROR);
     return 0;
 }

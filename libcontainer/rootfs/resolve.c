@@ -61,8 +61,21 @@ int root_explain(int root, const char *path, const char *action, struct error *e
     return error_code(err, code, "%s %s in the container", action, path);
 }
 
+/* Sets errno if so. */
+static bool is_avoided(struct arena *arena, int fd, const struct strings *avoided)
+{
+    const char *place = avoided->count ? fd_path(arena, fd) : NULL;
+    list_each (directory, *avoided)
+        if (!place || path_below(place, *directory)) {
+            errno = EXDEV;
+            return true;
+        }
+    return false;
+}
+
 /* `budget` bounds the work that an image full of dangling symlinks can cause. */
-static int create(struct arena *arena, int root, const char *path, mode_t type, int *budget)
+static int create(struct arena *arena, int root, const char *path, mode_t type, const struct strings *avoided,
+                  int *budget)
 {
     int fd = root_open(root, path, 0);
     if (fd >= 0 || errno != ENOENT)
@@ -73,8 +86,8 @@ static int create(struct arena *arena, int root, const char *path, mode_t type, 
     }
 
     const char *above = path_parent(arena, path), *name = path_last(path);
-    auto_close int parent = create(arena, root, above, S_IFDIR, budget);
-    if (parent < 0)
+    auto_close int parent = create(arena, root, above, S_IFDIR, avoided, budget);
+    if (parent < 0 || is_avoided(arena, parent, avoided))
         return -1;
     if (*name && make_entry(parent, name, type, "") < 0 &&
         (errno != EOVERFLOW || make_entry_as_owner(parent, name, type, "") < 0)) {
@@ -86,17 +99,23 @@ static int create(struct arena *arena, int root, const char *path, mode_t type, 
          */
         const char *target = fd_read_link(arena, parent, name);
         if (target)
-            return create(arena, root, path_from(arena, above, target), type, budget);
+            return create(arena, root, path_from(arena, above, target), type, avoided, budget);
     }
     return root_open(root, path, 0);
 }
 
-int root_create(int root, const char *path, mode_t type, struct error *err)
+int root_create_outside(int root, const char *path, mode_t type, const struct strings *avoided,
+                        struct error *err)
 {
     auto_arena struct arena arena = {0};
     int budget = 256;
-    int fd = create(&arena, root, path, type, &budget);
-    return fd < 0 ? root_explain(root, path, "create", err) : fd;
+    auto_close int fd = create(&arena, root, path, type, avoided, &budget);
+    return fd < 0 || is_avoided(&arena, fd, avoided) ? root_explain(root, path, "create", err) : fd_take(&fd);
+}
+
+int root_create(int root, const char *path, mode_t type, struct error *err)
+{
+    return root_create_outside(root, path, type, &(struct strings){0}, err);
 }
 
 int root_link(int root, const char *path, const char *target)

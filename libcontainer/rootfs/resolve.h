@@ -7,6 +7,7 @@
 #include <sys/stat.h>
 
 #include "specs/base/error.h"
+#include "specs/base/list.h"
 #include "specs/base/text.h"
 
 /* An O_PATH descriptor, so that a FIFO or device there is not opened. Fails with -1 and errno. */
@@ -17,6 +18,12 @@ must_check int root_open_real(int root, const char *path);
 must_check int root_explain(int root, const char *path, const char *action, struct error *err);
 /* As root_open, first making what is missing: a directory (S_IFDIR) or an empty file (S_IFREG). */
 must_check int root_create(int root, const char *path, mode_t type, struct error *err);
+/*
+ * The same, but it fails with the code EXDEV rather than make or return anything at or below the directories
+ * in `avoided`, which are named as fd_path names them.
+ */
+must_check int root_create_outside(int root, const char *path, mode_t type, const struct strings *avoided,
+                                   struct error *err);
 
 /* Makes a symlink, and the directories above it, unless the way there has a symlink. Fails with -1 and errno.
  */

@@ -38,6 +38,9 @@ struct rootfs_extras {
     struct strings pinned_paths;
     /* Destinations of binds in which a pin is no mount boundary that a rename could not cross. */
     struct strings seamless_mounts;
+    /* Destinations of binds in which neither the image's symlinks nor the working directory may create a
+     * file. */
+    struct strings shielded_binds;
     const char *cover_directory;
     struct LIST_OF(struct cover) covers; /* parents first */
     /* If not NULL, a symlink that is made where the container has nothing of that name. */
@@ -58,6 +61,7 @@ struct planned_mount {
     const char *source_in_root;  /* see mount_source_in_root. `source` is then filled in at its turn */
     bool is_parked;
     uint64_t linked_mount_id; /* of a bind whose destination led through a symlink, else 0 */
+    const char *shielded_at;  /* where one of `shielded_binds` has landed, as fd_path names that; else NULL */
 };
 
 struct planned_mounts LIST_OF(struct planned_mount);

@@ -22,6 +22,10 @@ static void stand_in_for_engine(struct plan *plan, const struct plan_request *re
     saved->profile.init = true;
     adopt_session(plan, request);
     pin_readonly_binds(plan);
+    /* Mount points are made before anything is protected, and with our privileges. */
+    list_each (mount, plan->config.mounts)
+        if (request->has_image && mount->flag)
+            strings_add(plan->arena, &plan->rootfs.shielded_binds, mount->destination);
 
     /* The tier `wasm` refuses any other working directory, and no flag of `sandbox` sets one. */
     if (saved->profile.isolation != ISOLATION_WASM)

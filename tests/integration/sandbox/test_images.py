@@ -124,6 +124,27 @@ def test_a_symlink_in_it_does_not_lead_the_workspaces_host_path_into_the_workspa
     assert list(workspace.glob("**/*")) == [workspace / ".vscode"]
 
 
+@pytest.mark.parametrize("target", ["/workspace/.vscode/new", "/made/../workspace/.vscode/new", "/workspace/.vscode"])
+def test_a_symlink_in_it_does_not_lead_a_mount_into_the_workspace(sandbox, image_of, workspace, home, target):
+    (workspace / ".vscode").mkdir()
+    shutil.chown(workspace / ".vscode", workspace.stat().st_uid)
+    (home / "data").mkdir()
+    flags = [*image_of(layer(symlink("data", target))), "--workspace", workspace]
+    sandbox.sh("true", *flags, "--ro", f"{home}/data:/data").error("/data", "into a directory of the host")
+    assert list(workspace.glob("**/*")) == [workspace / ".vscode"]
+    sandbox.sh("ls /workspace/data", *flags, "--ro", f"{home}/data:/workspace/data").ok()
+
+
+@pytest.mark.parametrize("directory", ["/data/new", "/link/new"])
+@pytest.mark.parametrize("flags", [[], ["--session", "s"]], ids=["alone", "session"])
+def test_its_working_directory_is_not_made_on_the_host(sandbox, image_of, workspace, directory, flags):
+    flags = [*flags, *image_of(layer(symlink("link", "data")), WorkingDir=directory), "--rw", f"{workspace}:/data"]
+    sandbox.sh("true", *flags).error(directory, "no such file")
+    assert list(workspace.iterdir()) == []
+    (workspace / "new").mkdir()
+    assert sandbox.sh("pwd -P", *flags).ok() == "/data/new"
+
+
 @as_root
 def test_the_parsers_have_no_privilege_and_none_of_the_callers_files(sandbox, tmp, base):
     """A stand-in for Docker stalls in the middle of its archive, so that they can be looked at."""
