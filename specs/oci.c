@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <sys/stat.h>
 
+#include "specs/base/file.h"
 #include "specs/base/path.h"
 
 #define F(member, key, shape) FIELD(T, member, key, shape, 0)
@@ -172,11 +173,9 @@ const struct shape oci_config_shape = OBJECT_SHAPE(T,
 int oci_config_load(struct arena *arena, const char *bundle, struct oci_config *config, struct error *err)
 {
     const char *path = path_from(arena, bundle, "config.json");
-    struct stat status;
     *config = (struct oci_config){0};
-    if (stat(path, &status) == 0 && S_ISFIFO(status.st_mode))
-        return error_set(err, "%s is a pipe, which could be waited on for ever; write a file", path);
-    if (shape_load(arena, &oci_config_shape, AT_FDCWD, path, config, err) < 0)
+    if (file_refuse_pipe(AT_FDCWD, path, err) < 0 ||
+        shape_load(arena, &oci_config_shape, AT_FDCWD, path, config, err) < 0)
         return -1;
     return oci_config_validate(arena, bundle, config, err) < 0 ? error_context(err, "%s", path) : 0;
 }

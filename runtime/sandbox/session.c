@@ -146,7 +146,9 @@ static int load_record(struct session *session, struct error *err)
     struct arena *arena = session->runtime->arena;
     struct session_record *record = &session->record;
     struct text text;
-    int result = file_read(arena, session->folder, RECORD_FILE, JSON_MAX_BYTES, &text, err);
+    int result = file_refuse_pipe(session->folder, RECORD_FILE, err);
+    if (result == 0)
+        result = file_read(arena, session->folder, RECORD_FILE, JSON_MAX_BYTES, &text, err);
     session->is_new = result < 0 && err->code == ENOENT;
     if (session->is_new) {
         session->is_empty = access(session->files, F_OK) < 0;
@@ -220,7 +222,8 @@ int session_save(struct session *session, struct error *err)
     if (text_is(text.bytes, session->saved))
         return 0;
     int folder = session->folder;
-    auto_close int draft = openat(folder, DRAFT_FILE, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600);
+    unlinkat(folder, DRAFT_FILE, 0);
+    auto_close int draft = openat(folder, DRAFT_FILE, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
     if (draft < 0 || fd_write_all(draft, text.bytes, text.length) < 0 || fsync(draft) < 0 ||
         renameat(folder, DRAFT_FILE, folder, RECORD_FILE) < 0 || fsync(folder) < 0)
         return error_errno(err, "write %s/" RECORD_FILE, session->path);

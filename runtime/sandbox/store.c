@@ -100,7 +100,8 @@ int store_load_record(struct arena *arena, const char *file, const struct shape 
                       void *record, struct error *err)
 {
     struct versioned found = {0};
-    if (shape_load(arena, &versioned_shape, AT_FDCWD, file, &found, err) < 0)
+    if (file_refuse_pipe(AT_FDCWD, file, err) < 0 ||
+        shape_load(arena, &versioned_shape, AT_FDCWD, file, &found, err) < 0)
         return -1;
     if (found.version > newest)
         return error_set(err, "%s has format version %u; use the agentrt that made it", file, found.version);

@@ -97,7 +97,8 @@ struct leftovers leftovers_load(struct arena *arena, bool is_rootless, const cha
 {
     struct leftovers loaded = {0};
     const char *path = leftovers_path(arena, is_rootless, workspace);
-    bool is_valid = shape_load(arena, &leftovers_shape, AT_FDCWD, path, &loaded, UNREAD_ERROR) == 0 &&
+    bool is_valid = file_refuse_pipe(AT_FDCWD, path, UNREAD_ERROR) == 0 &&
+                    shape_load(arena, &leftovers_shape, AT_FDCWD, path, &loaded, UNREAD_ERROR) == 0 &&
                     text_is(loaded.workspace, workspace);
     return is_valid ? loaded : (struct leftovers){LEFTOVERS_VERSION, workspace, .all = {0}};
 }
@@ -116,7 +117,7 @@ void workspaces_tidy_store(bool is_rootless)
         struct stat status;
         struct text text;
         struct json *json;
-        if (fstatat(dirfd(listing), record, &status, 0) < 0 ||
+        if (fstatat(dirfd(listing), record, &status, 0) < 0 || !S_ISREG(status.st_mode) ||
             time(NULL) - status.st_mtime < (is_held ? HELD_SECONDS : LEFTOVERS_SECONDS) ||
             file_read(&arena, dirfd(listing), record, JSON_MAX_BYTES, &text, UNREAD_ERROR) < 0 ||
             json_parse(&arena, &text, JSON_STANDARD, &json, UNREAD_ERROR) < 0 ||

@@ -118,7 +118,8 @@ static int open_folder(struct arena *arena, const char *path, bool may_be_in_use
         .workspace = -1, .layer = -1, .overrides_modes = geteuid() == 0};
     if (lock_folder(review, S_IWGRP | S_IWOTH, err) < 0 && !(review->is_in_use && may_be_in_use))
         return -1;
-    if (shape_load(arena, &record_shape, review->folder, REVIEW_RECORD_FILE, record, err) < 0)
+    if (file_refuse_pipe(review->folder, REVIEW_RECORD_FILE, err) < 0 ||
+        shape_load(arena, &record_shape, review->folder, REVIEW_RECORD_FILE, record, err) < 0)
         return error_context(err, "%s is no folder that --review made", path);
     if (record->version < 1 || record->version > REVIEW_VERSION)
         return error_set(err, "%s has format version %u; use the agentrt that made it", path,

@@ -74,8 +74,9 @@ static int load_file(struct review *review, const char *name, bool (*parse)(char
 {
     struct text records;
     __typeof__(review->bases->stored) *stored = &review->bases->stored;
-    if (file_read(review->arena, review->folder, name, MAX_BASES_BYTES, &records, err) < 0)
-        return -1;
+    if (file_refuse_pipe(review->folder, name, err) < 0 ||
+        file_read(review->arena, review->folder, name, MAX_BASES_BYTES, &records, err) < 0)
+        return error_context(err, "%s", review->path);
     /* Both lists get their full size at once. Growing them would touch three times the memory. */
     for (size_t i = 0; i < records.length; i++)
         stored->capacity += !records.bytes[i];
@@ -186,7 +187,7 @@ void base_keep_start_index(struct review *review, struct base *base)
     struct base *index = &review->bases->start_index;
     if (!index->path && !review->is_in_use) {
         struct stat status;
-        auto_close int file = openat(review->folder, START_INDEX_FILE, O_RDONLY | O_CLOEXEC);
+        auto_close int file = review_open_below(review->folder, START_INDEX_FILE, O_RDONLY);
         index->path = START_INDEX_FILE;
         if (file >= 0 && fstat(file, &status) == 0)
             append(review, file, (uint64_t)status.st_size, index);

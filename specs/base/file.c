@@ -39,6 +39,14 @@ int file_read(struct arena *arena, int folder, const char *path, size_t limit, s
     return 0;
 }
 
+int file_refuse_pipe(int folder, const char *path, struct error *err)
+{
+    struct stat status;
+    if (fstatat(folder, path, &status, 0) == 0 && S_ISFIFO(status.st_mode))
+        return error_set(err, "%s is a pipe, which could be waited on for ever; write a file", path);
+    return 0;
+}
+
 char *file_read_or_null(struct arena *arena, const char *path, size_t limit)
 {
     struct text content;

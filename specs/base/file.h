@@ -16,6 +16,11 @@ must_check int file_read_fd(struct arena *arena, int fd, size_t limit, struct te
                             struct error *err);
 must_check int file_read(struct arena *arena, int folder, const char *path, size_t limit,
                          struct text *content, struct error *err);
+/*
+ * Call this before reading a file that must not be a FIFO, at which the reader would wait for ever. A missing
+ * file is no error here.
+ */
+must_check int file_refuse_pipe(int folder, const char *path, struct error *err);
 /* For a file that may well be missing, as in /proc and /sys: its content, or NULL if it cannot be read. */
 char *file_read_or_null(struct arena *arena, const char *path, size_t limit);
 

@@ -23,7 +23,8 @@ const char *temporary_name(struct arena *arena, struct error *err)
 
 static int lock_claim(const struct session *session, int flags)
 {
-    auto_close int claim = openat(session->folder, CLAIM_FILE, O_RDONLY | O_CLOEXEC | flags, 0600);
+    auto_close int claim =
+        openat(session->folder, CLAIM_FILE, O_RDONLY | O_NONBLOCK | O_CLOEXEC | flags, 0600);
     return claim < 0 || flock(claim, LOCK_EX | LOCK_NB) < 0 ? -1 : fd_take(&claim);
 }
 
