@@ -18,6 +18,7 @@
 #include "runtime/sandbox/host_root.h"
 #include "runtime/sandbox/image/choice.h"
 #include "runtime/sandbox/leftovers.h"
+#include "runtime/sandbox/request_paths.h"
 #include "runtime/sandbox/session_flags.h"
 #include "runtime/sandbox/snapshot_start.h"
 #include "runtime/sandbox/space.h"
