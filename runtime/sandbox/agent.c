@@ -51,7 +51,7 @@ int agent_imply_flags(struct arena *arena, struct sandbox_request *request, stru
         return -1;
 
     const char *workspace = file_resolve(arena, request->workspace, &(struct strings){0});
-    const char *home = getenv("HOME") ? file_real_path(arena, getenv("HOME")) : NULL;
+    const char *home = sandbox_real_home(arena);
     if (home && path_below(home, workspace))
         return error_set(err,
                          "--agent: the workspace would be %s, with all of your home directory; "

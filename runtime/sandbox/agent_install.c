@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include "runtime/isolation/host_programs.h"
+#include "runtime/sandbox/here.h"
 #include "specs/base/fd.h"
 #include "specs/base/file.h"
 #include "specs/base/path.h"
@@ -91,7 +92,7 @@ static const char *find_program(struct arena *arena, const char *command, const 
 /* The home directory and ~/.local are prefixes too, but of everything that the user has. */
 static bool is_shared_prefix(struct arena *arena, const char *prefix)
 {
-    const char *home = getenv("HOME") ? file_real_path(arena, getenv("HOME")) : NULL;
+    const char *home = sandbox_real_home(arena);
     const char *real = file_real_path(arena, prefix);
     if (!real || text_is(path_last(prefix), ".local") || (home && path_below(home, real)))
         return true;

@@ -5,13 +5,18 @@
 #include "specs/base/file.h"
 #include "specs/base/path.h"
 
+const char *sandbox_real_home(struct arena *arena)
+{
+    return getenv("HOME") ? file_real_path(arena, getenv("HOME")) : NULL;
+}
+
 /*
  * The search stays below the home directory, which many keep in a repository for their dotfiles. It also
  * stays with one owner, as Git's does: anyone could put a .git into /tmp.
  */
 static const char *repository_top(struct arena *arena, const char *start, const struct stat *own)
 {
-    const char *home = getenv("HOME") ? file_real_path(arena, getenv("HOME")) : NULL;
+    const char *home = sandbox_real_home(arena);
     struct stat status;
     for (const char *top = start; !text_is(top, "/") && !text_is(top, home); top = path_parent(arena, top)) {
         if (stat(top, &status) < 0 || status.st_uid != own->st_uid || status.st_dev != own->st_dev ||

@@ -7,7 +7,6 @@
 #include <stdio.h>
 #include <sys/ioctl.h>
 #include <sys/resource.h>
-#include <sys/sendfile.h>
 #include <sys/xattr.h>
 #include <unistd.h>
 
@@ -35,24 +34,17 @@ void layer_copy_prepare(void)
         user_namespace_enter_own();
 }
 
-/* Where the file system can, the two files share their blocks. A hole stays one, however large. */
+/*
+ * Where the file system can, the two files share their blocks. In a session that cannot be paused, a file may
+ * shrink while we copy it.
+ */
 static int copy_content(int from, int to, off_t size)
 {
-    if (!size || ioctl(to, FICLONE, from) == 0)
-        return 0;
-    off_t start = 0;
-    while (start < size && (start = lseek(from, start, SEEK_DATA)) >= 0) {
-        off_t end = lseek(from, start, SEEK_HOLE);
-        if (end < 0 || lseek(to, start, SEEK_SET) < 0)
-            return -1;
-        for (ssize_t sent = 1; start < end && sent;)
-            if ((sent = sendfile(to, from, &start, (size_t)(end - start))) < 0)
-                return -1;
-    }
-    return start < 0 && errno != ENXIO ? -1 : ftruncate(to, size);
+    return !size || ioctl(to, FICLONE, from) == 0 || fd_copy_sparse(from, to) == 0 || errno == ENODATA ? 0
+                                                                                                       : -1;
 }
 
-/* An overlay's own say what is hidden and what was renamed, so those must arrive. */
+/* Most may be lost, but not an overlay's own attributes, which say what is hidden and what was renamed. */
 static int copy_attributes(int from, int to)
 {
     static char names[XATTR_LIST_MAX], value[XATTR_SIZE_MAX];

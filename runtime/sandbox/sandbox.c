@@ -1,10 +1,8 @@
 #include "runtime/sandbox/sandbox.h"
 
 #include <errno.h>
-#include <inttypes.h>
 #include <signal.h>
 #include <stdio.h>
-#include <sys/random.h>
 #include <unistd.h>
 
 #include "libcontainer/cgroup/gauges.h"
@@ -23,6 +21,7 @@
 #include "runtime/sandbox/snapshot_start.h"
 #include "runtime/sandbox/space.h"
 #include "runtime/sandbox/stages.h"
+#include "runtime/sandbox/store.h"
 #include "runtime/sandbox/tools.h"
 #include "specs/base/clock.h"
 #include "specs/base/fd.h"
@@ -47,23 +46,22 @@ static int describe(struct sandbox *sandbox, struct error *err)
     const struct sandbox_request *request = sandbox->request;
     struct creation *creation = &sandbox->creation;
     struct arena *arena = creation->runtime->arena;
-    uint64_t tag;
-    if (getrandom(&tag, sizeof tag, 0) != sizeof tag)
-        return error_errno(err, "getrandom");
-    creation->request = (struct plan_request){
-        .id = arena_format(arena, SANDBOX_ID_PREFIX "%0*" PRIx64, SANDBOX_ID_DIGITS, tag >> 16),
-        .has_no_engine = true,
-        .agent = request->preset,
-        .git_config = request->git_config,
-        .also_allowed = request->allow,
-        .also_asks = request->asks,
-        .ports = request->ports,
-        .recording = request->recording,
-        .secrets = request->credentials,
-        .has_image = request_has_image(request),
-        .has_cached_image = request->unpacked != NULL,
-        .workspace = sandbox_workspace_inside(request),
-        .review = request->review};
+    const char *digits = store_random_digits(arena, SANDBOX_ID_DIGITS, err);
+    if (!digits)
+        return -1;
+    creation->request = (struct plan_request){.id = arena_format(arena, SANDBOX_ID_PREFIX "%s", digits),
+                                              .has_no_engine = true,
+                                              .agent = request->preset,
+                                              .git_config = request->git_config,
+                                              .also_allowed = request->allow,
+                                              .also_asks = request->asks,
+                                              .ports = request->ports,
+                                              .recording = request->recording,
+                                              .secrets = request->credentials,
+                                              .has_image = request_has_image(request),
+                                              .has_cached_image = request->unpacked != NULL,
+                                              .workspace = sandbox_workspace_inside(request),
+                                              .review = request->review};
     if (sandbox->session)
         describe_session(sandbox->session, request, creation);
     snapshot_describe(arena, request, &creation->request);

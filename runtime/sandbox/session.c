@@ -8,6 +8,7 @@
 #include "libcontainer/process/pidfd.h"
 #include "runtime/lifecycle/users.h"
 #include "runtime/sandbox/leftovers.h"
+#include "runtime/sandbox/store.h"
 #include "runtime/state/workspaces.h"
 #include "specs/base/clock.h"
 #include "specs/base/fd.h"
@@ -126,13 +127,8 @@ static int open_folder(struct session *session, enum session_access access, stru
         if (session->folder < 0 || fstat(session->folder, &held) < 0)
             return errno == ENOENT ? does_not_exist(session, err)
                                    : error_errno(err, "open %s", session->path);
-        /* Whoever can write here chooses what the next run shows. Whoever can enter could run a setuid file.
-         */
-        if (access != SESSION_SALVAGE && (held.st_uid != geteuid() || held.st_mode & 077))
-            return error_set(
-                err,
-                "others have access to %s; it must be owned by you, and closed to everyone else (chmod 700)",
-                session->path);
+        if (access != SESSION_SALVAGE && store_check_private(session->path, &held, err) < 0)
+            return -1;
         if (access != SESSION_PEEK && session_lock(session, err) < 0)
             return -1;
         /* It may have been removed while we waited. */
@@ -189,29 +185,24 @@ int session_open(const struct runtime *runtime, const char *name, enum session_a
     session->name = name;
     if (session_check_name("session", name, err) < 0)
         return -1;
-    session->path = path_from(runtime->arena, store_of(runtime), name);
+    session->path = store_path(runtime, name);
     session->files = path_from(runtime->arena, session->path, SESSION_FILES);
     if (open_folder(session, access, err) < 0)
         return -1;
     return load_record(session, err) < 0 && access != SESSION_SALVAGE ? -1 : 0;
 }
 
-static int list_store(const struct runtime *runtime, bool removed, struct strings *names, struct error *err)
+static bool is_regular_file(const char *path)
 {
-    auto_closedir DIR *listing = opendir(store_of(runtime));
-    if (!listing)
-        return errno == ENOENT ? 0 : error_errno(err, "open %s", store_of(runtime));
-    for (struct dirent *entry; (entry = fd_list_next(listing));)
-        if (removed ? text_after(entry->d_name, REMOVED_PREFIX) != NULL
-                    : entry->d_name[0] != '.' && entry->d_type != DT_REG)
-            strings_add(runtime->arena, names, arena_string(runtime->arena, entry->d_name));
-    strings_sort(names);
-    return 0;
+    struct stat status;
+    return lstat(path, &status) == 0 && S_ISREG(status.st_mode);
 }
 
 int session_names(const struct runtime *runtime, struct strings *names, struct error *err)
 {
-    return list_store(runtime, false, names, err);
+    int result = store_list(runtime->arena, store_of(runtime), names, err);
+    list_remove_if(name, names, is_regular_file(store_path(runtime, *name)));
+    return result;
 }
 
 /* Not by file_replace: this file must outlast a power cut, and the lock lets the draft have a fixed name. */
@@ -371,31 +362,27 @@ int session_find_review(const struct runtime *runtime, bool is_to_apply, const c
     return 0;
 }
 
-static int erase(const struct runtime *runtime, const char *name, struct error *err)
-{
-    return leftovers_erase(path_from(runtime->arena, store_of(runtime), name), err);
-}
-
 int session_remove(struct session *session, struct error *err)
 {
     const struct runtime *runtime = session->runtime;
     struct stat status;
     if (fstat(session->folder, &status) < 0)
         return error_errno(err, "remove %s", session->path);
-    const char *name = arena_format(runtime->arena, REMOVED_PREFIX "%" PRIu64, (uint64_t)status.st_ino);
-    if (rename(session->path, path_from(runtime->arena, store_of(runtime), name)) < 0)
+    const char *hidden =
+        store_path(runtime, arena_format(runtime->arena, REMOVED_PREFIX "%" PRIu64, (uint64_t)status.st_ino));
+    if (rename(session->path, hidden) < 0)
         return error_errno(err, "remove %s", session->path);
     fd_close(&session->folder);
-    return erase(runtime, name, err);
+    return leftovers_erase(hidden, err);
 }
 
 int session_finish_removals(const struct runtime *runtime, struct error *err)
 {
     struct strings names = {0};
-    if (list_store(runtime, true, &names, err) < 0)
+    if (store_list_hidden(runtime->arena, store_of(runtime), &names, err) < 0)
         return -1;
     list_each (name, names)
-        if (erase(runtime, *name, err) < 0)
+        if (text_after(*name, REMOVED_PREFIX) && leftovers_erase(store_path(runtime, *name), err) < 0)
             return -1;
     return 0;
 }

@@ -1,7 +1,5 @@
 #include "runtime/sandbox/snapshot_store.h"
 
-#include <inttypes.h>
-#include <sys/random.h>
 #include <unistd.h>
 
 #include "runtime/sandbox/snapshot.h"
@@ -164,10 +162,9 @@ int snapshot_publish(const struct runtime *runtime, const char *name, struct sto
                      struct snapshot_record record, struct error *err)
 {
     struct arena *arena = runtime->arena;
-    uint64_t random;
-    if (getrandom(&random, sizeof random, 0) != sizeof random)
-        return error_errno(err, "getrandom");
-    const char *id = arena_format(arena, "%0*" PRIx64, ID_DIGITS, random);
+    const char *id = store_random_digits(arena, ID_DIGITS, err);
+    if (!id)
+        return -1;
     record.version = SNAPSHOT_VERSION;
     record.bytes = store_measure(draft->path);
     struct text json = shape_format(arena, &snapshot_shape, &record, JSON_INDENTED);

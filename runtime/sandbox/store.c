@@ -4,6 +4,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/file.h>
+#include <sys/random.h>
 #include <unistd.h>
 
 #include "libcontainer/disk/walk.h"
@@ -37,6 +38,30 @@ int store_list(struct arena *arena, const char *store, struct strings *names, st
     return list_entries(arena, store, false, names, err);
 }
 
+int store_list_hidden(struct arena *arena, const char *store, struct strings *names, struct error *err)
+{
+    return list_entries(arena, store, true, names, err);
+}
+
+const char *store_random_digits(struct arena *arena, int count, struct error *err)
+{
+    uint64_t random;
+    if (getrandom(&random, sizeof random, 0) == sizeof random)
+        return arena_format(arena, "%0*" PRIx64, count, random >> (64 - 4 * count));
+    error_record_errno(err, "getrandom");
+    return NULL;
+}
+
+/* Whoever can write there chooses what a sandbox runs. Whoever can enter could run a setuid file. */
+int store_check_private(const char *path, const struct stat *status, struct error *err)
+{
+    if (status->st_uid == geteuid() && !(status->st_mode & 077))
+        return 0;
+    return error_set(
+        err, "others have access to %s; it must be owned by you, and closed to everyone else (chmod 700)",
+        path);
+}
+
 /* Fails with -1 and errno, which is ENOENT also if it was renamed while we waited. */
 static int lock(const char *path, int how)
 {
@@ -55,12 +80,7 @@ int store_hold(const char *path, struct error *err)
     auto_close int folder = lock(path, LOCK_SH);
     if (folder < 0 || fstat(folder, &status) < 0)
         return error_errno(err, "open %s", path);
-    /* Whoever can write here chooses what a sandbox runs. Whoever can enter could run a setuid file. */
-    if (status.st_uid != geteuid() || status.st_mode & 077)
-        return error_set(
-            err, "others have access to %s; it must be owned by you, and closed to everyone else (chmod 700)",
-            path);
-    return fd_take(&folder);
+    return store_check_private(path, &status, err) < 0 ? -1 : fd_take(&folder);
 }
 
 int store_begin(struct arena *arena, const char *store, struct store_draft *draft, struct error *err)
@@ -170,7 +190,7 @@ int store_collect(const struct runtime *runtime, const char *store, store_find_u
                   struct error *err)
 {
     struct strings hidden = {0};
-    if (list_entries(runtime->arena, store, true, &hidden, err) < 0)
+    if (store_list_hidden(runtime->arena, store, &hidden, err) < 0)
         return -1;
     list_each (name, hidden)
         if (collect(runtime, store, *name, find_used, err) < 0)

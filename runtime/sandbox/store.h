@@ -9,14 +9,23 @@
  */
 #pragma once
 
+#include <sys/stat.h>
+
 #include "runtime/state/runtime.h"
 #include "specs/shape.h"
 
-/* Beside the sessions, so that the floor keeps every bind away from these too. */
+/* In the directory of the sessions, from which the floor keeps every bind away. */
 const char *store_path(const struct runtime *runtime, const char *name);
 /* The names of its finished trees, sorted. */
 must_check int store_list(struct arena *arena, const char *store, struct strings *names, struct error *err);
 
+/* Those that start with a dot, which are being made or removed. */
+must_check int store_list_hidden(struct arena *arena, const char *store, struct strings *names,
+                                 struct error *err);
+/* From 1 to 16 hexadecimal digits, for a new name. NULL on failure. */
+const char *store_random_digits(struct arena *arena, int count, struct error *err);
+/* Refuses a directory that is another user's, or is open to others. */
+must_check int store_check_private(const char *path, const struct stat *status, struct error *err);
 /* Returns a descriptor that keeps the tree while it is open. One that is gone gives ENOENT. */
 must_check int store_hold(const char *path, struct error *err);
 

@@ -47,7 +47,8 @@ const char *tools_search_path(struct arena *arena, const struct sandbox_request 
     return strings_join(arena, &folders, ":");
 }
 
-const char *tools_find(struct arena *arena, const char *command)
+/* Where the caller's shell would find the command, or NULL. */
+static const char *find_command(struct arena *arena, const char *command)
 {
     const char *callers = getenv("PATH");
     const char *found =
@@ -85,7 +86,7 @@ static const char *interpreter_of(struct arena *arena, const struct sandbox_requ
     const char *real = file_real_path(arena, program);
     const char *word =
         real && !is_writable_inside(request, real) ? install_interpreter_of(arena, real) : NULL;
-    return word ? tools_find(arena, word) : NULL;
+    return word ? find_command(arena, word) : NULL;
 }
 
 static void add_steps(struct arena *arena, const char *program, struct strings *steps)
@@ -96,8 +97,9 @@ static void add_steps(struct arena *arena, const char *program, struct strings *
     strings_add(arena, steps, file_resolve(arena, program, steps));
 }
 
-struct strings tools_hidden_folders(struct arena *arena, const struct sandbox_request *request,
-                                    const char *program)
+/* The directories that a program needs, and that the request does not show yet. */
+static struct strings hidden_folders(struct arena *arena, const struct sandbox_request *request,
+                                     const char *program)
 {
     struct strings steps = {0}, folders = {0};
     add_steps(arena, program, &steps);
@@ -126,8 +128,8 @@ static void add_shell_word(struct text *line, const char *word)
 
 const char *tools_advice(struct arena *arena, const struct sandbox_request *request, bool was_found)
 {
-    const char *program = request_has_image(request) ? NULL : tools_find(arena, request->args.items[0]);
-    struct strings folders = program ? tools_hidden_folders(arena, request, program) : (struct strings){0};
+    const char *program = request_has_image(request) ? NULL : find_command(arena, request->args.items[0]);
+    struct strings folders = program ? hidden_folders(arena, request, program) : (struct strings){0};
     if (!folders.count || (was_found && !is_shown_by_flag(request, program)))
         return NULL;
     struct text advice = text_new(arena);

@@ -5,11 +5,6 @@
 
 /* The directories of the caller's PATH that --ro and --rw show in their own place, and then `usual`. */
 const char *tools_search_path(struct arena *arena, const struct sandbox_request *request, const char *usual);
-/* Where the caller's shell would find the command, or NULL. */
-const char *tools_find(struct arena *arena, const char *command);
-/* The directories that such a program needs, and that the request does not show yet. */
-struct strings tools_hidden_folders(struct arena *arena, const struct sandbox_request *request,
-                                    const char *program);
 /*
  * A sentence with the flags that would show the command, or NULL. One that `was_found` inside may still lack
  * its interpreter.

@@ -35,7 +35,7 @@ static uint64_t nanoseconds(clockid_t clock)
 {
     struct timespec now;
     clock_gettime(clock, &now);
-    return (uint64_t)now.tv_sec * 1000000000 + (uint64_t)now.tv_nsec;
+    return file_nanoseconds(now);
 }
 
 /*

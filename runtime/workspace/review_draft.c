@@ -52,7 +52,7 @@ static int write_content(const struct replacer *replacer, const struct file_chan
                : change->is_merged                                                    ? fsync(draft)
                                                                                       : 0;
     auto_close int from = review_open_below(replacer->layer_parent, path_last(change->path), O_RDONLY);
-    return from < 0 ? -1 : review_copy_data(from, draft);
+    return from < 0 ? -1 : fd_copy_sparse(from, draft);
 }
 
 static int make_file(const struct replacer *replacer, const struct file_change *change, int old)

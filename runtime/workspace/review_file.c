@@ -1,11 +1,8 @@
 /* Files of the workspace and the layer, reached by descriptor and through no link. */
 #include <linux/openat2.h>
-#include <sys/sendfile.h>
 #include <unistd.h>
 
 #include "runtime/workspace/review_parts.h"
-
-#define STAT_BLOCK_BYTES 512
 
 int review_open_below(int top, const char *path, int flags)
 {
@@ -58,34 +55,6 @@ bool file_state_is_whiteout(int directory, const char *name, const struct file_s
     struct stat status;
     return S_ISCHR(state->mode) && fstatat(directory, name, &status, AT_SYMLINK_NOFOLLOW) == 0 &&
            status.st_rdev == 0;
-}
-
-static int copy_range(int from, int to, off_t at, off_t end)
-{
-    while (at < end) {
-        ssize_t copied = sendfile(to, from, &at, (size_t)(end - at));
-        if (copied == 0)
-            errno = ENODATA;
-        if (copied <= 0)
-            return -1;
-    }
-    return 0;
-}
-
-int review_copy_data(int from, int to)
-{
-    struct stat status;
-    if (fstat(from, &status) < 0)
-        return -1;
-    if (status.st_blocks * STAT_BLOCK_BYTES >= status.st_size)
-        return copy_range(from, to, 0, status.st_size);
-
-    /* A huge sparse file costs the command nothing, and a plain copy of it could fill the disk. */
-    for (off_t at = 0, end; (at = lseek(from, at, SEEK_DATA)) >= 0; at = end)
-        if ((end = lseek(from, at, SEEK_HOLE)) < 0 || lseek(to, at, SEEK_SET) < 0 ||
-            copy_range(from, to, at, end) < 0)
-            return -1;
-    return errno == ENXIO ? ftruncate(to, status.st_size) : -1;
 }
 
 bool review_read(struct arena *arena, int top, const char *path, size_t limit, struct text *content)

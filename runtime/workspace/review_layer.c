@@ -60,7 +60,7 @@ static int draft_copy(const struct review *review, int source, const char *name,
     auto_close int from = review_open_below(source, name, O_RDONLY);
     auto_close int to =
         from < 0 ? -1 : openat(review->folder, COPY_FILE, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
-    return to < 0 ? -1 : review_copy_data(from, to);
+    return to < 0 ? -1 : fd_copy_sparse(from, to);
 }
 
 /* A directory's files follow when the pass gets to it. */

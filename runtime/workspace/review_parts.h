@@ -27,8 +27,6 @@ must_check int file_state_read(int directory, const char *name, struct file_stat
 /* Leaves out the ctime, which also moves when a file is renamed or loses a hard link. */
 bool file_state_is_same(const struct file_state *a, const struct file_state *b);
 bool file_state_is_whiteout(int directory, const char *name, const struct file_state *state);
-/* Copies a regular file's bytes, and keeps its holes. Fails with -1 and errno. */
-must_check int review_copy_data(int from, int to);
 /* A whole regular file below the workspace or the layer. False if there is none of at most `limit` bytes. */
 must_check bool review_read(struct arena *arena, int top, const char *path, size_t limit,
                             struct text *content);

@@ -56,7 +56,7 @@ static void release(const struct replacer *replacer, struct watched_file *watche
         auto_close int copy = openat(parent < 0 ? replacer->review->workspace : parent,
                                      name_saved_copy(&arena, watched->path, now.inode),
                                      O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
-        if (copy < 0 || review_copy_data(watched->fd, copy) < 0)
+        if (copy < 0 || fd_copy_sparse(watched->fd, copy) < 0)
             log_warning("that copy could not be written: %s", strerror(errno));
         ignore_result(fchown(copy, now.uid, now.gid));
     }

@@ -7,6 +7,7 @@
 #include <string.h>
 #include <sys/sendfile.h>
 #include <sys/socket.h>
+#include <sys/stat.h>
 #include <sys/syscall.h>
 #include <sys/un.h>
 #include <unistd.h>
@@ -94,6 +95,34 @@ int fd_copy(int from, int to)
     while (copied > 0)
         copied = sendfile(to, from, NULL, INT_MAX);
     return (int)copied;
+}
+
+static int copy_range(int from, int to, off_t at, off_t end)
+{
+    while (at < end) {
+        ssize_t copied = sendfile(to, from, &at, (size_t)(end - at));
+        if (copied == 0)
+            errno = ENODATA;
+        if (copied <= 0)
+            return -1;
+    }
+    return 0;
+}
+
+int fd_copy_sparse(int from, int to)
+{
+    struct stat status;
+    if (fstat(from, &status) < 0)
+        return -1;
+    if (status.st_blocks * S_BLKSIZE >= status.st_size)
+        return copy_range(from, to, 0, status.st_size);
+
+    /* A huge sparse file costs a workload nothing, and a plain copy of it could fill the disk. */
+    for (off_t at = 0, end; (at = lseek(from, at, SEEK_DATA)) >= 0; at = end)
+        if ((end = lseek(from, at, SEEK_HOLE)) < 0 || lseek(to, at, SEEK_SET) < 0 ||
+            copy_range(from, to, at, end) < 0)
+            return -1;
+    return errno == ENXIO ? ftruncate(to, status.st_size) : -1;
 }
 
 int fd_open(int folder, const char *path, int flags, uint64_t resolve)

@@ -38,6 +38,9 @@ const char *fd_path(struct arena *arena, int fd);
 must_check int fd_write_all(int fd, const void *bytes, size_t length);
 /* Copies all that is left of `from`. */
 must_check int fd_copy(int from, int to);
+/* Copies a whole regular file to an empty one, and keeps its holes. One that shrinks meanwhile gives ENODATA.
+ */
+must_check int fd_copy_sparse(int from, int to);
 /* openat2, close-on-exec. `resolve` holds RESOLVE_* flags. */
 must_check int fd_open(int folder, const char *path, int flags, uint64_t resolve);
 /* Lists a directory without following a symlink in the last component. */

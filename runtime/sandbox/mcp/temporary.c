@@ -1,24 +1,21 @@
 #include "runtime/sandbox/mcp/temporary.h"
 
-#include <inttypes.h>
 #include <sys/file.h>
-#include <sys/random.h>
 
 #include "runtime/sandbox/mcp/snapshots.h"
 #include "runtime/sandbox/sandbox.h"
+#include "runtime/sandbox/store.h"
 #include "specs/base/fd.h"
 #include "specs/base/log.h"
 
 #define NAME_PREFIX "mcp-"
+#define NAME_DIGITS 12
 #define CLAIM_FILE "temporary"
 
 const char *temporary_name(struct arena *arena, struct error *err)
 {
-    uint64_t tag;
-    if (getrandom(&tag, sizeof tag, 0) == sizeof tag)
-        return arena_format(arena, NAME_PREFIX "%012" PRIx64, tag >> 16);
-    error_record_errno(err, "getrandom");
-    return NULL;
+    const char *digits = store_random_digits(arena, NAME_DIGITS, err);
+    return digits ? arena_format(arena, NAME_PREFIX "%s", digits) : NULL;
 }
 
 static int lock_claim(const struct session *session, int flags)
