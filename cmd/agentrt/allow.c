@@ -1,7 +1,7 @@
 #include "cmd/agentrt/allow.h"
 
 #include "cmd/agentrt/verbs.h"
-#include "runtime/history/recall.h"
+#include "runtime/history/lookup.h"
 #include "runtime/lifecycle/allow.h"
 #include "runtime/lifecycle/supervision.h"
 #include "runtime/network/warnings.h"
@@ -26,7 +26,7 @@ int allow_find(const struct runtime *runtime, const char *name, struct session *
         return -1;
 
     struct history history;
-    if (!*name || recall_container(runtime, name, container, &history, err) < 0)
+    if (!*name || lookup_container(runtime, name, container, &history, err) < 0)
         return *name && !err->code ? -1 : error_set(err, "there is no container or session \"%.200s\"", name);
     if (container->folder < 0 || container_status(container) == STATUS_STOPPED)
         return error_set(err,
@@ -45,8 +45,10 @@ const char *allow_session_of(const struct container *container)
 int allow_for_good(const struct container *container, const char *entry,
                    const struct control_question *question, struct error *err)
 {
-    /* In this order, as `sandbox` takes them. They keep a command that the answer lets finish from removing
-     * the container before it has the entry. */
+    /*
+     * Lock the session and then the container, in the order in which `sandbox` does. Without the locks, the
+     * answer could let the command finish and remove the container before we have added the entry.
+     */
     const char *name = allow_session_of(container);
     auto_session struct session session = NO_SESSION;
     if (name && session_open(container->runtime, name, SESSION_CHANGE, &session, err) < 0)

@@ -7,7 +7,7 @@
 #include "cmd/agentrt/verbs.h"
 #include "runtime/audit/events.h"
 #include "runtime/audit/writer.h"
-#include "runtime/history/recall.h"
+#include "runtime/history/lookup.h"
 #include "specs/base/fd.h"
 #include "specs/base/log.h"
 
@@ -136,7 +136,7 @@ static int audit(struct invocation *invocation, struct error *err)
 
     const char *prefix = operands.count ? recall_id_for_name(runtime, operands.items[0]) : "",
                *mistake = NULL;
-    const char *path = recall_log_path(runtime, prefix, &mistake);
+    const char *path = lookup_log_path(runtime, prefix, &mistake);
     if (mistake)
         log_warning("%s; reading %s all the same", mistake, path);
 

@@ -1,6 +1,6 @@
 
 #include "cmd/agentrt/verbs.h"
-#include "runtime/history/recall.h"
+#include "runtime/history/lookup.h"
 #include "runtime/network/warnings.h"
 #include "runtime/plan/explanation.h"
 #include "runtime/plan/survey.h"
@@ -139,7 +139,7 @@ static int explain(struct invocation *invocation, struct error *err)
     if (!bundle == !operands.count)
         return error_set(err, "explain: give either --bundle DIR or a container's id");
     if (bundle ? explain_bundle(runtime, bundle, &explanation, err) < 0
-               : recall_explanation(runtime, operands.items[0], &explanation, err) < 0)
+               : lookup_explanation(runtime, operands.items[0], &explanation, err) < 0)
         return -1;
     if (as_json)
         print_json(runtime->arena, explanation, JSON_INDENTED);

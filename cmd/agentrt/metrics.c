@@ -1,7 +1,7 @@
 #include "runtime/metrics/metrics.h"
 
 #include "cmd/agentrt/verbs.h"
-#include "runtime/history/recall.h"
+#include "runtime/history/lookup.h"
 
 static int show_metrics(struct invocation *invocation, struct error *err)
 {
@@ -19,7 +19,7 @@ static int show_metrics(struct invocation *invocation, struct error *err)
 
     /* A mistake in the policy file is one of the metrics. */
     auto_metrics struct metrics metrics;
-    metrics_open(&metrics, runtime, recall_log_path(runtime, "", &mistake));
+    metrics_open(&metrics, runtime, lookup_log_path(runtime, "", &mistake));
     if (address)
         return metrics_serve(&metrics, address, err);
     struct text text = text_new(runtime->arena);

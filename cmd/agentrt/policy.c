@@ -3,7 +3,7 @@
 #include <errno.h>
 
 #include "cmd/agentrt/verbs.h"
-#include "runtime/history/recall.h"
+#include "runtime/history/lookup.h"
 #include "runtime/history/suggestion.h"
 #include "runtime/network/secret.h"
 #include "runtime/network/warnings.h"
@@ -141,10 +141,10 @@ static int suggest(struct invocation *invocation, struct error *err)
     auto_container struct container container = NO_CONTAINER;
     if (verb_parse(invocation, (const struct option_spec[]){IMPLIED_JSON, {0}}, &operands, err) < 0 ||
         policy_load(runtime->arena, runtime->policy_path, runtime->is_rootless, &policy, err) < 0 ||
-        recall_container(runtime, operands.items[0], &container, &history, err) < 0)
+        lookup_container(runtime, operands.items[0], &container, &history, err) < 0)
         return -1;
-    const char *mistake, *log = recall_log_path(runtime, history.id, &mistake);
-    struct seen_requests requests = requests_recall(runtime->arena, log, history.id);
+    const char *mistake, *log = lookup_log_path(runtime, history.id, &mistake);
+    struct seen_requests requests = requests_from_log(runtime->arena, log, history.id);
     if (suggestion_make(runtime->arena, &policy, &history, &requests, &suggestion, err) < 0)
         return -1;
 

@@ -2,7 +2,7 @@
 
 #include <errno.h>
 
-#include "runtime/history/recall.h"
+#include "runtime/history/lookup.h"
 #include "runtime/lifecycle/reload.h"
 #include "runtime/plan/policy.h"
 #include "runtime/state/census.h"
@@ -38,7 +38,7 @@ static int reload_named(const struct runtime *runtime, const char *id, struct ou
 {
     struct history history;
     auto_container struct container container = NO_CONTAINER;
-    if (recall_container(runtime, id, &container, &history, err) < 0)
+    if (lookup_container(runtime, id, &container, &history, err) < 0)
         return -1;
     if (container.folder < 0)
         return error_set(err, "container %.200s does not exist any more, or was refused", history.id);

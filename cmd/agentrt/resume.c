@@ -5,7 +5,7 @@
 #include <errno.h>
 
 #include "cmd/agentrt/verbs.h"
-#include "runtime/history/recall.h"
+#include "runtime/history/lookup.h"
 #include "runtime/lifecycle/lifecycle.h"
 
 static bool has_pausing_alert(const struct history *history)
@@ -23,7 +23,7 @@ static int find_elsewhere(const struct runtime *runtime, const char *name, struc
 {
     struct history history;
     container_close(container);
-    if (recall_container(runtime, name, container, &history, UNREAD_ERROR) < 0 || container->folder < 0 ||
+    if (lookup_container(runtime, name, container, &history, UNREAD_ERROR) < 0 || container->folder < 0 ||
         text_is(container->runtime->root, runtime->root))
         return -1;
     /* An engine that has paused it would go on taking it for paused. */

@@ -145,7 +145,8 @@ static void print_table(struct arena *arena, const struct table *table, const st
             puts(cells.items[i]);
 }
 
-/* Each of these can be the last user of the next. */
+/* In this order, since a sandbox or session can be the last user of a snapshot, and a snapshot of an image.
+ */
 static int tidy(const struct runtime *runtime, bool prunes_images, struct error *err)
 {
     leftovers_clear(runtime);

@@ -59,7 +59,7 @@ static int add_line(struct audit_reading *reading, struct arena *arena, const st
     return 0;
 }
 
-struct seen_requests requests_recall(struct arena *arena, const char *log_path, const char *id)
+struct seen_requests requests_from_log(struct arena *arena, const char *log_path, const char *id)
 {
     struct collection collection = {arena, id, {.has_gaps = true}}; /* until the run's first line is found */
     struct audit_reading reading = {log_path, id, false, add_line, .context = &collection};

@@ -20,4 +20,4 @@ struct seen_requests {
 };
 
 /* A log that cannot be read counts as a gap. */
-struct seen_requests requests_recall(struct arena *arena, const char *log_path, const char *id);
+struct seen_requests requests_from_log(struct arena *arena, const char *log_path, const char *id);

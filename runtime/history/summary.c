@@ -14,7 +14,7 @@
 const char *const summary_section_names[SUMMARY_SECTIONS] = {"commands",    "programs", "files", "hosts",
                                                              "credentials", "denials",  "alerts"};
 
-struct reckoning {
+struct tally {
     struct arena *arena;
     struct summary *summary;
     void *trees[SUMMARY_SECTIONS]; /* of tsearch, by name */
@@ -27,21 +27,21 @@ static int compare_names(const void *a, const void *b)
     return strcmp(((const struct summary_row *)a)->name, ((const struct summary_row *)b)->name);
 }
 
-static struct summary_row *row_of(struct reckoning *reckoning, enum summary_section section, const char *name)
+static struct summary_row *row_of(struct tally *tally, enum summary_section section, const char *name)
 {
-    struct summary_rows *rows = &reckoning->summary->sections[section];
+    struct summary_rows *rows = &tally->summary->sections[section];
     struct summary_row wanted = {.name = name ? name : UNNAMED};
-    struct summary_row **found = tfind(&wanted, &reckoning->trees[section], compare_names);
+    struct summary_row **found = tfind(&wanted, &tally->trees[section], compare_names);
     if (found)
         return *found;
     if (rows->count >= MAX_SUMMARY_ROWS && !text_is(name, FURTHER_NAMES))
-        return row_of(reckoning, section, FURTHER_NAMES);
+        return row_of(tally, section, FURTHER_NAMES);
 
-    struct summary_row *row = arena_new(reckoning->arena, struct summary_row);
-    row->name = arena_string(reckoning->arena, wanted.name);
-    if (!tsearch(row, &reckoning->trees[section], compare_names))
+    struct summary_row *row = arena_new(tally->arena, struct summary_row);
+    row->name = arena_string(tally->arena, wanted.name);
+    if (!tsearch(row, &tally->trees[section], compare_names))
         out_of_memory();
-    return *list_add(reckoning->arena, rows) = row;
+    return *list_add(tally->arena, rows) = row;
 }
 
 static void keep_row(void *row)
@@ -49,9 +49,9 @@ static void keep_row(void *row)
     (void)row; /* it is in the arena */
 }
 
-static void free_trees(struct reckoning *reckoning)
+static void free_trees(struct tally *tally)
 {
-    array_each (tree, reckoning->trees)
+    array_each (tree, tally->trees)
         tdestroy(*tree, keep_row);
 }
 
@@ -70,54 +70,54 @@ static void add_traffic(struct summary_row *host, const struct json *line, uint6
     host->received += event_number(line, "received", 0);
 }
 
-static void add_event(struct reckoning *reckoning, struct arena *arena, const struct json *line)
+static void add_event(struct tally *tally, struct arena *arena, const struct json *line)
 {
     const char *event = json_member_string(line, "event"), *host = json_member_string(line, "host");
     const char *rule = json_member_string(line, "rule"), *what = event_describe_briefly(arena, line);
     uint64_t count = event_number(line, "count", 1);
     if (text_is(event, ALERT_EVENT))
-        row_of(reckoning, SUMMARY_ALERTS, what)->count += count;
+        row_of(tally, SUMMARY_ALERTS, what)->count += count;
     else if (text_is(event, "supervisor.lost"))
-        reckoning->has_lost_supervisor = true;
+        tally->has_lost_supervisor = true;
     else if (event_is_denial(line))
-        row_of(reckoning, SUMMARY_DENIALS, rule ? arena_format(arena, "%s [%s]", what, rule) : what)->count +=
+        row_of(tally, SUMMARY_DENIALS, rule ? arena_format(arena, "%s [%s]", what, rule) : what)->count +=
             count;
     else if (text_is_one_of(event, "exec call"))
-        row_of(reckoning, SUMMARY_COMMANDS, what)->count += count;
+        row_of(tally, SUMMARY_COMMANDS, what)->count += count;
     else if (text_is(event, "program.run"))
-        row_of(reckoning, SUMMARY_PROGRAMS, json_member_string(line, "program"))->count += count;
+        row_of(tally, SUMMARY_PROGRAMS, json_member_string(line, "program"))->count += count;
     else if (text_is(event, "file.changed"))
-        row_of(reckoning, SUMMARY_FILES, json_member_string(line, "path"))->count += count;
+        row_of(tally, SUMMARY_FILES, json_member_string(line, "path"))->count += count;
     else if (text_is(event, "net.allowed"))
-        add_traffic(row_of(reckoning, SUMMARY_HOSTS, host), line, count);
+        add_traffic(row_of(tally, SUMMARY_HOSTS, host), line, count);
     else if (text_is(event, "request"))
-        row_of(reckoning, SUMMARY_HOSTS, host)->requests += count;
+        row_of(tally, SUMMARY_HOSTS, host)->requests += count;
     else if (text_is(event, "credential.used"))
-        row_of(reckoning, SUMMARY_CREDENTIALS, what)->count += count;
+        row_of(tally, SUMMARY_CREDENTIALS, what)->count += count;
     else if (text_is(event, "audit.lost") && text_is(json_member_string(line, "sink"), "file"))
-        reckoning->lost_events += count;
+        tally->lost_events += count;
 }
 
 static int add_line(struct audit_reading *reading, struct arena *arena, const struct json *line,
                     struct error *err)
 {
     (void)err;
-    struct reckoning *reckoning = reading->context;
-    struct summary *summary = reckoning->summary;
+    struct tally *tally = reading->context;
+    struct summary *summary = tally->summary;
     if (!text_is(json_member_string(line, "id"), summary->id))
         return 0;
     /* An id can be used again, and then its sequence starts again. */
     if (event_number(line, "seq", 0) == 1) {
-        free_trees(reckoning);
+        free_trees(tally);
         *summary = (struct summary){.id = summary->id};
-        *reckoning = (struct reckoning){.arena = reckoning->arena, .summary = summary};
+        *tally = (struct tally){.arena = tally->arena, .summary = summary};
     }
     if (text_is(json_member_string(line, "event"), "create"))
-        summary->create = keep_line(reckoning->arena, reading->text);
+        summary->create = keep_line(tally->arena, reading->text);
     else if (text_is(json_member_string(line, "event"), "exit"))
-        summary->exit = keep_line(reckoning->arena, reading->text);
+        summary->exit = keep_line(tally->arena, reading->text);
     else
-        add_event(reckoning, arena, line);
+        add_event(tally, arena, line);
     return 0;
 }
 
@@ -132,20 +132,20 @@ static int compare_weights(const void *a, const void *b)
     return compare_names(first, second);
 }
 
-static void note_gaps(const struct reckoning *reckoning)
+static void note_gaps(const struct tally *tally)
 {
-    struct arena *arena = reckoning->arena;
-    struct summary *summary = reckoning->summary;
+    struct arena *arena = tally->arena;
+    struct summary *summary = tally->summary;
     if (!summary->create)
         strings_add(arena, &summary->notes,
                     "The log has no start: it was refused, or its first lines are gone.");
     else if (!summary->exit)
         strings_add(arena, &summary->notes,
                     "It has not ended: open connections and the latest repeats are not counted yet.");
-    if (reckoning->lost_events)
+    if (tally->lost_events)
         strings_add_format(arena, &summary->notes, "The log did not take %" PRIu64 " of its events.",
-                           reckoning->lost_events);
-    if (reckoning->has_lost_supervisor)
+                           tally->lost_events);
+    if (tally->has_lost_supervisor)
         strings_add(arena, &summary->notes,
                     "Its supervisor was killed, and what it did after that is missing.");
 }
@@ -153,14 +153,14 @@ static void note_gaps(const struct reckoning *reckoning)
 int summary_make(struct arena *arena, const char *path, const char *id, struct summary *summary,
                  struct error *err)
 {
-    struct reckoning reckoning = {.arena = arena, .summary = summary};
+    struct tally tally = {.arena = arena, .summary = summary};
     *summary = (struct summary){.id = id};
-    int result = audit_read(&(struct audit_reading){path, id, false, add_line, .context = &reckoning}, err);
-    free_trees(&reckoning);
+    int result = audit_read(&(struct audit_reading){path, id, false, add_line, .context = &tally}, err);
+    free_trees(&tally);
     array_each (rows, summary->sections)
         if (rows->count)
             qsort(rows->items, rows->count, sizeof(struct summary_row *), compare_weights);
-    note_gaps(&reckoning);
+    note_gaps(&tally);
     return result;
 }
 

@@ -31,7 +31,10 @@ bool is_sandbox_id(const char *id)
     return digits && strspn(digits, "0123456789abcdef") == SANDBOX_ID_DIGITS && !digits[SANDBOX_ID_DIGITS];
 }
 
-/* With no FIFO, it was killed before it had made one, or is being made, or is an earlier release's. */
+/*
+ * A sandbox's processes keep a FIFO open (lifecycle/users.h). One that has none was killed before it could
+ * make it, is being made right now, or was started by an earlier release.
+ */
 static bool is_abandoned_without_fifo(const struct container *named)
 {
     auto_container struct container container = NO_CONTAINER;

@@ -265,7 +265,10 @@ static int run_created(struct sandbox *sandbox, struct error *err)
     struct history history = {.id = container->id, .denials = json_new(arena, JSON_ARRAY)};
     if (result == 0 && supervisor_read_denials(arena, denials, &history, &later) < 0)
         log_warning("%s", later.message);
-    /* After those about the workspace, which the command must not be able to push off the screen. */
+    /*
+     * Only the first few denials are printed. Those about the workspace's protected files are in the list
+     * already, so the command cannot push them off the screen by causing many others.
+     */
     for (struct json *denial = history.denials->first, *next; denial; denial = next) {
         next = denial->next;
         denial->next = NULL;

@@ -245,7 +245,7 @@ int session_name_container(const struct session *session, const char *id, struct
     return 0;
 }
 
-/* Call with no container left. The copies of protected files were in its state directory. */
+/* Warns if the container vanished without being removed, and its copies of protected files with it. */
 static void report_unsettled(const struct session *session)
 {
     struct arena *arena = session->runtime->arena;
@@ -311,6 +311,10 @@ int session_find_container(struct session *session, bool clears, struct error *e
     return session_resume(session, err);
 }
 
+/*
+ * Whether the session's name is also that of a review folder in the working directory. One in a place that
+ * the session could write to does not count, since its workload may have made it.
+ */
 static bool is_plain_review(const struct session *session)
 {
     struct arena *arena = session->runtime->arena;

@@ -33,7 +33,10 @@ static int make_home(const struct plan *plan, struct error *err)
     return rename(draft, home->source) < 0 ? error_errno(err, "create %s", home->source) : 0;
 }
 
-/* Under root, another profile means another user. The top comes last, so that a kill only postpones this. */
+/*
+ * Under root, another profile can mean another uid, which must then own HOME. The top directory is changed
+ * last, because its owner tells the next start whether this was finished.
+ */
 static int hand_over_home(const struct session_home *home, const struct stat *top, struct error *err)
 {
     struct walk walk = {0};

@@ -76,7 +76,10 @@ static void drop_repeated_warnings(struct session *session, struct creation *cre
     list_remove_if(warning, &creation->warnings, strings_contain(&before, *warning));
 }
 
-/* The container's end removes the file, unless a reboot takes the container's state first. */
+/*
+ * Notes that the workspace has yet to be searched and its changes held. The container's end does that and
+ * removes the note. If a reboot comes first, the next start finds the note and warns.
+ */
 static int mark_unsettled(const struct sandbox *sandbox, struct error *err)
 {
     const char *path = path_from(sandbox->runtime->arena, sandbox->session->files, SESSION_UNSETTLED);
@@ -171,7 +174,10 @@ static int hand_over_secrets(struct sandbox *sandbox, const struct container *co
     return sandbox_hand_over_secrets(sandbox, &known, err);
 }
 
-/* Never the caller's terminal, which can be read through these two as well: see keyboard.h. */
+/*
+ * A command's stdout and stderr. Neither may be the caller's terminal: a process that outlives the command
+ * could read from it what is typed later (see keyboard.h).
+ */
 static const int *choose_output(const struct sandbox *sandbox)
 {
     if (sandbox_gives_terminal(sandbox->request))

@@ -241,7 +241,10 @@ static bool leads_through_symlink(struct arena *arena, const struct plan *plan, 
     return false;
 }
 
-/* As for a session: a bind that was led into another could cover what is protected there. */
+/*
+ * A symlink in the snapshot could lead one bind into another, where it could cover protected files.
+ * session_files.c checks the same for a session's own files.
+ */
 int snapshot_check_mount_points(const struct sandbox_request *request, const struct plan *plan,
                                 struct error *err)
 {

@@ -7,7 +7,10 @@
 
 #define ACCESS_ACL "system.posix_acl_access"
 
-/* Such a file can be renamed by a command that cannot read it, and a new owner could read it. */
+/*
+ * Whether it is a file that the workspace's owner may be unable to read. A command can still rename it. If
+ * `apply` then gave it to the workspace's owner, the next command could read it.
+ */
 static bool is_anothers_secret(const struct replacer *replacer, const struct file_state *file)
 {
     mode_t open_to_all = S_ISDIR(file->mode) ? S_IROTH | S_IXOTH : S_IROTH;

@@ -24,7 +24,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t length)
     require(summary_make(&arena, path, "box", &summary, &err) == 0);
     require(json_format(&arena, summary_describe(&arena, &summary), JSON_ONE_LINE).length);
 
-    struct seen_requests seen = requests_recall(&arena, path, "box");
+    struct seen_requests seen = requests_from_log(&arena, path, "box");
     struct request_rules rules = {0};
     list_add(&arena, &rules)->hosts = strings_split(&arena, "a.example *.a.example", ' ');
     narrow_request_rules(&arena, &seen, &rules);

@@ -88,7 +88,7 @@ int image_publish(const struct runtime *runtime, struct store_draft *draft, cons
     return store_publish(runtime->arena, draft, id, err);
 }
 
-const char *image_recall(const struct runtime *runtime, const char *key)
+const char *image_read_note(const struct runtime *runtime, const char *key)
 {
     const char *target =
         fd_read_link(runtime->arena, AT_FDCWD, path_from(runtime->arena, store_path(runtime, NOTES), key));
@@ -96,7 +96,7 @@ const char *image_recall(const struct runtime *runtime, const char *key)
 }
 
 /* Without the note, the next start only takes longer. */
-void image_remember(const struct runtime *runtime, const char *key, const char *id)
+void image_write_note(const struct runtime *runtime, const char *key, const char *id)
 {
     struct arena *arena = runtime->arena;
     ignore_result(symlink(arena_format(arena, "../%s/%s", path_last(TREES), id),

@@ -43,8 +43,8 @@ must_check int image_publish(const struct runtime *runtime, struct store_draft *
  * An engine's id or an archive's status tells which image it is only once all of it has been read. So that is
  * noted under such a key. The first returns NULL if there is no note.
  */
-const char *image_recall(const struct runtime *runtime, const char *key);
-void image_remember(const struct runtime *runtime, const char *key, const char *id);
+const char *image_read_note(const struct runtime *runtime, const char *key);
+void image_write_note(const struct runtime *runtime, const char *key, const char *id);
 
 /* Removes what kills have left. With `prunes`, also each image that no sandbox, session or snapshot uses. */
 must_check int image_collect(const struct runtime *runtime, bool prunes, struct error *err);

@@ -11,7 +11,7 @@
 /* The image that a session or a snapshot had. Both members are NULL if it had none. */
 struct earlier_image {
     const char *name, *id;
-    const char *binder; /* whose changes lie over it, so that no other will do; or NULL */
+    const char *changed_by; /* the session or snapshot whose changes lie over it, and fit no other; or NULL */
 };
 
 static struct earlier_image find_earlier(struct arena *arena, const struct sandbox_request *request,
@@ -27,10 +27,10 @@ static struct earlier_image find_earlier(struct arena *arena, const struct sandb
 
     if (has_run &&
         (session->container.folder >= 0 || access(path_from(arena, session->files, SESSION_ROOT), F_OK) == 0))
-        earlier.binder = arena_format(arena, "session %s", session->name);
+        earlier.changed_by = arena_format(arena, "session %s", session->name);
     if (snapshot && snapshot->roots.count) {
         earlier.id = snapshot->record.image_id;
-        earlier.binder = arena_format(arena, "snapshot %s", snapshot->name);
+        earlier.changed_by = arena_format(arena, "snapshot %s", snapshot->name);
     }
     return earlier;
 }
@@ -50,8 +50,8 @@ static int open_image(const struct runtime *runtime, const struct sandbox_reques
                       const struct session *session, const struct earlier_image *earlier, struct image *image,
                       struct error *err)
 {
-    bool stays =
-        earlier->id && text_is(earlier->name, request->image) && (earlier->binder || !request->names_image);
+    bool stays = earlier->id && text_is(earlier->name, request->image) &&
+                 (earlier->changed_by || !request->names_image);
     if (stays && image_open(runtime, earlier->id, image, err) == 0)
         return 0;
     if (stays && err->code != ENOENT)
@@ -68,12 +68,13 @@ int image_adopt(const struct runtime *runtime, struct sandbox_request *request, 
     *image = NO_IMAGE;
     if (request->image && open_image(runtime, request, session, &earlier, image, err) < 0)
         return error_context(err, "--image %.200s", request->image);
-    if (earlier.binder && (earlier.id || image->id) && !text_is(earlier.id, image->id)) {
+    if (earlier.changed_by && (earlier.id || image->id) && !text_is(earlier.id, image->id)) {
         image_close(image);
         return error_set(
             err,
             "%s has changes to %s, so its --image cannot change; leave that as it was, or begin a new session",
-            earlier.binder, earlier.id ? arena_format(arena, "the image %.12s", earlier.id) : "another root");
+            earlier.changed_by,
+            earlier.id ? arena_format(arena, "the image %.12s", earlier.id) : "another root");
     }
     request->unpacked = request->image ? image : NULL;
     return 0;

@@ -257,7 +257,8 @@ static int apply_entry(struct unpacking *unpacking, struct archive_entry *entry,
     if (!name || strlen(name) >= PATH_MAX)
         return error_set(err, "it has a file whose name is missing, or longer than %d bytes", PATH_MAX - 1);
     const char *path = path_clean(&arena, name);
-    /* The top keeps our mode. The others are what old engines' storage left of its own. */
+    /* The top directory keeps our mode. Names with ".wh..wh." are the bookkeeping of Docker's old AUFS
+     * driver. */
     if (text_is(path, "/") || (text_after(path, "/" WHITEOUT WHITEOUT) && !text_is(path, "/" OPAQUE)))
         return 0;
     if (unpacking->is_layer && text_after(path_last(path), WHITEOUT))

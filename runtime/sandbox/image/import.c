@@ -91,7 +91,7 @@ static int read_part(const struct layout_reader *reader, const char *path, struc
 static int find_or_lock(struct import *import, const char *id, const char *key, struct error *err)
 {
     for (;;) {
-        const char *known = id ? id : image_recall(import->runtime, key);
+        const char *known = id ? id : image_read_note(import->runtime, key);
         if (known && image_open(import->runtime, known, import->image, err) == 0)
             return true;
         if (known && err->code != ENOENT)
@@ -187,7 +187,7 @@ static int import_archive(struct import *import, const char *key, const struct e
                      : unpack_archive(
                            &(struct unpack_request){file, layout, "reading the archive", NULL, &bytes}, err);
     if (result == 0 && (result = import_layout(import, layout, err)) == 0)
-        image_remember(import->runtime, key, import->image->id);
+        image_write_note(import->runtime, key, import->image->id);
     store_abandon(&draft);
     return result;
 }

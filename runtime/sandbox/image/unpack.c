@@ -141,7 +141,7 @@ static int start(const struct unpack_request *request, child_job *job, struct ch
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0)
         return error_errno(err, "%s", child->what);
     auto_close int ours = ends[0], theirs = ends[1];
-    /* One way only: nothing that the writer says is read, and the other is told nothing. */
+    /* One way only: we read nothing from the child that writes files, and send nothing to the other. */
     shutdown(ours, job == extract_files ? SHUT_RD : SHUT_WR);
     struct extraction extraction =
         job == extract_files ? (struct extraction){request->top, theirs, -1, request->digest != NULL}

@@ -8,6 +8,9 @@
  *
  * The front is the process that the client started. It gives up all privilege before it reads a byte, and is
  * the only one outside the sandbox to parse what the model or the workload sends.
+ *
+ * A spare is a worker that has prepared its sandbox before any call has come, so that the call need not wait.
+ * A line is the socket between the front and one worker.
  */
 #pragma once
 

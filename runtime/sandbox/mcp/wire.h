@@ -10,10 +10,11 @@
  *     worker to front     CONTROL_DONE       it is ready, or
  *                         CONTROL_FAILED     it is not, and has run nothing
  *     front to worker     CONTROL_START      struct call_order
- *     worker to front     CONTROL_STREAMS    the stdio of the process that waits in the sandbox; with
- * --redact, CONTROL_FD is a socket on which the secrets' files are waiting front to worker CONTROL_DENIALS
- * send an outcome now CONTROL_FINISH     kill the call. So does hanging up worker to front CONTROL_OUTCOME
- * CONTROL_FD holds it as JSON, with `exitCode` once the call has ended
+ *     worker to front     CONTROL_STREAMS    the stdio of the process that waits in the sandbox. With
+ *                                            --redact, the secrets' files wait on the socket CONTROL_FD
+ *     front to worker     CONTROL_DENIALS    send an outcome now
+ *                         CONTROL_FINISH     kill the call. So does hanging up
+ *     worker to front     CONTROL_OUTCOME    CONTROL_FD holds it as JSON, with `exitCode` once it has ended
  */
 #pragma once
 

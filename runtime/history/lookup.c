@@ -1,4 +1,4 @@
-#include "runtime/history/recall.h"
+#include "runtime/history/lookup.h"
 
 #include "runtime/history/docker_names.h"
 #include "runtime/lifecycle/hidden_files.h"
@@ -21,7 +21,7 @@ static bool open_in(const struct runtime *runtime, const char *root, const char 
     return false;
 }
 
-const char *recall_log_path(const struct runtime *runtime, const char *id, const char **mistake)
+const char *lookup_log_path(const struct runtime *runtime, const char *id, const char **mistake)
 {
     auto_container struct container container = NO_CONTAINER;
     struct saved_plan saved;
@@ -51,14 +51,14 @@ const char *recall_id_for_name(const struct runtime *runtime, const char *word)
     if (!named)
         return word;
 
-    const char *mistake, *path = recall_log_path(runtime, word, &mistake), *logged;
+    const char *mistake, *path = lookup_log_path(runtime, word, &mistake), *logged;
     bool is_logged_id =
         audit_find_id(runtime->arena, path, word, &logged, UNREAD_ERROR) == 0 && text_is(logged, word);
     return is_logged_id ? word : named;
 }
 
 /* What the log may have lost, to a full disk or to rotation, a container that still exists knows itself. */
-static void recall_existing(const struct container *container, struct history *history)
+static void ask_existing(const struct container *container, struct history *history)
 {
     struct arena *arena = container->runtime->arena;
     struct saved_plan saved;
@@ -80,12 +80,12 @@ static void recall_existing(const struct container *container, struct history *h
     history->lacks_allowed = false;
 }
 
-int recall_container(const struct runtime *runtime, const char *prefix, struct container *container,
+int lookup_container(const struct runtime *runtime, const char *prefix, struct container *container,
                      struct history *history, struct error *err)
 {
     if (!open_in(runtime, runtime->root, prefix, container)) {
         prefix = recall_id_for_name(runtime, prefix);
-        const char *mistake, *path = recall_log_path(runtime, prefix, &mistake), *id = prefix;
+        const char *mistake, *path = lookup_log_path(runtime, prefix, &mistake), *id = prefix;
         bool is_logged = audit_find_id(runtime->arena, path, prefix, &id, err) == 0 &&
                          audit_history(runtime->arena, path, id, history, err) == 0;
         if (!is_logged && !err->code)
@@ -95,7 +95,7 @@ int recall_container(const struct runtime *runtime, const char *prefix, struct c
         if (!open_in(runtime, root, id, container))
             return is_logged ? 0 : -1;
     }
-    recall_existing(container, history);
+    ask_existing(container, history);
     return 0;
 }
 
@@ -136,13 +136,13 @@ static struct json *from_log_alone(const struct runtime *runtime, struct history
     return explanation_of_plan(&plan);
 }
 
-int recall_explanation(const struct runtime *runtime, const char *prefix, struct json **explanation,
+int lookup_explanation(const struct runtime *runtime, const char *prefix, struct json **explanation,
                        struct error *err)
 {
     struct arena *arena = runtime->arena;
     struct history history;
     auto_container struct container container = NO_CONTAINER;
-    if (recall_container(runtime, prefix, &container, &history, err) < 0)
+    if (lookup_container(runtime, prefix, &container, &history, err) < 0)
         return -1;
     if (container.folder < 0)
         *explanation = from_log_alone(runtime, &history);
