@@ -1,6 +1,5 @@
 #include "cmd/agentrt/sandbox_review.h"
 
-#include <sys/file.h>
 #include <unistd.h>
 
 #include "cmd/agentrt/review_report.h"
@@ -203,14 +202,13 @@ static int discard(struct invocation *invocation, struct error *err)
     if (verb_parse(invocation, options, &operands, err) < 0 ||
         find_review_folder(invocation, &operands, &folder, err) < 0)
         return -1;
-    if (!path_below(folder, workspaces_store(runtime->arena, runtime->is_rootless)))
+    const char *real = file_real_path(runtime->arena, folder);
+    const char *store =
+        file_real_path(runtime->arena, workspaces_store(runtime->arena, runtime->is_rootless));
+    if (!real || !text_is(path_parent(runtime->arena, real), store))
         return error_set(err, "no changes are held for %s; to drop a review, remove its folder",
-                         operands.items[0]);
-    auto_close int held = open(folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    if (held < 0 || flock(held, LOCK_EX) < 0)
-        return error_errno(err, "lock %s", folder);
-    auto_close int store = openat(held, "..", O_PATH | O_CLOEXEC);
-    if (folder_remove(store, path_last(folder), err) < 0)
+                         operands.count ? operands.items[0] : folder);
+    if (workspaces_discard_held(real, err) < 0)
         return -1;
     struct json *json = json_new(runtime->arena, JSON_OBJECT);
     json_add(json, "path", json_string(runtime->arena, folder));

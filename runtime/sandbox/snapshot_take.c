@@ -144,5 +144,7 @@ int snapshot_take(const struct runtime *runtime, const char *session_name, const
     if (result == 0)
         result = snapshot_publish(runtime, name, &taking.draft, describe(&taking), err);
     store_abandon(&taking.draft);
+    if (result < 0) /* its files may be whole, and lack only the name */
+        ignore_result(snapshot_collect(runtime, UNREAD_ERROR));
     return result;
 }

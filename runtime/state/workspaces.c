@@ -1,6 +1,7 @@
 #include "runtime/state/workspaces.h"
 
 #include <inttypes.h>
+#include <stdio.h>
 #include <sys/file.h>
 #include <time.h>
 #include <unistd.h>
@@ -12,6 +13,7 @@
 
 #define HELD_SECONDS (30 * 24 * 3600)
 #define LEFTOVERS_SECONDS 3600
+#define DISCARDED ".discarded"
 #define LEFTOVERS_VERSION 1
 #define LEFTOVERS_SUFFIX ".leftovers.json"
 
@@ -109,6 +111,8 @@ void workspaces_tidy_store(bool is_rootless)
 {
     auto_arena struct arena outer = {0};
     auto_closedir DIR *listing = fd_list(AT_FDCWD, workspaces_store(&outer, is_rootless));
+    if (listing)
+        ignore_result(folder_remove(dirfd(listing), DISCARDED, UNREAD_ERROR));
     for (struct dirent *entry; listing && (entry = fd_list_next(listing));) {
         auto_arena struct arena arena = {0};
         const char *name = entry->d_name, *workspace;
@@ -126,6 +130,20 @@ void workspaces_tidy_store(bool is_rootless)
             continue;
         ignore_result(folder_remove(dirfd(listing), name, UNREAD_ERROR));
     }
+}
+
+/* They lose their name first, so that a kill cannot leave some of them to be applied. */
+int workspaces_discard_held(const char *path, struct error *err)
+{
+    auto_close int held = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    auto_close int store = held < 0 ? -1 : openat(held, "..", O_RDONLY | O_CLOEXEC);
+    if (store < 0 || flock(held, LOCK_EX) < 0 || flock(store, LOCK_EX) < 0)
+        return error_errno(err, "lock %s", path);
+    if (folder_remove(store, DISCARDED, err) < 0)
+        return -1;
+    if (renameat(store, path_last(path), store, DISCARDED) < 0)
+        return error_errno(err, "remove %s", path);
+    return folder_remove(store, DISCARDED, err);
 }
 
 int leftovers_save(struct arena *arena, bool is_rootless, const struct leftovers *leftovers,

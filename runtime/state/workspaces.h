@@ -89,7 +89,8 @@ struct leftovers {
 /* Where these and the held changes are kept, for all workspaces; and the place of one's held changes. */
 const char *workspaces_store(struct arena *arena, bool is_rootless);
 const char *workspace_held_path(struct arena *arena, bool is_rootless, const char *workspace);
-/* Removes what is kept for workspaces that are gone. */
+must_check int workspaces_discard_held(const char *path, struct error *err);
+/* Removes what is kept for workspaces that are gone, and what an interrupted discard has left. */
 void workspaces_tidy_store(bool is_rootless);
 
 /* Without a readable record there are none, and everything is protected. */

@@ -93,7 +93,7 @@ static void explain_read_only(const struct aftermath *aftermath)
     struct stat status;
     struct text index;
     auto_close int root = open("/", O_PATH | O_CLOEXEC);
-    if (!workspace->read_only.count || stat(workspace->git_index, &status) < 0 ||
+    if (!workspace->read_only.count || !workspace->git_index || stat(workspace->git_index, &status) < 0 ||
         file_nanoseconds(status.st_mtim) < file_nanoseconds(aftermath->began) ||
         root_read(&arena, root, workspace->git_index, LARGEST_INDEX, &index, UNREAD_ERROR) < 0 ||
         index.length <= INDEX_VERSION_BYTE)

@@ -3,6 +3,7 @@
 #include <stdio.h>
 #include <unistd.h>
 
+#include "libcontainer/rootfs/resolve.h"
 #include "runtime/git/settings.h"
 #include "runtime/plan/git_layout.h"
 #include "runtime/plan/host_paths.h"
@@ -66,7 +67,8 @@ static const char *unusual_settings(const struct aftermath *aftermath, const cha
     const char *file = on_host(aftermath, path);
     struct text config;
     struct git_settings settings = {0};
-    if (git_read_file(arena, file, &config, UNREAD_ERROR) < 0)
+    /* We report its keys, so a symlink that another container swaps in must not lead out of the workspace. */
+    if (root_read(arena, aftermath->top, path, GIT_CONFIG_MAX_BYTES, &config, UNREAD_ERROR) < 0)
         return "it cannot be read";
     /* Only a URL or core.worktree can make a plain config do harm. */
     if (git_config_is_plain(&config) && !strpbrk(config.bytes, "\\\"") && !strstr(config.bytes, "::") &&

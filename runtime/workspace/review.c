@@ -73,6 +73,24 @@ static int make_layer(struct review *review, struct error *err)
     return review_set_start(review, dividing_moment(), err);
 }
 
+/*
+ * Whether the folder is empty, once it is rid of what make_layer leaves if it fails or is killed. Otherwise
+ * that would stop every later run of a session, and no change to a workspace could be held again.
+ */
+static bool make_empty(const struct review *review)
+{
+    struct strings names = {0};
+    if (review_list(review->arena, review->folder, &names) < 0)
+        return false;
+    list_each (name, names)
+        if (!text_is_one_of(*name, OVERLAY_WORK " " OVERLAY_UPPER) && !file_is_draft(*name))
+            return false;
+    list_each (name, names)
+        if (unlinkat(review->folder, *name, file_is_draft(*name) ? 0 : AT_REMOVEDIR) < 0)
+            return false;
+    return true;
+}
+
 int review_begin(struct arena *arena, const char *path, const char *workspace, const struct strings *protect,
                  struct review *review, struct error *err)
 {
@@ -84,8 +102,7 @@ int review_begin(struct arena *arena, const char *path, const char *workspace, c
                          path);
     if ((review->folder = folder_ensure(path, 0700, err)) < 0 || lock_folder(review, S_IWOTH, err) < 0)
         return -1;
-    auto_closedir DIR *listing = fd_list(review->folder, ".");
-    if (!listing || fd_list_next(listing))
+    if (!make_empty(review))
         return error_set(err, "%s is not empty; remove it, or name a new folder", path);
     review->is_new = true;
     return make_layer(review, err);
@@ -100,7 +117,7 @@ static int remove_work(const struct review *review, struct error *err)
 
 void review_discard(const struct review *review)
 {
-    static const char *const names[] = {REVIEW_RECORD_FILE, START_INDEX_FILE, OVERLAY_UPPER};
+    static const char *const names[] = {START_INDEX_FILE, REVIEW_RECORD_FILE, OVERLAY_UPPER};
     if (!review->is_new)
         return;
     ignore_result(remove_work(review, UNREAD_ERROR));

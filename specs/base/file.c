@@ -122,6 +122,11 @@ int file_replace(int folder, const char *path, const void *bytes, size_t length,
     return -1;
 }
 
+bool file_is_draft(const char *name)
+{
+    return *name == '.' && text_is(name + 1 + strspn(name + 1, "0123456789abcdef"), ".new");
+}
+
 int folder_ensure(const char *path, mode_t mode, struct error *err)
 {
     int fd = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);

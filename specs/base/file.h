@@ -43,6 +43,9 @@ must_check int file_create_public(int folder, const char *path, const void *byte
 must_check int file_replace(int folder, const char *path, const void *bytes, size_t length, mode_t mode,
                             struct error *err);
 
+/* Whether it is the name of what file_replace leaves if it is killed. */
+bool file_is_draft(const char *name);
+
 /* Makes the directory and its parents where they are missing, and opens it for reading. */
 must_check int folder_ensure(const char *path, mode_t mode, struct error *err);
 /* Removes a tree of any depth and modes, without following symlinks or entering mounts. A missing one is no

@@ -67,7 +67,8 @@ def test_the_hosts_edit_during_the_run_is_not_overwritten(sandbox, project, bran
 
 def test_held_changes_can_be_dropped(sandbox, work, project, branches, home):
     work("echo agent >.vscode/settings.json").ok()
-    sandbox("discard", home).error("no changes are held")
+    for other in home, sandbox.store().parent / "workspaces", f"{sandbox.store().parent}/workspaces/..":
+        sandbox("discard", other).error("no changes are held")
     assert not os.path.exists(json.loads(sandbox("discard", "--json", cwd=project.path).ok())["path"])
     assert work("cat .vscode/settings.json").ok() == "old"
 
