@@ -29,7 +29,6 @@ struct restorer {
 struct launch_extras {
     const struct seccomp_baseline *baseline;
     bool use_landlock;
-    bool spares_reads;  /* see struct landlock_plan */
     bool signals_execs; /* init must be able to, which Landlock would prevent */
     /* A program in the container that is run instead, with the real one's path and arguments. */
     const char *wrapper;

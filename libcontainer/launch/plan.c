@@ -10,7 +10,6 @@
 #include "libcontainer/ns/sysctl.h"
 #include "libcontainer/process/pidfd.h"
 #include "libcontainer/security/label.h"
-#include "specs/base/log.h"
 
 static int check_inherited(const struct launch *launch, struct error *err)
 {
@@ -42,7 +41,6 @@ static int plan_confinement(struct launch *launch, int cache, struct error *err)
     if (launch->extras.use_landlock)
         launch->landlock =
             landlock_plan(launch->arena, config, launch->init_pidfd < 0 && !launch->extras.signals_execs);
-    launch->landlock.spares_reads = launch->extras.spares_reads;
     if (launch->extras.use_landlock && outer) /* the mounts there say what is writable */
         strings_add(launch->arena, &launch->landlock.writable, WORKLOAD_ROOT);
     if (check_inherited(launch, err) < 0 || label_plan(launch->process, config->linux.mount_label, err) < 0)
@@ -105,19 +103,6 @@ int launch_plan_init(struct launch *launch, struct sources *sources, int cache, 
     return rootfs_plan(&launch->rootfs, sources, user_namespace, err);
 }
 
-/* The exec's own Landlock rules hold, but it could hand the descriptor to a process that has fewer. */
-static void warn_of_open_files(const struct launch *launch)
-{
-    for (int fd = 0; launch->extras.spares_reads && fd < launch->inherited_fds; fd++) {
-        struct stat status;
-        bool is_replaced = launch->extras.output && (fd == STDOUT_FILENO || fd == STDERR_FILENO);
-        if (!is_replaced && landlock_is_needed_for(fd) && fstat(fd, &status) == 0 && status.st_size > 0)
-            log_warning("the container can do to the file of descriptor %d what its mode lets any user do; "
-                        "use a pipe, or chmod o-rw it",
-                        fd);
-    }
-}
-
 int launch_plan_exec(struct launch *launch, int cache, struct error *err)
 {
     if (namespaces_that_differ(launch->init_pid, &launch->namespaces_to_join, err) < 0)
@@ -129,6 +114,5 @@ int launch_plan_exec(struct launch *launch, int cache, struct error *err)
     /* Those were read by pid, which is init's only while init lives. */
     if (process_await_end(launch->init_pidfd, 0))
         return error_set(err, "container not running");
-    warn_of_open_files(launch);
     return plan_confinement(launch, cache, err);
 }

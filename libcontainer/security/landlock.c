@@ -4,7 +4,6 @@
 #include <linux/landlock.h>
 #include <linux/openat2.h>
 #include <sys/syscall.h>
-#include <sys/sysmacros.h>
 #include <unistd.h>
 
 #include "libcontainer/rootfs/mount_options.h"
@@ -31,18 +30,6 @@ int landlock_version(void)
 {
     long version = syscall(SYS_landlock_create_ruleset, NULL, 0, LANDLOCK_CREATE_RULESET_VERSION);
     return version < 2 ? 0 : (int)version;
-}
-
-bool landlock_is_needed_for(int fd)
-{
-    struct stat status;
-    int flags = fcntl(fd, F_GETFL);
-    if (flags < 0 || flags & O_PATH || fstat(fd, &status) < 0)
-        return true;
-    if (S_ISCHR(status.st_mode) && status.st_rdev == makedev(1, 3))
-        return false;
-    return ((flags & O_ACCMODE) == O_WRONLY && status.st_mode & S_IROTH) ||
-           ((flags & O_ACCMODE) == O_RDONLY && status.st_mode & S_IWOTH);
 }
 
 struct landlock_plan landlock_plan(struct arena *arena, const struct oci_config *config, bool is_init)
@@ -93,7 +80,7 @@ static int allow_inherited(int ruleset, int fd, uint64_t handled)
     int mode = fcntl(fd, F_GETFL) & O_ACCMODE;
     uint64_t access =
         (mode != O_WRONLY ? LANDLOCK_ACCESS_FS_READ_FILE : 0) | (mode != O_RDONLY ? ACCESS_WRITE_FILE : 0);
-    return access & handled && allow(ruleset, fd, access & handled) < 0 && errno != EBADFD ? -1 : 0;
+    return allow(ruleset, fd, access & handled) < 0 && errno != EBADFD ? -1 : 0;
 }
 
 /*
@@ -130,12 +117,7 @@ static int enforce(const struct landlock_plan *plan, const struct strings *reada
                    struct error *err)
 {
     int version = landlock_version();
-    bool spares_reads = plan->spares_reads;
-    for (int fd = 0; spares_reads && fd < inherited; fd++)
-        spares_reads = !landlock_is_needed_for(fd);
     uint64_t handled = ACCESS_UP_TO_REFER | (version >= 3 ? ACCESS_TRUNCATE : 0);
-    if (spares_reads)
-        handled &= ~ACCESS_AT_EVERY_OPEN;
     uint64_t scopes = (plan->scope_signals ? SCOPE_SIGNALS : 0) |
                       (plan->scope_abstract_sockets ? SCOPE_ABSTRACT_SOCKETS : 0);
     struct ruleset_attributes attributes = {.handled_access_fs = handled,
@@ -145,7 +127,7 @@ static int enforce(const struct landlock_plan *plan, const struct strings *reada
         return error_errno(err, "make a ruleset");
 
     list_each (path, *readable)
-        if (allow_path(ruleset, *path, ACCESS_READ & handled) < 0)
+        if (allow_path(ruleset, *path, ACCESS_READ) < 0)
             return error_errno(err, "allow reading %s", *path);
     list_each (path, plan->writable)
         if (allow_path(ruleset, *path, handled) < 0)

@@ -36,18 +36,6 @@ static void stand_in_for_engine(struct plan *plan, const struct plan_request *re
     process->cwd = "/";
 }
 
-/*
- * With a writable root, Landlock's rules on reading and truncating guard only what lies outside the root, and
- * read-only mounts not at all. There, ids that own nothing are a second wall already. But an allowed socket's
- * server may hand in a descriptor of the host's.
- */
-static bool ids_guard_reads(const struct plan *plan)
-{
-    const struct profile *profile = &plan->saved.profile;
-    return plan->saved.ids == IDS_UNUSED && !plan->config.root.readonly &&
-           profile->isolation == ISOLATION_NATIVE && !profile->mounts.allow_sockets.count;
-}
-
 /* CRIU would silently drop a Landlock domain, and turn the errors that a listener gives into ENOSYS. */
 static void confine(struct plan *plan, const struct facts *facts, bool is_saved_by_criu)
 {
@@ -61,7 +49,6 @@ static void confine(struct plan *plan, const struct facts *facts, bool is_saved_
     bool has_other_wall = plan->saved.profile.user == USER_SAME_IDS && plan->saved.ids == IDS_UNUSED &&
                           !plan->config.root.readonly;
     plan->launch.use_landlock = !is_saved_by_criu && !has_other_wall && facts->has_landlock;
-    plan->launch.spares_reads = plan->launch.use_landlock && ids_guard_reads(plan);
     if (has_other_wall)
         plan_note(plan, "Landlock is not used, so that the processes of one exec can see those of another.");
     else if (!facts->has_landlock)

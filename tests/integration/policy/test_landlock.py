@@ -6,7 +6,6 @@ import subprocess
 import pytest
 
 from harness import seccomp
-from harness.policy import use_profile
 
 LANDLOCK = ctypes.CDLL(None).syscall(444, 0, 0, 1)
 pytestmark = pytest.mark.skipif(LANDLOCK < 3, reason="needs a Landlock that knows truncation")
@@ -44,30 +43,25 @@ def test_a_file_that_is_passed_in_gains_no_access(agentrt, make_bundle, tmp, pro
     assert file.read_text() == "kept\n"
 
 
-@pytest.mark.parametrize("profile, mode, warns", [("dev", 0o644, True), ("dev", 0o640, False),
-                                                  ("default", 0o644, False)])
-def test_nor_in_an_exec(agentrt, bundle, tmp, profile, mode, warns):
+@pytest.mark.parametrize("profile", ["default", "dev"])
+def test_nor_in_an_exec(agentrt, bundle, tmp, profile):
     agentrt.flags = ["--profile", profile]
     result = with_file(agentrt, "exec", agentrt.launch(bundle).id, "probe", "open", "/dev/fd/3", "r",
-                       given=host_file(tmp, mode), access=">>")
+                       given=host_file(tmp, 0o644), access=">>")
     assert result.ok() == "EACCES"
-    assert ("use a pipe, or chmod o-rw it" in result.err) == warns
 
 
-@pytest.mark.parametrize("keys, is_read", [
-    ({}, False), ({"extends": "dev"}, True), ({"extends": "dev", "root": "read-only"}, False),
-    ({"extends": "dev", "mounts": {"allowSockets": ["/run/service.sock"]}}, False)], ids=str)
-def test_outside_the_root_unused_ids_read_only_what_anyone_may(agentrt, bundle, tmp, keys, is_read):
-    """No such file is in reach unless it is passed in, so this one's mode changes after the start."""
-    use_profile(agentrt, tmp, **keys)
+@pytest.mark.parametrize("profile", ["default", "dev"])
+def test_nor_when_its_mode_changes_later(agentrt, bundle, tmp, profile):
+    agentrt.flags = ["--profile", profile]
     file = host_file(tmp, 0o600)
-    attempt = "probe open /dev/stdin r"
     with open(file, "a") as given:
-        bundle.shell(f"{attempt}; until [ $(stat -Lc %a /dev/stdin) = 604 ]; do sleep 0.02; done; {attempt}")
+        bundle.shell("echo ready; until [ $(stat -Lc %a /dev/stdin) = 604 ]; do sleep 0.02; done; "
+                     "probe open /dev/stdin r")
         process = agentrt.spawn("run", "--bundle", bundle.save(), bundle.id, stdin=given)
-    assert process.stdout.readline() == "EACCES\n"
+    assert process.stdout.readline() == "ready\n"
     file.chmod(0o604)
-    assert process.stdout.read() == ("ok\n" if is_read else "EACCES\n")
+    assert process.stdout.read() == "EACCES\n"
 
 
 def test_nothing_read_only_can_be_truncated(agentrt, bundle, tmp):
