@@ -1,4 +1,6 @@
 /* The pure parts of agentrt-broker. */
+#include <stdlib.h>
+
 #include "runtime/proxy/broker/frames.h"
 #include "runtime/proxy/broker/sigv4.h"
 #include "runtime/proxy/broker/target.h"
@@ -116,9 +118,58 @@ TEST(a_value_of_any_length_is_scrubbed_at_any_offset)
         }
 }
 
+/* The leftmost value, and of those that start there the longest, with no sieve and nothing held back. */
+static const char *scrub_naively(struct arena *arena, const struct scrubber *scrubber, const char *text)
+{
+    struct text out = text_new(arena);
+    while (*text) {
+        const struct swap *found = NULL;
+        list_each (swap, scrubber->swaps)
+            if (text_after(text, swap->real) && (!found || strlen(swap->real) >= strlen(found->real)))
+                found = swap;
+        text_add_bytes(&out, found ? found->shown : text, found ? strlen(found->shown) : 1);
+        text += found ? strlen(found->real) : 1;
+    }
+    return out.bytes;
+}
+
+static size_t below(unsigned *seed, size_t limit)
+{
+    return (size_t)rand_r(seed) % limit;
+}
+
+/* The values are cut from one text, so they overlap and hold each other, as "user" and "user:password" do. */
+TEST(the_scrubber_agrees_with_a_naive_search_however_the_text_is_split)
+{
+    (void)arena;
+    const char *source = "0123456789abababababababab-klmnopqrstuvwxyz!ABCDEFGHIJ";
+    for (unsigned round = 0; round < 3000; round++) {
+        auto_arena struct arena scratch = {0};
+        struct scrubber scrubber = scrubber_new(&scratch);
+        struct text text = text_new(&scratch), out = text_new(&scratch);
+        unsigned seed = round;
+        for (size_t left = 1 + below(&seed, 3); left; left--) {
+            const char *start = source + below(&seed, 12);
+            const char *real = arena_copy(&scratch, start, 4 + below(&seed, 38));
+            scrubber_add(&scrubber, real, arena_format(&scratch, "<%zu>", left));
+        }
+        for (int parts = 0; parts < 4; parts++) {
+            text_add_format(&text, "%*s", (int)below(&seed, 20), "");
+            text_add_bytes(&text, source + below(&seed, 4), below(&seed, 50));
+        }
+
+        for (size_t at = 0, step; at < text.length; at += step) {
+            step = 1 + below(&seed, 1 + below(&seed, text.length - at));
+            scrubber_pass(&scrubber, text.bytes + at, step, false, &out);
+        }
+        scrubber_pass(&scrubber, "", 0, true, &out);
+        assert_string_equal(out.bytes, scrub_naively(&scratch, &scrubber, text.bytes));
+    }
+}
+
 TEST(what_is_held_back_does_not_confirm_a_guess)
 {
-    const char *guesses[] = {"a sec", "a sex"};
+    const char *guesses[] = {"a sec", "a sea"};
     array_each (guess, guesses) {
         struct scrubber scrubber = scrubber_new(arena);
         struct text out = text_new(arena);

@@ -38,12 +38,28 @@ static const struct swap *find_first(const struct scrubber *scrubber, const char
     return first;
 }
 
+/*
+ * Where the last word starts, which could be the start of a secret that the next bytes complete. Any word
+ * counts: holding back only true prefixes of a secret would let the workload confirm a guess, letter by
+ * letter.
+ */
+static const char *find_last_word(const struct scrubber *scrubber)
+{
+    const char *start = scrubber->held.bytes, *word = start + scrubber->held.length;
+    for (size_t kept = 1;
+         word > start && kept < scrubber->longest && scrubber->is_in_words[(uint8_t)word[-1]]; kept++)
+        word--;
+    return word;
+}
+
 void scrubber_pass(struct scrubber *scrubber, const char *bytes, size_t length, bool is_end, struct text *out)
 {
     struct text *held = &scrubber->held;
     text_add_bytes(held, bytes, length);
-    const char *start = held->bytes, *end = start + held->length, *place = NULL;
-    for (const struct swap *swap; (swap = find_first(scrubber, start, &place));) {
+    const char *start = held->bytes, *end = is_end ? start + held->length : find_last_word(scrubber);
+    const char *place = NULL;
+    /* A value in the last word waits too. It may be a part of a longer one, whose rest would then show. */
+    for (const struct swap *swap; (swap = find_first(scrubber, start, &place)) && place < end;) {
         size_t real = strlen(swap->real), shown = strlen(swap->shown);
         text_add_bytes(out, start, (size_t)(place - start));
         text_add_bytes(out, swap->shown, scrubber->keeps_length ? MIN(shown, real) : shown);
@@ -51,14 +67,7 @@ void scrubber_pass(struct scrubber *scrubber, const char *bytes, size_t length, 
             text_add(out, "*");
         start = place + real;
     }
-    /*
-     * Hold back the last word, which could be the start of a secret that the next bytes complete. Do so for
-     * any word: holding back only true prefixes of a secret would let the workload confirm a guess, letter by
-     * letter.
-     */
-    size_t kept = 0;
-    while (!is_end && end > start && ++kept < scrubber->longest && scrubber->is_in_words[(uint8_t)end[-1]])
-        end--;
+    end = MAX(start, end);
     text_add_bytes(out, start, (size_t)(end - start));
     text_drop(held, (size_t)(end - held->bytes));
 }
