@@ -39,6 +39,10 @@ bool session_take_server(struct session *session, struct proxy *proxy, int serve
     return false;
 }
 
+void session_forbid_redial(struct session *session)
+{
+}
+
 struct traffic session_end(struct session *session)
 {
     return (struct traffic){0};

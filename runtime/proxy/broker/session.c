@@ -90,8 +90,10 @@ static enum progress meet_server(struct session *session)
     unsigned offered = session->negotiation.offered;
     bool may_have_only_http2 = session->server.has_no_protocol && offered == VERSION_HTTP1 &&
                                !session->is_redialled && !session->exchange.transcribes;
+    if (progress == IS_OVER && !may_have_only_http2)
+        return distrust_server(session);
     if (progress == IS_OVER)
-        return may_have_only_http2 ? NEEDS_SERVER : distrust_server(session);
+        return session->has_old_route ? IS_OVER : NEEDS_SERVER;
     /* A client that speaks both versions gets the server's, so that nothing need be translated. */
     bool gets_http2 =
         offered == VERSION_HTTP2 || (offered & VERSION_HTTP2 && tls_is_http2(session->server.tls));
@@ -140,8 +142,8 @@ static enum progress start_http(struct session *session)
     }
     if (!(session->streams = malloc(sizeof *session->streams)))
         return IS_OVER;
-    *session->streams =
-        (struct streams){session->exchange, is_client_http2, .is_server_http2 = is_server_http2};
+    *session->streams = (struct streams){session->exchange, is_client_http2, is_server_http2,
+                                         .is_last_server = session->has_old_route};
     streams_start(session->streams);
     return IS_DONE;
 }
@@ -251,6 +253,13 @@ bool session_take_server(struct session *session, struct proxy *proxy, int serve
     session->is_redialled = true;
     session->deadline = clock_milliseconds() + HANDSHAKE_MILLISECONDS;
     return meter_attach(tls) && tls_offer(tls, VERSION_HTTP2);
+}
+
+void session_forbid_redial(struct session *session)
+{
+    session->has_old_route = true;
+    if (session->streams)
+        session->streams->is_last_server = true;
 }
 
 struct traffic session_end(struct session *session)

@@ -25,5 +25,7 @@ struct session *session_start(struct proxy *proxy, struct destination destinatio
 enum session_status session_advance(struct session *session);
 /* After SESSION_NEEDS_SERVER, with the new socket. */
 must_check bool session_take_server(struct session *session, struct proxy *proxy, int server);
+/* After a reload, as the server's route was chosen by the old rules. SESSION_NEEDS_SERVER no longer comes. */
+void session_forbid_redial(struct session *session);
 /* Wipes and frees it. Returns the bytes that went to the server and came from it. */
 struct traffic session_end(struct session *session);

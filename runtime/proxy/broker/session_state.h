@@ -21,7 +21,7 @@ struct session {
     struct destination destination;
     struct side client, server;
     struct negotiation negotiation;
-    bool is_redialled;
+    bool is_redialled, has_old_route;
     struct traffic traffic; /* with the servers that are gone */
     /* If both sides speak HTTP/1, the exchange is used. Otherwise it is the model for those of the streams.
      */

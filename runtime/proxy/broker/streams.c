@@ -73,7 +73,7 @@ static bool may_redial(const struct streams *streams)
         if (stream->server && !http2_stream_is_cut(stream->server))
             return false;
     return streams->is_client_http2 && streams->has_server_answered && !streams->server.fault &&
-           !streams->client.is_leaving;
+           !streams->client.is_leaving && !streams->is_last_server;
 }
 
 /* REFUSED_STREAM tells the client that the server never saw the request, so it may send it again. */

@@ -12,6 +12,7 @@ struct streams {
     /* Given. */
     struct exchange model; /* with only what an exchange is given, for each to start as a copy of */
     bool is_client_http2, is_server_http2;
+    bool is_last_server; /* none may be dialled after it. It can be set at any time */
 
     /* For the caller to send, and to drop as it does. */
     struct text to_server, to_client;

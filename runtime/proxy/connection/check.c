@@ -3,6 +3,7 @@
 
 #include "runtime/network/address_class.h"
 #include "runtime/proxy/allowance.h"
+#include "runtime/proxy/broker/session.h"
 #include "runtime/proxy/connection/connection.h"
 #include "runtime/proxy/late_lookup.h"
 #include "specs/base/fd.h"
@@ -195,6 +196,8 @@ void connection_review(struct proxy *proxy, struct connection *connection, bool 
             connection_end(connection);
         return;
     }
+    if (connection->session)
+        session_forbid_redial(connection->session);
     struct destination destination = connection_destination(connection);
     struct decision decision = decide(rules, connection, destination);
     /* One that was let pass unread, as in mode `public`, cannot be vouched for by its name alone. */

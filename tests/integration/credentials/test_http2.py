@@ -8,13 +8,14 @@ import pytest
 from h2.errors import ErrorCodes
 
 from harness import http2
-from harness.hosts import make_certificate
+from harness.hosts import PROXY_PORT, make_certificate
 from harness.http2 import Client, frame
 from harness.service import HOST, SECRET
 from harness.wait import wait_for
-from harness.workload import head
+from harness.workload import brokers, head
 
 MIB = 1 << 20
+UPSTREAM = {"upstreamProxy": f"http://other.example.net:{PROXY_PORT}"}
 
 
 @pytest.fixture
@@ -226,6 +227,21 @@ def test_a_server_that_is_dialled_again_is_verified_again(workload, server, host
         client.request("/", workload.bearer)
     logged("net.denied", rule="upstream-certificate")
     assert len(server.peers) == 1
+
+
+@pytest.mark.parametrize("before, after", [({}, UPSTREAM), (UPSTREAM, {})])
+def test_a_server_is_not_dialled_again_by_the_route_of_before_a_reload(start, set_policy, agentrt, server, hosts,
+                                                                       before, after):
+    workload = start(network=before)
+    client, proxies = Client(workload), brokers()
+    assert client.request("/").status == 200
+    set_policy(network=after)
+    agentrt("policy", "reload", workload.container.id).ok()
+    echo_path, server.answer = server.answer, lambda peer, request: peer.socket.sendall(goaway(1))
+    assert client.request("/", workload.bearer).reset == ErrorCodes.REFUSED_STREAM
+    assert len(server.peers) == 1 and brokers() == proxies
+    server.answer = echo_path
+    assert Client(workload).request("/").status == 200 and hosts.tunnels == [f"{HOST}:443"]
 
 
 # GET https://HOST/, from HPACK's static table.
