@@ -60,6 +60,8 @@
 #define RULE_REQUEST "network-request"
 #define RULE_RECORD "record"
 #define RULE_REPLAY "replay"
+/* The reason of a RULE_REPLAY for a host that is only allowed, which has a remedy of its own. */
+#define HOST_NOT_RECORDED "the recording has nothing for this host and port"
 #define RULE_FOREIGN "credential-foreign"
 #define RULE_CREDENTIAL_LIMIT "credential-limit"
 #define RULE_SECRET_FILE "credential-file"

@@ -12,8 +12,8 @@
  */
 struct meaning {
     const char *event;
-    const char *rule;   /* or any `failure` or `action`. NULL for any; the first row that fits is taken */
-    const char *what;   /* happened */
+    const char *rule; /* or a `failure`, `action` or `reason`. NULL for any; the first row that fits counts */
+    const char *what; /* happened */
     const char *remedy; /* for denials and failures, and only for them */
 };
 
@@ -56,9 +56,11 @@ static const struct meaning meanings[] = {
     {"net.denied", RULE_SECRET_FILE, "request to {host} denied<: {reason}>",
      "repair the credential's file"},
     {"net.denied", RULE_RECORD, "request to {host} denied<: {reason}>",
-     "while a run is recorded, only what the recording can hold may pass"},
+     "only what a recording can hold passes while a run is recorded or replayed"},
+    {"net.denied", HOST_NOT_RECORDED, "request to {host}<:{port}> not answered: {reason}",
+     "a host that is only allowed is not recorded; list it in network.requests, and record the run again"},
     {"net.denied", RULE_REPLAY, "request to {host}<:{port}> not answered<: {reason}>",
-     "record the run again, or name what differs from run to run with --replay-ignore"},
+     "unless the recorded run was denied it too, record again, or name what differs from run to run with --replay-ignore"},
     {"net.denied", RULE_CERTIFICATE, "connection to {host}<:{port}> denied<: {reason}>",
      "if the server's CA is to be trusted, name it in network.caFile"},
     {"net.denied", RULE_HOST_MISMATCH, "connection to {host}<:{port}> denied",
@@ -144,7 +146,8 @@ static const struct meaning *meaning_of(const struct json *line)
         kind = UNLISTED_SERVICE;
     array_each (meaning, meanings)
         if (text_is(meaning->event, json_member_string(line, "event")) &&
-            (!meaning->rule || text_is(meaning->rule, kind)))
+            (!meaning->rule || text_is(meaning->rule, kind) ||
+             text_is(meaning->rule, json_member_string(line, "reason"))))
             return meaning;
     return NULL;
 }

@@ -38,11 +38,6 @@ int exchange_refuse(struct exchange *exchange, enum http_answer status, const ch
     return STOP;
 }
 
-const char *exchange_transcript_rule(const struct exchange *exchange)
-{
-    return exchange->keep ? RULE_RECORD : RULE_REPLAY;
-}
-
 /* What cannot be recorded does not pass, or the recording would be incomplete in silence. */
 int exchange_transcribe(struct exchange *exchange, struct har_message *message, const char *bytes,
                         size_t length)
@@ -50,7 +45,7 @@ int exchange_transcribe(struct exchange *exchange, struct har_message *message, 
     if (!exchange->transcribes || (!exchange->is_over && transcript_add(&message->body, bytes, length)))
         return 0;
     return exchange_refuse(
-        exchange, ANSWER_BAD_REQUEST, exchange_transcript_rule(exchange),
+        exchange, ANSWER_BAD_REQUEST, RULE_RECORD,
         arena_format(&exchange->arena, "the bodies under way are larger than %d MiB", MAX_TRANSCRIBED_MIB));
 }
 

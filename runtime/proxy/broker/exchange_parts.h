@@ -9,8 +9,6 @@
 /* exchange.c */
 /* Forgets the last request and its response. */
 void exchange_start_turn(struct exchange *exchange);
-/* The rule under which something that cannot be transcribed is refused. */
-const char *exchange_transcript_rule(const struct exchange *exchange);
 /* Adds a piece of a body to the transcript, if there is one. STOP if it refuses the exchange. */
 int exchange_transcribe(struct exchange *exchange, struct har_message *message, const char *bytes,
                         size_t length);

@@ -55,7 +55,7 @@ static int pass_request_head(struct exchange *exchange)
     write_request_framing(exchange, &request.sent);
     /* This status makes clients that can, such as Codex, use plain requests instead. */
     if (exchange->transcribes && turn->wants_websocket)
-        return exchange_refuse(exchange, ANSWER_UPGRADE_REQUIRED, exchange_transcript_rule(exchange),
+        return exchange_refuse(exchange, ANSWER_UPGRADE_REQUIRED, RULE_RECORD,
                                "a recording holds no WebSocket");
     if (exchange->transcribes)
         transcript_begin(&exchange->transcript, exchange->is_plain, exchange->authority, &exchange->request);

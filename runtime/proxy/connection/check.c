@@ -75,7 +75,7 @@ static bool start_replay(struct proxy *proxy, struct connection *connection)
     struct destination destination = connection_destination(connection);
     connection->brokerage = network_brokerage(&proxy->settings.rules, destination);
     if (connection->brokerage == NOT_BROKERED) {
-        report_denial(destination, RULE_REPLAY, "the recording has nothing for this host and port");
+        report_denial(destination, RULE_REPLAY, HOST_NOT_RECORDED);
         connection->rule = NULL;
         return connection_end(connection);
     }
