@@ -66,7 +66,8 @@ static void note(struct arena *arena, const struct place *place, const struct js
         *difference = (struct difference){0, text_printable(arena, text.bytes),
                                           excerpt(arena, recorded, start), excerpt(arena, sent, start)};
     }
-    difference->size += size_of(recorded) + size_of(sent) - 2 * (start + end);
+    /* A changed value counts once, or an entry that lacks it altogether would seem nearer. */
+    difference->size += size_of(sent ? sent : recorded) - (start + end);
 }
 
 static void compare(struct arena *arena, const struct place *place, const struct json *recorded,

@@ -268,12 +268,26 @@ def test_a_request_with_no_recording_is_shown_the_nearest(replay, file):
     assert "the bag" not in result.err and "private" not in result.err
 
 
+def test_a_long_changed_value_does_not_make_another_request_the_nearest(replay, file):
+    write_recording(file, ("/chat", '{"ask": "one"}', ""), ("/chat", '{"ask": "two", "at": 1893456000.123456}', ""))
+    result = replay(f"""curl -s {URL}/chat -d '{{"ask": "two", "at": 1893457777.654321}}'""")
+    assert "the nearest is entry 2, which differs at body.at" in result.ok()
+
+
 @pytest.mark.parametrize("flags", [["--allow", OTHER, "--ask"], ["--profile", "compat"]])
 def test_a_replay_has_no_way_out(replay, file, flags):
     write_recording(file, ("/", "", "found"))
     result = replay(f"curl -s {URL}/; curl -sk https://{OTHER}/ || curl -s http://{HOST}/ || echo ' closed'", *flags)
     assert result.ok() == "found closed"
     assert f"{OTHER}:443 not answered: the recording has nothing for this host" in result.err
+    assert "list it in network.requests" in result.err and "--replay-ignore" not in result.err
+
+
+def test_a_replay_does_not_ask_for_a_recording_of_what_none_can_hold(replay, file):
+    write_recording(file, ("/", "", "found"))
+    result = replay(f"curl -s -H 'Connection: Upgrade' -H 'Upgrade: websocket' -w '%{{http_code}}' {URL}/socket")
+    assert result.ok().splitlines() == ["agentrt: denied [record]: a recording holds no WebSocket", "426"]
+    assert "only what a recording can hold" in result.err and "again" not in result.err
 
 
 def test_a_replay_asks_nobody(replay, file):
