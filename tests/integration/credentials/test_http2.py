@@ -229,6 +229,16 @@ def test_a_server_that_is_dialled_again_is_verified_again(workload, server, host
     assert len(server.peers) == 1
 
 
+def test_what_is_sent_again_counts_against_the_limit(start, server, logged):
+    client, body = Client(start(network={"maxSent": "64KiB"})), bytes(40000)
+    assert client.request("/").status == 200
+    server.answer = lambda peer, request: peer.socket.sendall(goaway(1))
+    with pytest.raises((ConnectionError, ssl.SSLError)):
+        client.request("/", method="POST", body=body)
+    logged("limit.sent")
+    assert len(server.peers) == 2 and [request.body for request in server.requests] == [b"", body]
+
+
 @pytest.mark.parametrize("before, after", [({}, UPSTREAM), (UPSTREAM, {})])
 def test_a_server_is_not_dialled_again_by_the_route_of_before_a_reload(start, set_policy, agentrt, server, hosts,
                                                                        before, after):
