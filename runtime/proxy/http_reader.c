@@ -6,7 +6,6 @@
 
 #include "specs/base/text.h"
 
-#define STOP (-1) /* from a callback */
 #define MAX_REQUEST_HEAD_BYTES ((size_t)80 * 1024)
 
 static int append(struct http_piece *piece, const char *bytes, size_t length)

@@ -24,7 +24,9 @@ enum http_answer {
     ANSWER_BAD_GATEWAY = 502,
 };
 
-/* Each may be called many times for one text, with its pieces in order. -1 makes the message malformed. */
+#define STOP (-1) /* from a handler, it makes the message malformed */
+
+/* Each may be called many times for one text, with its pieces in order. */
 struct http_handlers {
     int (*on_start)(void *context, const char *bytes, size_t length); /* a target, or a status's reason */
     int (*on_name)(void *context, const char *bytes, size_t length);

@@ -59,8 +59,7 @@ struct exchange {
 void exchange_start(struct exchange *exchange);
 void exchange_free(struct exchange *exchange);
 
-/* Ends it. Only the first line of `reason` is logged, and the client gets all of it. Returns -1, which stops
- * the parser. */
+/* Ends it. Only the first line of `reason` is logged, and the client gets all of it. Returns STOP. */
 int exchange_refuse(struct exchange *exchange, enum http_answer status, const char *rule, const char *reason);
 
 /* False while the last bytes from the client are not yet passed on. */

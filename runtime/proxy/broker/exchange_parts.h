@@ -3,7 +3,6 @@
 
 #include "runtime/proxy/broker/exchange.h"
 
-#define STOP (-1) /* from the parser's callbacks */
 #define WEBSOCKET "Connection: Upgrade\r\nUpgrade: websocket\r\n"
 
 /* exchange.c */

@@ -16,9 +16,7 @@ static bool is_interim(const struct http_syntax *response)
 
 static bool has_body(const struct exchange *exchange)
 {
-    unsigned status = exchange->response.syntax.status;
-    return status >= ANSWER_OK && status != ANSWER_NO_CONTENT && status != ANSWER_NOT_MODIFIED &&
-           !text_is(exchange->request.syntax.method, "HEAD");
+    return body_follows(exchange->response.syntax.status, text_is(exchange->request.syntax.method, "HEAD"));
 }
 
 /* Whether the body is one that we could not scrub. */

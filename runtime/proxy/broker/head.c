@@ -30,7 +30,7 @@ int head_on_name(void *context, const char *bytes, size_t length)
         *list_add(&head->arena, fields) = (struct header){text_new(&head->arena), text_new(&head->arena)};
     head->is_in_value = false;
     text_add_bytes(&fields->items[fields->count - 1].name, bytes, length);
-    return fields->count > MAX_HEADERS ? -1 : 0;
+    return fields->count > MAX_HEADERS ? STOP : 0;
 }
 
 int head_on_value(void *context, const char *bytes, size_t length)
@@ -73,6 +73,12 @@ bool head_finish(struct head *head)
 bool head_finish_trailers(struct head *head)
 {
     return finish_fields(&head->trailers);
+}
+
+bool body_follows(unsigned long status, bool is_head_request)
+{
+    return !is_head_request && status >= ANSWER_OK && status != ANSWER_NO_CONTENT &&
+           status != ANSWER_NOT_MODIFIED;
 }
 
 void body_add_piece(struct text *out, const char *bytes, size_t length, bool as_chunk)

@@ -34,6 +34,8 @@ int head_on_value(void *context, const char *bytes, size_t length);
 must_check bool head_finish(struct head *head);
 /* The same for the trailers, when the message has ended. */
 must_check bool head_finish_trailers(struct head *head);
+/* Whether a response with that status has a body. */
+bool body_follows(unsigned long status, bool is_head_request);
 /* Appends a piece of a body, if it is not empty. */
 void body_add_piece(struct text *out, const char *bytes, size_t length, bool as_chunk);
 

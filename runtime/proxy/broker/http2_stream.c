@@ -4,7 +4,6 @@
 
 #include "runtime/proxy/broker/http2.h"
 
-#define STOP (-1) /* from the parser's callbacks */
 /* These belong to one HTTP/1 connection. HTTP/2 forbids them, or says the same in another way. */
 #define ONLY_HTTP1 "host connection proxy-connection keep-alive transfer-encoding upgrade te"
 /* What HTTP/2 adds to a field's length when it counts a head's size (RFC 9113, 6.5.2). */
@@ -19,12 +18,6 @@ static void add_all(struct text *out, const char *const *parts)
 }
 /* Unlike text_add_format, this leaves no copy in the arena, which lasts as long as the stream. */
 #define add(out, ...) add_all(out, (const char *const[]){__VA_ARGS__, NULL})
-
-static bool status_has_body(const struct http2_stream *stream, unsigned long status)
-{
-    return !stream->is_head_request && status >= ANSWER_OK && status != ANSWER_NO_CONTENT &&
-           status != ANSWER_NOT_MODIFIED;
-}
 
 static struct text *pseudo_field(struct incoming *in, const char *name)
 {
@@ -58,7 +51,7 @@ bool http2_stream_take_field(struct http2_stream *stream, const char *name, cons
     }
     if (text_is(name, "content-length")) {
         /* A response's body is always chunked, so that trailers can follow. nghttp2 checks its length. */
-        if (in->status.length && status_has_body(stream, strtoul(in->status.bytes, NULL, 10)))
+        if (in->status.length && body_follows(strtoul(in->status.bytes, NULL, 10), stream->is_head_request))
             return true;
         in->has_length = true;
     }
@@ -75,7 +68,7 @@ void http2_stream_end_fields(struct http2_stream *stream, bool ends_stream)
         unsigned long status = strtoul(in->status.bytes, NULL, 10);
         add(&in->heads, "HTTP/1.1 ", in->status.bytes, " \r\n");
         in->has_head = status >= ANSWER_OK;
-        in->is_chunked = status_has_body(stream, status);
+        in->is_chunked = body_follows(status, stream->is_head_request);
     } else {
         add(&in->heads, in->method.bytes, " ", in->path.bytes, " HTTP/1.1\r\n");
         if (in->authority.length)
@@ -215,7 +208,8 @@ static bool submit(struct http2_stream *stream)
 static int on_head(void *context)
 {
     struct head *head = context;
-    if (head->is_response && !status_has_body(head->context, head->syntax.status))
+    const struct http2_stream *stream = head->context;
+    if (head->is_response && !body_follows(head->syntax.status, stream->is_head_request))
         http_syntax_skip_body(&head->syntax);
     return head_finish(head) ? 0 : STOP;
 }

@@ -14,8 +14,7 @@ static void say(struct exchange *exchange, const char *text)
 
 static bool has_body(const struct har_entry *entry)
 {
-    return entry->status != ANSWER_NO_CONTENT && entry->status != ANSWER_NOT_MODIFIED &&
-           !text_is(entry->method, "HEAD");
+    return body_follows(entry->status, text_is(entry->method, "HEAD"));
 }
 
 static void play_head(const struct har_entry *entry, struct exchange *exchange)
@@ -52,9 +51,7 @@ static void play_body(struct playback *playback, struct exchange *exchange)
     }
     auto_arena struct arena arena = {0};
     struct text chunk = text_new(&arena);
-    text_add_format(&chunk, "%zx\r\n", length);
-    text_add_bytes(&chunk, rest, length);
-    text_add(&chunk, "\r\n");
+    body_add_piece(&chunk, rest, length, true);
     playback->played += length;
     exchange_hear_server(exchange, chunk.bytes, chunk.length);
 }
