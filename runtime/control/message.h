@@ -92,6 +92,8 @@ enum control_type {
 
     /* From the runtime. CONTROL_FD is a part of `watch`. Body: an enum watch_part, in one byte. */
     CONTROL_WATCH,
+    /* From the runtime. Body: an enum mark_group, in one byte. Answer: CONTROL_FD is that fanotify group. */
+    CONTROL_WATCH_MARKS,
 };
 
 enum control_held {

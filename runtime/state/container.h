@@ -30,7 +30,7 @@ struct record {
     uint64_t start_time;
     const char *boot_id;
     uint64_t create_microseconds; /* how long `create` took */
-    uint64_t watched_cgroup;      /* the id under which `watch` reports its programs, or 0 */
+    uint64_t watched_cgroup;      /* the id under which `watch` reports on it, or 0 */
 };
 
 extern const struct shape record_shape;

@@ -46,7 +46,15 @@ int activity_adopt(struct supervisor *supervisor, uint8_t part, int fd, struct e
     if ((part == WATCH_LOSSES && !(activity->losses = map(fd, sizeof *activity->losses, PROT_READ, 0))) ||
         (part == WATCH_RING && !map_ring(activity, fd)))
         return error_errno(err, "map the kernel's reports");
+    if (part >= WATCH_MARKS && part < WATCH_MARKS + MARK_GROUPS)
+        activity->marks.groups[part - WATCH_MARKS] = fd;
     return 0;
+}
+
+int activity_lend_marks(const struct supervisor *supervisor, uint8_t group, struct error *err)
+{
+    int fd = group < MARK_GROUPS ? supervisor->activity.marks.groups[group] : -1;
+    return fd > 0 ? fd : error_set(err, "it has no marks");
 }
 
 static void log_record(struct supervisor *supervisor, const void *record, size_t length)
@@ -70,10 +78,10 @@ static void log_record(struct supervisor *supervisor, const void *record, size_t
 
 static uint64_t count_losses(const struct watch_losses *losses, enum watch_event event)
 {
-    /* In this order, or an execve between the two reads would look like one that was skipped. */
-    uint64_t counted = __atomic_load_n(&losses->counted_execs, __ATOMIC_ACQUIRE);
-    uint64_t reported = __atomic_load_n(&losses->reported_execs, __ATOMIC_ACQUIRE);
-    uint64_t skipped = event == WATCH_PROGRAM && counted > reported ? counted - reported : 0;
+    /* In this order, or an event between the two reads would look like one that was skipped. */
+    uint64_t counted = __atomic_load_n(&losses->counted[event], __ATOMIC_ACQUIRE);
+    uint64_t reported = __atomic_load_n(&losses->reported[event], __ATOMIC_ACQUIRE);
+    uint64_t skipped = counted > reported ? counted - reported : 0;
     return __atomic_load_n(&losses->counts[event], __ATOMIC_RELAXED) + skipped;
 }
 
@@ -142,4 +150,5 @@ void activity_finish(struct supervisor *supervisor)
     list_each (fd, activity->held)
         fd_close(fd);
     activity->ring = -1;
+    activity->marks = NO_MARKS;
 }

@@ -43,7 +43,7 @@ static int tell_denials(struct supervisor *supervisor, int fd, struct error *err
 }
 
 static int serve(struct supervisor *supervisor, int runtime, struct control_message *request,
-                 struct text *answer, struct error *err)
+                 struct text *answer, int *lent, struct error *err)
 {
     int *fd = &request->fds[CONTROL_FD];
     switch (request->type) {
@@ -85,6 +85,9 @@ static int serve(struct supervisor *supervisor, int runtime, struct control_mess
         return 0;
     case CONTROL_WATCH:
         return activity_adopt(supervisor, *(const uint8_t *)request->body, fd_take(fd), err);
+    case CONTROL_WATCH_MARKS:
+        *lent = activity_lend_marks(supervisor, *(const uint8_t *)request->body, err);
+        return *lent < 0 ? -1 : 0;
     case CONTROL_SECRET:
         proxy_keep_secret(supervisor, request->body, fd_take(fd));
         return 0;
@@ -113,11 +116,12 @@ void requests_serve(struct supervisor *supervisor, int *control)
             return;
         struct error err;
         struct text answer = text_new(&arena);
-        int result = serve(supervisor, runtime, &request, &answer, &err);
+        int lent = -1, result = serve(supervisor, runtime, &request, &answer, &lent, &err);
         /* If the runtime has gone, there is no one to tell. */
-        ignore_result(control_answer(runtime, &request, result,
-                                     (struct control_message){.body = answer.bytes, .length = answer.length},
-                                     &err));
+        ignore_result(control_answer(
+            runtime, &request, result,
+            (struct control_message){.fds[CONTROL_FD] = lent, .body = answer.bytes, .length = answer.length},
+            &err));
     }
 }
 

@@ -20,6 +20,7 @@
 #include "runtime/control/helper.h"
 #include "runtime/control/message.h"
 #include "runtime/network/settings.h"
+#include "runtime/watch/marks.h"
 #include "runtime/watch/records.h"
 
 #ifndef SECCOMP_IOCTL_NOTIF_SET_FLAGS /* Linux 6.6 */
@@ -67,6 +68,7 @@ struct disk_watch {
 struct activity {
     struct LIST_OF(int) held; /* the hooks stay attached for as long as these are open */
     int ring;
+    struct marks marks; /* among those, or 0 */
     unsigned long *consumed;
     const unsigned long *produced;
     const char *data;
@@ -209,6 +211,8 @@ void disk_finish(struct supervisor *supervisor);
 
 /* activity.c: the programs and files of `watch`. `part` is an enum watch_part. */
 must_check int activity_adopt(struct supervisor *supervisor, uint8_t part, int fd, struct error *err);
+/* Returns a descriptor that stays ours. `group` is an enum mark_group. */
+must_check int activity_lend_marks(const struct supervisor *supervisor, uint8_t group, struct error *err);
 void activity_watch(struct supervisor *supervisor);
 void activity_finish(struct supervisor *supervisor);
 

@@ -9,12 +9,12 @@
 #include <unistd.h>
 
 #include "libcontainer/rootfs/mount_api.h"
-#include "runtime/watch/exec_hook.h"
-#include "runtime/watch/records.h"
+#include "runtime/watch/shared_hook.h"
 #include "specs/base/fd.h"
 #include "specs/base/file.h"
 #include "specs/base/library.h"
 #include "specs/base/log.h"
+#include "specs/base/path.h"
 
 #define KERNEL_TYPES "/sys/kernel/btf/vmlinux"
 
@@ -33,7 +33,8 @@ extern const char watch_object_end[] __attribute__((visibility("hidden")));
     X(bpf_object__next_program) X(bpf_object__find_program_by_name) X(bpf_object__find_map_fd_by_name) \
     X(bpf_program__name) X(bpf_program__set_autoload) X(bpf_program__fd) X(bpf_link_create) \
     X(bpf_prog_test_run_opts) X(bpf_prog_load) X(libbpf_find_vmlinux_btf_id) \
-    X(bpf_program__type) X(bpf_raw_tracepoint_open) X(libbpf_probe_bpf_helper)
+    X(bpf_program__type) X(bpf_raw_tracepoint_open) X(libbpf_probe_bpf_helper) \
+    X(bpf_object__find_map_by_name) X(bpf_map__set_autocreate)
 /* clang-format on */
 #define SYMBOL(name) LIBRARY_SYMBOL(api, name),
 static struct {
@@ -51,7 +52,7 @@ static int check_security_module(struct error *err)
         return error_context(err, "the kernel's security modules cannot be listed");
     struct strings modules = strings_split(&arena, names.bytes, ',');
     if (!strings_contain(&modules, "bpf"))
-        return error_set(err, "the kernel's security module bpf is off; boot with lsm=%s,bpf", names.bytes);
+        return error_set(err, "its security module bpf is off; boot with lsm=%s,bpf", names.bytes);
     return 0;
 }
 
@@ -67,19 +68,21 @@ printf_like(2, 0) static int log_warnings(enum libbpf_print_level level, const c
     return 0;
 }
 
+static const struct bpf_insn empty_program[] = {{.code = BPF_ALU64 | BPF_MOV, .imm = 1},
+                                                {.code = BPF_JMP | BPF_EXIT}};
+
 /* A kernel can have all that is needed, and still forbid such programs. This one is never attached. */
 static int try_empty_program(struct error *err)
 {
-    const struct bpf_insn allow[] = {{.code = BPF_ALU64 | BPF_MOV, .imm = 1}, {.code = BPF_JMP | BPF_EXIT}};
     int hook = api.libbpf_find_vmlinux_btf_id("file_open", BPF_LSM_CGROUP);
     LIBBPF_OPTS(bpf_prog_load_opts, options, .expected_attach_type = BPF_LSM_CGROUP,
                 .attach_btf_id = (uint32_t)hook);
-    auto_close int program =
-        api.bpf_prog_load(BPF_PROG_TYPE_LSM, NULL, WATCH_LICENCE, allow, array_length(allow), &options);
+    auto_close int program = api.bpf_prog_load(BPF_PROG_TYPE_LSM, NULL, WATCH_LICENCE, empty_program,
+                                               array_length(empty_program), &options);
     if (program < 0)
         return error_set(
             err,
-            "this kernel %s eBPF programs for a cgroup's security hooks; use a kernel that takes them, as Debian 12's does",
+            "it %s eBPF programs for a cgroup's security hooks; use a kernel that takes them, as Debian 12's does",
             errno == EPERM ? "forbids" : "does not have");
     return 0;
 }
@@ -100,40 +103,120 @@ int watch_check_host(struct error *err)
     return 0;
 }
 
-int watch_check_files(struct error *err)
+/* Asks by attaching a program that does nothing, unless we have one there already. */
+static bool try_file_tracepoint(void)
 {
-    return check_security_module(err) < 0 ? -1 : try_empty_program(err);
+    __attribute__((cleanup(shared_hook_close))) struct shared_hook hook = NO_HOOK;
+    if (shared_hook_find(WATCH_FILE, &hook))
+        return true;
+    auto_close int program = api.bpf_prog_load(BPF_PROG_TYPE_RAW_TRACEPOINT, NULL, WATCH_LICENCE,
+                                               empty_program, array_length(empty_program), NULL);
+    auto_close int link = api.bpf_raw_tracepoint_open(hook_names[WATCH_FILE].tracepoint, program);
+    return link >= 0;
 }
 
-static int load(struct bpf_object *object, bool for_programs, bool for_files, struct error *err)
+static bool has_file_tracepoint;
+
+int watch_check_files(struct error *err)
 {
+    has_file_tracepoint = try_file_tracepoint();
+    if (has_file_tracepoint)
+        return marks_check_host(err);
+    if (check_security_module(err) < 0 || try_empty_program(err) < 0)
+        return error_context(err, "this kernel has no tracepoint fsnotify");
+    return 0;
+}
+
+struct attachment {
+    struct arena *arena;
+    struct bpf_object *object;
+    struct watch_request *request;
+    struct watch_descriptors *descriptors;
+    bool uses_hook[WATCH_EVENTS], uses_security_hooks;
+    struct shared_hook hooks[WATCH_EVENTS];
+};
+
+static struct bpf_program *program_named(const struct attachment *attachment, const char *name)
+{
+    return api.bpf_object__find_program_by_name(attachment->object, name);
+}
+
+/* Loads only what this container needs and no other has loaded. */
+static int load(struct attachment *attachment, struct error *err)
+{
+    struct bpf_object *object = attachment->object;
     for (struct bpf_program *program = NULL; (program = api.bpf_object__next_program(object, program));)
-        api.bpf_program__set_autoload(program, for_files);
-    array_each (name, exec_hook_programs)
-        api.bpf_program__set_autoload(api.bpf_object__find_program_by_name(object, *name), for_programs);
+        api.bpf_program__set_autoload(program, attachment->uses_security_hooks &&
+                                                   api.bpf_program__type(program) == BPF_PROG_TYPE_LSM);
+    list_each (mount, attachment->request->mounts) {
+        api.bpf_program__set_autoload(program_named(attachment, "add_bind"), true);
+        if (mount->is_overlay && attachment->uses_hook[WATCH_FILE])
+            api.bpf_program__set_autoload(program_named(attachment, "add_upper"), true);
+    }
+    for (enum watch_event event = 0; event < WATCH_EVENTS; event++) {
+        bool is_needed = attachment->uses_hook[event] && !shared_hook_find(event, &attachment->hooks[event]);
+        array_each (name, hook_names[event].programs)
+            api.bpf_program__set_autoload(program_named(attachment, *name), is_needed);
+        array_each (name, hook_names[event].tables)
+            if (*name)
+                api.bpf_map__set_autocreate(api.bpf_object__find_map_by_name(object, *name), is_needed);
+    }
     if (api.bpf_object__load(object) < 0)
         return error_set(err, "the kernel did not take the eBPF programs (%s); --debug shows why",
                          strerror(errno));
     return 0;
 }
 
-static int add_bind(const struct bpf_program *adder, const struct watched_mount *mount, struct error *err)
+/* Returns the device number, in the kernel's own form, or 0. */
+static uint32_t call_adder(const struct attachment *attachment, const char *name,
+                           const struct watched_mount *mount)
 {
     struct watch_bind bind = {0};
-    if (snprintf(bind.destination, sizeof bind.destination, "%s", mount->point) >= WATCH_NAME_BYTES)
-        return error_set(err, "the mount point %.100s... is longer than %d bytes; shorten it", mount->point,
-                         WATCH_NAME_BYTES - 1);
+    snprintf(bind.destination, sizeof bind.destination, "%s", mount->point);
     uint64_t arguments[] = {(uint64_t)mount->fd, (uintptr_t)&bind};
     LIBBPF_OPTS(bpf_test_run_opts, call, .ctx_in = arguments, .ctx_size_in = sizeof arguments);
-    if (api.bpf_prog_test_run_opts(api.bpf_program__fd(adder), &call) < 0 || call.retval != 0)
-        return error_set(err, "the kernel did not take the mount at %s; use fewer mounts", mount->point);
-    return 0;
+    return api.bpf_prog_test_run_opts(api.bpf_program__fd(program_named(attachment, name)), &call) < 0
+               ? 0
+               : call.retval;
 }
 
-static int keep(struct arena *arena, struct watch_descriptors *descriptors, enum watch_part part, int fd)
+/* Whether an earlier mount shows all that this one does. */
+static bool is_shown_before(const struct watched_mounts *mounts, const struct watched_mount *mount)
+{
+    for (const struct watched_mount *other = mounts->items; other < mount; other++)
+        if (text_is(other->device, mount->device) && path_below(mount->root, other->root))
+            return true;
+    return false;
+}
+
+static int add_bind(const struct attachment *attachment, const struct watched_mount *mount, struct error *err)
+{
+    if (strlen(mount->point) >= WATCH_NAME_BYTES)
+        return error_set(err, "the mount point %.100s... is longer than %d bytes; shorten it", mount->point,
+                         WATCH_NAME_BYTES - 1);
+    uint32_t device = call_adder(attachment, "add_bind", mount);
+    if (!device)
+        return error_set(err, "the kernel did not take the mount at %s; use fewer mounts", mount->point);
+    if (attachment->uses_security_hooks)
+        return 0;
+
+    if (mount->is_overlay)
+        device = call_adder(attachment, "add_upper", mount);
+    if (is_shown_before(&attachment->request->mounts, mount))
+        return 0;
+    if (!device)
+        return error_set(
+            err,
+            "watch.files cannot see into %s, a part of an overlay that is not in its upper layer; "
+            "touch it on the host first, or bind it read-only",
+            mount->point);
+    return marks_add(&attachment->request->marks, mount, device, err);
+}
+
+static int keep(struct attachment *attachment, enum watch_part part, int fd)
 {
     if (fd >= 0)
-        *list_add(arena, descriptors) = (struct watch_descriptor){part, fd};
+        *list_add(attachment->arena, attachment->descriptors) = (struct watch_descriptor){part, fd};
     return fd;
 }
 
@@ -142,47 +225,45 @@ static int copy_map(const struct bpf_object *object, const char *name)
     return fcntl(api.bpf_object__find_map_fd_by_name(object, name), F_DUPFD_CLOEXEC, 0);
 }
 
-static int make_exec_hook(const struct bpf_object *object, struct exec_hook *hook, struct error *err)
+static int make_hook(struct attachment *attachment, enum watch_event event, struct error *err)
 {
-    if ((hook->rings = copy_map(object, "all_rings")) < 0 ||
-        (hook->losses = copy_map(object, "all_losses")) < 0)
-        return error_errno(err, "keep the eBPF maps");
-    for (size_t i = 0; i < EXEC_HOOK_PROGRAMS; i++) {
-        int program =
-            api.bpf_program__fd(api.bpf_object__find_program_by_name(object, exec_hook_programs[i]));
-        hook->links[i] = api.bpf_raw_tracepoint_open("sched_process_exec", program);
+    const struct hook_names *names = &hook_names[event];
+    struct shared_hook *hook = &attachment->hooks[event];
+    for (size_t i = 0; i < HOOK_TABLES; i++)
+        if (names->tables[i] && (hook->tables[i] = copy_map(attachment->object, names->tables[i])) < 0)
+            return error_errno(err, "keep the eBPF maps");
+    for (size_t i = 0; i < HOOK_PROGRAMS; i++) {
+        int program = api.bpf_program__fd(program_named(attachment, names->programs[i]));
+        hook->links[i] = api.bpf_raw_tracepoint_open(names->tracepoint, program);
         if (hook->links[i] < 0)
-            return error_errno(err, "attach the eBPF program %s", exec_hook_programs[i]);
+            return error_errno(err, "attach the eBPF program %s", names->programs[i]);
     }
     return 0;
 }
 
-/* The supervisor gets only the links. With the hook's maps it could reach other containers' reports. */
-static int watch_programs(struct arena *arena, const struct bpf_object *object, uint64_t cgroup_id,
-                          struct exec_hook *hook, struct watch_descriptors *descriptors, struct error *err)
+/* The supervisor gets only the links. With the hook's tables it could reach other containers' reports. */
+static int join_hook(struct attachment *attachment, enum watch_event event, struct error *err)
 {
-    if (hook->rings < 0 && make_exec_hook(object, hook, err) < 0)
+    struct shared_hook *hook = &attachment->hooks[event];
+    if (hook->links[0] < 0 && make_hook(attachment, event, err) < 0)
         return -1;
     array_each (link, hook->links)
-        keep(arena, descriptors, WATCH_HOOK, fd_take(link));
-    return exec_hook_add(hook, cgroup_id, api.bpf_object__find_map_fd_by_name(object, "ring"),
-                         api.bpf_object__find_map_fd_by_name(object, "losses"), err);
+        keep(attachment, WATCH_HOOK, fd_take(link));
+    int maps[HOOK_TABLES];
+    for (size_t i = 0; i < HOOK_TABLES; i++)
+        maps[i] = api.bpf_object__find_map_fd_by_name(attachment->object, hook_entry_names[i]);
+    return shared_hook_add(hook, attachment->request->cgroup_id, maps, err);
 }
 
-static int watch_files(struct arena *arena, const struct bpf_object *object,
-                       const struct watch_request *request, struct watch_descriptors *descriptors,
-                       struct error *err)
+static int attach_security_hooks(struct attachment *attachment, struct error *err)
 {
-    const struct bpf_program *adder = api.bpf_object__find_program_by_name(object, "add_bind");
-    list_each (mount, request->mounts)
-        if (add_bind(adder, mount, err) < 0)
-            return -1;
-
-    for (struct bpf_program *program = NULL; (program = api.bpf_object__next_program(object, program));) {
+    for (struct bpf_program *program = NULL;
+         (program = api.bpf_object__next_program(attachment->object, program));) {
         if (api.bpf_program__type(program) != BPF_PROG_TYPE_LSM)
             continue;
-        int link = api.bpf_link_create(api.bpf_program__fd(program), request->cgroup, BPF_LSM_CGROUP, NULL);
-        if (keep(arena, descriptors, WATCH_HOOK, link) >= 0)
+        int link = api.bpf_link_create(api.bpf_program__fd(program), attachment->request->cgroup,
+                                       BPF_LSM_CGROUP, NULL);
+        if (keep(attachment, WATCH_HOOK, link) >= 0)
             continue;
         if (errno == E2BIG)
             return error_set(err, "another program uses some of the kernel's ten security hooks for cgroups; "
@@ -192,30 +273,48 @@ static int watch_files(struct arena *arena, const struct bpf_object *object,
     return 0;
 }
 
-static int attach(struct arena *arena, struct bpf_object *object, const struct watch_request *request,
-                  struct watch_descriptors *descriptors, struct error *err)
+static int attach(struct attachment *attachment, struct error *err)
 {
-    __attribute__((cleanup(exec_hook_close))) struct exec_hook hook = NO_EXEC_HOOK;
-    bool needs_hook = request->programs && !exec_hook_find(&hook), has_files = request->mounts.count > 0;
-    if (load(object, needs_hook, has_files, err) < 0)
+    struct watch_request *request = attachment->request;
+    if (load(attachment, err) < 0)
         return -1;
-    if (keep(arena, descriptors, WATCH_LOSSES, copy_map(object, "losses")) < 0 ||
-        keep(arena, descriptors, WATCH_RING, copy_map(object, "ring")) < 0)
+    if (keep(attachment, WATCH_LOSSES, copy_map(attachment->object, "losses")) < 0 ||
+        keep(attachment, WATCH_RING, copy_map(attachment->object, "ring")) < 0)
         return error_errno(err, "keep the eBPF maps");
 
-    if (request->programs && watch_programs(arena, object, request->cgroup_id, &hook, descriptors, err) < 0)
+    if (attachment->uses_hook[WATCH_FILE] && marks_open(&request->marks, err) < 0)
         return -1;
-    return has_files ? watch_files(arena, object, request, descriptors, err) : 0;
+    list_each (mount, request->mounts)
+        if (add_bind(attachment, mount, err) < 0)
+            return -1;
+    for (unsigned group = 0; group < MARK_GROUPS; group++)
+        keep(attachment, WATCH_MARKS + group, fd_take(&request->marks.groups[group]));
+
+    for (enum watch_event event = 0; event < WATCH_EVENTS; event++)
+        if (attachment->uses_hook[event] && join_hook(attachment, event, err) < 0)
+            return -1;
+    return attachment->uses_security_hooks ? attach_security_hooks(attachment, err) : 0;
 }
 
-int watch_attach(struct arena *arena, const struct watch_request *request,
-                 struct watch_descriptors *descriptors, struct error *err)
+int watch_attach(struct arena *arena, struct watch_request *request, struct watch_descriptors *descriptors,
+                 struct error *err)
 {
     struct bpf_object *object =
         api.bpf_object__open_mem(watch_object, (uintptr_t)watch_object_end - (uintptr_t)watch_object, NULL);
     if (!object)
         return error_errno(err, "read the eBPF programs");
-    int result = attach(arena, object, request, descriptors, err);
+    bool has_files = request->mounts.count > 0;
+    struct attachment attachment = {
+        arena,
+        object,
+        request,
+        descriptors,
+        .uses_hook = {[WATCH_PROGRAM] = request->programs, [WATCH_FILE] = has_files && has_file_tracepoint},
+        .uses_security_hooks = has_files && !has_file_tracepoint,
+        .hooks = {NO_HOOK, NO_HOOK}};
+    int result = attach(&attachment, err);
+    array_each (hook, attachment.hooks)
+        shared_hook_close(hook);
     api.bpf_object__close(object);
     return result;
 }
@@ -232,8 +331,8 @@ int watch_check_files(struct error *err)
     return watch_check_host(err);
 }
 
-int watch_attach(struct arena *arena, const struct watch_request *request,
-                 struct watch_descriptors *descriptors, struct error *err)
+int watch_attach(struct arena *arena, struct watch_request *request, struct watch_descriptors *descriptors,
+                 struct error *err)
 {
     (void)arena, (void)request, (void)descriptors;
     return watch_check_host(err);

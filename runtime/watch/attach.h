@@ -8,12 +8,14 @@
 #include <stdint.h>
 
 #include "runtime/watch/binds.h"
+#include "runtime/watch/marks.h"
 
 /* What a descriptor is for. */
 enum watch_part {
     WATCH_LOSSES, /* a map with one struct watch_losses */
     WATCH_RING,
     WATCH_HOOK,
+    WATCH_MARKS, /* the first of MARK_GROUPS parts: one for each enum mark_group */
 };
 
 struct watch_descriptor {
@@ -32,11 +34,12 @@ struct watch_request {
     struct watched_mounts mounts; /* none unless files are watched */
     int cgroup;                   /* its directory in the v2 hierarchy */
     uint64_t cgroup_id;
+    struct marks marks; /* those of another container, if it has any. Missing ones are made. */
 };
 
 /*
- * After watch_check_host. The caller closes the descriptors, and with `programs` calls exec_hook_remove in
+ * After those checks. The caller closes the descriptors, and calls shared_hooks_remove in
  * the end. Both hold after a failure too.
  */
-must_check int watch_attach(struct arena *arena, const struct watch_request *request,
+must_check int watch_attach(struct arena *arena, struct watch_request *request,
                             struct watch_descriptors *descriptors, struct error *err);

@@ -10,6 +10,7 @@
 #include "libcontainer/rootfs/mount_table.h"
 #include "specs/base/fd.h"
 #include "specs/base/path.h"
+#include "specs/base/text.h"
 
 static int open_inside(int root, const char *path, int flags)
 {
@@ -69,7 +70,8 @@ int watched_mounts_open(struct arena *arena, pid_t init, const struct strings *d
         if (fd < 0 && !is_covered(errno))
             return error_errno(err, "open %s", entry->point);
         if (fd >= 0 && mount_id(fd) == entry->id && takes_changes(fd))
-            *list_add(arena, mounts) = (struct watched_mount){entry->point, fd_take(&fd)};
+            *list_add(arena, mounts) = (struct watched_mount){entry->point, entry->device, entry->root,
+                                                              text_is(entry->type, "overlay"), fd_take(&fd)};
     }
     return 0;
 }

@@ -7,8 +7,10 @@
 #include "specs/base/list.h"
 
 struct watched_mount {
-    const char *point; /* in the container */
-    int fd;            /* its top */
+    const char *point;         /* in the container */
+    const char *device, *root; /* as in the mount table */
+    bool is_overlay;
+    int fd; /* its top */
 };
 struct watched_mounts LIST_OF(struct watched_mount);
 

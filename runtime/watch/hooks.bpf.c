@@ -3,60 +3,28 @@
  *
  * The kernel's side of `watch`. These eBPF programs report, and never deny.
  *
- * Programs are seen at a tracepoint, for all containers at once (exec_hook.h). Files are seen at security
- * hooks of one cgroup, which the kernel runs for that container's processes and for no others.
+ * Programs and files are each seen at a tracepoint, for all containers at once (shared_hook.h). On a kernel
+ * without the one for files, those are seen at security hooks of the container's own cgroup.
  */
-#include <linux/bpf.h>
+#include <linux/fanotify.h>
+#include <linux/magic.h>
 
-#include <bpf/bpf_helpers.h>
+#include "kernel.bpf.h"
 
-#include "records.h"
+#include <bpf/bpf_core_read.h>
 
 const char licence[] SEC("license") = WATCH_LICENCE;
 
-/* The members that we read. When libbpf loads us, it finds where the running kernel has them. */
-#ifdef __bpf__
-#define KERNEL __attribute__((preserve_access_index))
-#else
-#define KERNEL /* for the linter */
-#endif
-/* clang-format off */
-struct KERNEL qstr { const unsigned char *name; };
-struct KERNEL super_block { struct dentry *s_root; };
-struct KERNEL dentry { struct dentry *d_parent; struct qstr d_name; struct super_block *d_sb; };
-struct KERNEL vfsmount { struct dentry *mnt_root; };
-struct KERNEL mount { struct mount *mnt_parent; struct dentry *mnt_mountpoint; struct vfsmount mnt; };
-struct KERNEL path { struct vfsmount *mnt; struct dentry *dentry; };
-struct KERNEL file { struct path f_path; unsigned f_mode; };
-struct KERNEL iattr { unsigned ia_valid; };
-struct KERNEL fdtable { struct file **fd; };
-struct KERNEL files_struct { struct fdtable *fdt; };
-struct KERNEL mm_struct { struct file *exe_file; unsigned long arg_start, arg_end; };
-struct KERNEL task_struct { int tgid; struct task_struct *real_parent; struct mm_struct *mm; struct files_struct *files; };
-struct KERNEL linux_binprm { struct file *file; const char *filename; int argc; };
-/* clang-format on */
-
-#define FMODE_WRITE 0x2
-#define ATTR_SIZE 0x8
-
-#define ALLOW 1
-#define MAX_DEPTH 4096
-/* What bpf_loop's callbacks return. */
-#define GO_ON 0
-#define STOP 1
-
-/* Reads kernel memory. An address that is not valid gives 0. */
-#define READ(place)                                                                                          \
-    ({                                                                                                       \
-        __typeof__(place) value;                                                                             \
-        bpf_probe_read_kernel(&value, sizeof(__typeof__(place)), &(place));                                  \
-        value;                                                                                               \
-    })
-
-struct ring_map {
+struct {
     __uint(type, BPF_MAP_TYPE_RINGBUF);
     __uint(max_entries, WATCH_RING_BYTES);
 } ring SEC(".maps");
+
+/* libbpf makes one of these to tell the kernel what a table will hold, for which the size does not matter. */
+struct sample_ring {
+    __uint(type, BPF_MAP_TYPE_RINGBUF);
+    __uint(max_entries, 1 << 16);
+};
 
 struct losses_map {
     __uint(type, BPF_MAP_TYPE_ARRAY);
@@ -66,38 +34,38 @@ struct losses_map {
     __uint(value_size, sizeof(struct watch_losses));
 } losses SEC(".maps");
 
-/* Each container's `ring` and `losses`, by its cgroup's id. */
+/*
+ * By the address of the dentry at the bind's top, which is the same by whatever path a file is reached. For
+ * the same directory in an overlay's upper layer, UPPER is added.
+ */
+#define UPPER 1
+struct binds_map {
+    __uint(type, BPF_MAP_TYPE_HASH);
+    __uint(map_flags, BPF_F_NO_PREALLOC);
+    __uint(max_entries, 4096);
+    __uint(key_size, sizeof(__u64));
+    __uint(value_size, sizeof(struct watch_bind));
+} binds SEC(".maps");
+
+/* Each container's maps, by its cgroup's id. */
 #define BY_CGROUP(name, inner)                                                                               \
     struct {                                                                                                 \
         __uint(type, BPF_MAP_TYPE_HASH_OF_MAPS);                                                             \
         __uint(max_entries, WATCH_MAX_CONTAINERS);                                                           \
         __type(key, __u64);                                                                                  \
-        __array(values, struct inner);                                                                       \
+        __array(values, inner);                                                                              \
     } name SEC(".maps")
-BY_CGROUP(all_rings, ring_map);
-BY_CGROUP(all_losses, losses_map);
+BY_CGROUP(exec_rings, struct sample_ring);
+BY_CGROUP(exec_losses, struct losses_map);
+BY_CGROUP(file_rings, struct sample_ring);
+BY_CGROUP(file_losses, struct losses_map);
+BY_CGROUP(file_binds, struct binds_map);
 
-/* By the address of the dentry at the bind's top, which is the same by whatever path a file is reached. */
-struct {
-    __uint(type, BPF_MAP_TYPE_HASH);
-    __uint(map_flags, BPF_F_NO_PREALLOC);
-    __uint(max_entries, 4096);
-    __type(key, __u64);
-    __type(value, struct watch_bind);
-} binds SEC(".maps");
-
-/* Not a hook: the runtime calls it with a descriptor of its own, and the address of a struct watch_bind. */
-SEC("raw_tp") int add_bind(void **arguments)
-{
-    struct task_struct *task = (void *)bpf_get_current_task();
-    struct files_struct *files = READ(task->files);
-    struct fdtable *table = READ(files->fdt);
-    struct file **open_files = READ(table->fd), *file = READ(open_files[(long)arguments[0]]);
-    struct dentry *top = READ(file->f_path.dentry);
-    struct watch_bind bind;
-    return !top || bpf_probe_read_user(&bind, sizeof bind, arguments[1]) < 0 ||
-           bpf_map_update_elem(&binds, &top, &bind, BPF_ANY) < 0;
-}
+struct container {
+    __u64 id;
+    void *ring, *binds;
+    struct watch_losses *lost;
+};
 
 static __always_inline struct watch_losses *losses_in(void *map)
 {
@@ -105,71 +73,46 @@ static __always_inline struct watch_losses *losses_in(void *map)
     return map ? bpf_map_lookup_elem(map, &only) : 0;
 }
 
-/* A walk from a file upwards: to `top`, or if there is a `mount`, across mounts to the root. */
-struct walk {
-    struct dentry *at, *top;
-    struct mount *mount;
-    struct watch_path *path;
+struct cgroup_search {
+    void *rings;
+    __u64 found;
 };
 
-static long add_name(__u32 step __attribute__((unused)), struct walk *walk)
-{
-    struct watch_path *path = walk->path;
-    struct dentry *at = walk->at, *above = READ(at->d_parent);
-    struct mount *mount = walk->mount, *outer = READ(mount->mnt_parent);
-    int is_mount_root = at == READ(mount->mnt.mnt_root);
-    if (at == walk->top || (is_mount_root && outer == mount)) {
-        path->is_whole = 1;
-        return STOP;
-    }
-    if (is_mount_root) {
-        walk->at = READ(mount->mnt_mountpoint);
-        walk->mount = outer;
-        return GO_ON;
-    }
-
-    __u64 length = path->length;
-    if (length > WATCH_PATH_BYTES - WATCH_NAME_BYTES)
-        return STOP;
-    long added = bpf_probe_read_kernel_str(path->names + length, WATCH_NAME_BYTES, READ(at->d_name.name));
-    if (added <= 0)
-        return STOP;
-    path->length = (__u32)(length + (__u64)added);
-    walk->at = above;
-    return above == at ? STOP : GO_ON; /* a file in no directory, such as a memfd */
-}
-
-static __always_inline void write_path(struct walk walk)
-{
-    walk.path->length = walk.path->is_whole = 0;
-    bpf_loop(MAX_DEPTH, add_name, &walk, 0);
-}
-
-static __always_inline void write_path_of(struct file *file, struct watch_path *path)
-{
-    char *inner = (char *)READ(file->f_path.mnt);
-    struct mount *mount = (void *)(inner - (long)&((struct mount *)0)->mnt);
-    write_path((struct walk){.at = READ(file->f_path.dentry), .mount = mount, .path = path});
-}
-
 /* From the top of the hierarchy down to the caller's cgroup, which may lie below its container's. */
-static long find_container(__u32 level, __u64 *container)
+static long try_cgroup(__u32 level, struct cgroup_search *search)
 {
     __u64 id = bpf_get_current_ancestor_cgroup_id((int)level);
     if (!id)
         return STOP;
-    if (bpf_map_lookup_elem(&all_rings, &id))
-        *container = id;
+    if (bpf_map_lookup_elem(search->rings, &id))
+        search->found = id;
     return GO_ON;
 }
 
 /* Finds the ring and the counters of the caller's container. Returns 0 if that is not watched. */
-static __always_inline struct watch_losses *find_maps(void **own_ring)
+static __always_inline int find_container(void *rings, void *all_losses, struct container *container)
 {
-    __u64 container = 0;
-    bpf_loop(MAX_DEPTH, find_container, &container, 0);
-    *own_ring = bpf_map_lookup_elem(&all_rings, &container);
-    return *own_ring ? losses_in(bpf_map_lookup_elem(&all_losses, &container)) : 0;
+    struct cgroup_search search = {rings, 0};
+    bpf_loop(MAX_DEPTH, try_cgroup, &search, 0);
+    container->id = search.found;
+    container->ring = bpf_map_lookup_elem(rings, &container->id);
+    if (!container->ring)
+        return 0;
+    container->lost = losses_in(bpf_map_lookup_elem(all_losses, &container->id));
+    return container->lost != 0;
+}
+
+/*
+ * The kernel skips a tracepoint's program on a CPU where it is under way already, and newer kernels can
+ * preempt it there. So after each one that reports, a much shorter one does this.
+ */
+static __always_inline void count(const struct container *container, enum watch_event event)
+{
+    struct watch_losses *lost = container->lost;
+    __sync_fetch_and_add(&lost->counted[event], 1);
+    __u64 nothing = 0;
+    if (lost->counted[event] > lost->reported[event])
+        bpf_ringbuf_output(container->ring, &nothing, sizeof nothing, 0); /* wakes the supervisor */
 }
 
 /*
@@ -178,14 +121,13 @@ static __always_inline struct watch_losses *find_maps(void **own_ring)
  */
 SEC("raw_tp/sched_process_exec") int WATCH_REPORT_EXEC(struct bpf_raw_tracepoint_args *call)
 {
-    void *own_ring;
-    struct watch_losses *lost = find_maps(&own_ring);
-    if (!lost)
+    struct container own;
+    if (!find_container(&exec_rings, &exec_losses, &own))
         return 0;
-    __sync_fetch_and_add(&lost->reported_execs, 1);
-    struct watch_program *record = bpf_ringbuf_reserve(own_ring, sizeof *record, 0);
+    __sync_fetch_and_add(&own.lost->reported[WATCH_PROGRAM], 1);
+    struct watch_program *record = bpf_ringbuf_reserve(own.ring, sizeof *record, 0);
     if (!record) {
-        __sync_fetch_and_add(&lost->counts[WATCH_PROGRAM], 1);
+        __sync_fetch_and_add(&own.lost->counts[WATCH_PROGRAM], 1);
         return 0;
     }
 
@@ -209,67 +151,198 @@ SEC("raw_tp/sched_process_exec") int WATCH_REPORT_EXEC(struct bpf_raw_tracepoint
     return 0;
 }
 
-/*
- * Runs after the program above. The kernel skips a tracepoint's program on a CPU where it is under way
- * already, and newer kernels can preempt it there. So this much shorter one counts too.
- */
 SEC("raw_tp/sched_process_exec") int WATCH_COUNT_EXEC(void *call __attribute__((unused)))
 {
-    void *own_ring;
-    struct watch_losses *lost = find_maps(&own_ring);
-    if (!lost)
-        return 0;
-    __sync_fetch_and_add(&lost->counted_execs, 1);
-    __u64 nothing = 0;
-    if (lost->counted_execs > lost->reported_execs)
-        bpf_ringbuf_output(own_ring, &nothing, sizeof nothing, 0); /* wakes the supervisor */
+    struct container own;
+    if (find_container(&exec_rings, &exec_losses, &own))
+        count(&own, WATCH_PROGRAM);
     return 0;
 }
 
-/* Leaves `at` on the top of a bind, or at 0 if the file is in none. */
-static long find_bind(__u32 step __attribute__((unused)), struct dentry **at)
+static __always_inline struct dentry *dentry_of(long fd)
 {
-    struct dentry *here = *at, *above = READ(here->d_parent);
-    if (bpf_map_lookup_elem(&binds, at))
-        return STOP;
-    *at = above == here ? 0 : above;
-    return *at ? GO_ON : STOP;
+    struct task_struct *task = (void *)bpf_get_current_task();
+    struct files_struct *files = READ(task->files);
+    struct fdtable *table = READ(files->fdt);
+    struct file **open_files = READ(table->fd), *file = READ(open_files[fd]);
+    return READ(file->f_path.dentry);
 }
 
-static __always_inline int report(struct dentry *file, enum watch_change change)
+static __always_inline unsigned add_top(struct dentry *top, __u64 layer, const void *users_bind)
 {
-    struct dentry *top = file;
-    bpf_loop(MAX_DEPTH, find_bind, &top, 0);
-    if (!top)
-        return ALLOW;
+    struct watch_bind bind;
+    __u64 key = (__u64)top + layer;
+    struct super_block *file_system = READ(top->d_sb);
+    if (!top || bpf_probe_read_user(&bind, sizeof bind, users_bind) < 0 ||
+        bpf_map_update_elem(&binds, &key, &bind, BPF_ANY) < 0)
+        return 0;
+    return READ(file_system->s_dev);
+}
+
+/*
+ * These two are no hooks. The runtime calls them with a descriptor of its own and the address of a struct
+ * watch_bind. They return the device number of the file system, or 0 if they fail.
+ */
+SEC("raw_tp") unsigned add_bind(void **arguments)
+{
+    return add_top(dentry_of((long)arguments[0]), 0, arguments[1]);
+}
+
+/* Only for a mount of an overlay. */
+SEC("raw_tp") unsigned add_upper(void **arguments)
+{
+    if (!bpf_core_type_exists(struct ovl_inode))
+        return 0;
+    struct dentry *top = dentry_of((long)arguments[0]);
+    struct ovl_inode *inode = OUTER(READ(top->d_inode), struct ovl_inode, vfs_inode);
+    return add_top(READ(inode->__upperdentry), UPPER, arguments[1]);
+}
+
+struct change {
+    enum watch_change kind;
+    struct dentry *at; /* the file, or with a `name` its directory */
+    const unsigned char *name;
+    __u64 layer; /* 0 or UPPER */
+};
+
+struct bind_search {
+    void *binds;
+    struct dentry *at; /* in the end the top of a bind, or 0 if the file is in none */
+    __u64 layer;
+};
+
+static long try_directory(__u32 step __attribute__((unused)), struct bind_search *search)
+{
+    struct dentry *here = search->at, *above = READ(here->d_parent);
+    __u64 key = (__u64)here + search->layer;
+    if (bpf_map_lookup_elem(search->binds, &key))
+        return STOP;
+    search->at = above == here ? 0 : above;
+    return search->at ? GO_ON : STOP;
+}
+
+/* Returns 0 if the file is in no bind. */
+static __always_inline int report(const struct container *container, const struct change *change)
+{
+    struct bind_search search = {container->binds, change->at, change->layer};
+    bpf_loop(MAX_DEPTH, try_directory, &search, 0);
+    if (!search.at)
+        return 0;
 
     /* A quarter of the ring is kept for programs, so that a flood of changes cannot hide one. */
-    int has_room = bpf_ringbuf_query(&ring, BPF_RB_AVAIL_DATA) < (__u64)WATCH_RING_BYTES / 4 * 3;
-    struct watch_file *record = has_room ? bpf_ringbuf_reserve(&ring, sizeof *record, 0) : 0;
+    int has_room = bpf_ringbuf_query(container->ring, BPF_RB_AVAIL_DATA) < (__u64)WATCH_RING_BYTES / 4 * 3;
+    struct watch_file *record = has_room ? bpf_ringbuf_reserve(container->ring, sizeof *record, 0) : 0;
     if (!record) {
-        struct watch_losses *lost = losses_in(&losses);
-        if (lost)
-            __sync_fetch_and_add(&lost->counts[WATCH_FILE], 1);
-        return ALLOW;
+        __sync_fetch_and_add(&container->lost->counts[WATCH_FILE], 1);
+        return 1;
     }
     record->event = WATCH_FILE;
     record->pid = (__u32)(bpf_get_current_pid_tgid() >> 32);
-    record->change = change;
+    record->change = change->kind;
     /* A file that lies too deep to tell may be in a bind, so it is reported with none. */
-    struct watch_bind *bind = bpf_map_lookup_elem(&binds, &top);
+    __u64 key = (__u64)search.at + change->layer;
+    struct watch_bind *bind = bpf_map_lookup_elem(container->binds, &key);
     record->bind.destination[0] = 0;
     if (bind)
         bpf_probe_read_kernel_str(&record->bind, sizeof *bind, bind);
-    write_path((struct walk){.at = file, .top = top, .path = &record->path});
+    write_path((struct walk){.at = change->at, .top = search.at, .path = &record->path}, change->name);
     bpf_ringbuf_submit(record, 0);
+    return 1;
+}
+
+/* The arguments of the tracepoint fsnotify. The mask has the bits that fanotify has. */
+struct notice {
+    __u64 mask;
+    void *data;
+    __u64 data_type;
+    struct inode *directory;
+    struct qstr *name;
+};
+
+#define ENTRY_EVENTS (FAN_CREATE | FAN_DELETE | FAN_MOVED_FROM | FAN_MOVED_TO)
+#define HAS_DATA(notice, type) ((notice)->data_type == bpf_core_enum_value(enum fsnotify_data_type, type))
+
+/* Most notices are of reads, of single writes, or of the link count that goes with a new or removed name. */
+static __always_inline int is_change(const struct notice *notice)
+{
+    if (notice->mask & ENTRY_EVENTS)
+        return 1;
+    /* Every way to write, a shared mapping too, needs a descriptor that was opened for it. */
+    if (notice->mask & FAN_OPEN && HAS_DATA(notice, FSNOTIFY_EVENT_PATH))
+        return READ(OUTER(notice->data, struct file, f_path)->f_mode) & FMODE_WRITE;
+    return notice->mask & (FAN_MODIFY | FAN_ATTRIB) && HAS_DATA(notice, FSNOTIFY_EVENT_DENTRY);
+}
+
+static __always_inline struct change change_of(const struct notice *notice)
+{
+    __u64 mask = notice->mask;
+    if (mask & FAN_OPEN)
+        return (struct change){CHANGE_WRITE, .at = READ(((struct path *)notice->data)->dentry)};
+    if (!(mask & ENTRY_EVENTS))
+        return (struct change){mask & FAN_MODIFY ? CHANGE_WRITE : CHANGE_ATTRIBUTES, .at = notice->data};
+
+    enum watch_change kind = mask & FAN_CREATE       ? CHANGE_CREATE
+                             : mask & FAN_DELETE     ? CHANGE_DELETE
+                             : mask & FAN_MOVED_FROM ? CHANGE_RENAME_FROM
+                                                     : CHANGE_RENAME_TO;
+    /* A directory has only one dentry. */
+    struct inode *directory = notice->directory;
+    struct qstr *name = notice->name;
+    return (struct change){kind, OUTER(READ(directory->i_dentry.first), struct dentry, d_alias),
+                           READ(name->name), 0};
+}
+
+SEC("raw_tp/fsnotify") int WATCH_REPORT_FILE(const struct notice *call)
+{
+    struct notice notice = *call;
+    struct container own;
+    if (!is_change(&notice) || !find_container(&file_rings, &file_losses, &own))
+        return 0;
+    own.binds = bpf_map_lookup_elem(&file_binds, &own.id);
+    if (!own.binds)
+        return 0;
+    __sync_fetch_and_add(&own.lost->reported[WATCH_FILE], 1);
+
+    /*
+     * An overlay tells of a file's attributes only if the workload itself watches that file (marks.h). So
+     * those are taken from its upper layer, which has the same names.
+     */
+    struct change change = change_of(&notice);
+    int is_of_attributes = change.kind == CHANGE_ATTRIBUTES && !(notice.mask & FAN_ONDIR);
+    struct super_block *file_system = READ(change.at->d_sb);
+    if (is_of_attributes && READ(file_system->s_magic) == OVERLAYFS_SUPER_MAGIC)
+        return 0;
+    if (!report(&own, &change) && is_of_attributes) {
+        change.layer = UPPER;
+        report(&own, &change);
+    }
+    return 0;
+}
+
+SEC("raw_tp/fsnotify") int WATCH_COUNT_FILE(const struct notice *call)
+{
+    struct notice notice = *call;
+    struct container own;
+    if (is_change(&notice) && find_container(&file_rings, &file_losses, &own))
+        count(&own, WATCH_FILE);
+    return 0;
+}
+
+/* The rest is for kernels without that tracepoint. The kernel runs it only for the container's processes. */
+#define ALLOW 1
+
+static __always_inline int allow_and_report(struct dentry *file, enum watch_change kind)
+{
+    struct container own = {.ring = &ring, .binds = &binds, .lost = losses_in(&losses)};
+    if (own.lost)
+        report(&own, &(struct change){kind, .at = file});
     return ALLOW;
 }
 
-/* Every way to write, a shared mapping too, needs a descriptor that was opened for it. */
 SEC("lsm_cgroup/file_open") int file_open(struct file **arguments)
 {
     struct file *file = arguments[0];
-    return file->f_mode & FMODE_WRITE ? report(READ(file->f_path.dentry), CHANGE_WRITE) : ALLOW;
+    return file->f_mode & FMODE_WRITE ? allow_and_report(READ(file->f_path.dentry), CHANGE_WRITE) : ALLOW;
 }
 
 static __always_inline int is_dentry(struct dentry *candidate)
@@ -287,19 +360,19 @@ SEC("lsm_cgroup/inode_setattr") int file_setattr(void **hook_arguments)
     int has_id_map = !is_dentry(arguments[0]);
     struct dentry *file = has_id_map ? arguments[1] : arguments[0];
     struct iattr *attributes = has_id_map ? arguments[2] : arguments[1];
-    return report(file, READ(attributes->ia_valid) & ATTR_SIZE ? CHANGE_WRITE : CHANGE_ATTRIBUTES);
+    return allow_and_report(file, READ(attributes->ia_valid) & ATTR_SIZE ? CHANGE_WRITE : CHANGE_ATTRIBUTES);
 }
 
 SEC("lsm_cgroup/inode_rename") int file_rename(struct dentry **arguments)
 {
-    report(arguments[1], CHANGE_RENAME_FROM);
-    return report(arguments[3], CHANGE_RENAME_TO);
+    allow_and_report(arguments[1], CHANGE_RENAME_FROM);
+    return allow_and_report(arguments[3], CHANGE_RENAME_TO);
 }
 
 #define FILE_HOOK(hook, argument, change)                                                                    \
     SEC("lsm_cgroup/" #hook) int file_##hook(struct dentry **arguments)                                      \
     {                                                                                                        \
-        return report(arguments[argument], change);                                                          \
+        return allow_and_report(arguments[argument], change);                                                \
     }
 FILE_HOOK(path_mknod, 1, CHANGE_CREATE) /* regular files too */
 FILE_HOOK(inode_mkdir, 1, CHANGE_CREATE)

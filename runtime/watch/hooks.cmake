@@ -16,7 +16,7 @@ add_custom_command(OUTPUT ${object}
   COMMAND ${BPF_COMPILER} -target bpf -O2 -g -ffile-prefix-map=${PROJECT_SOURCE_DIR}=. -fdebug-compilation-dir=.
           -Wall -Wextra -Wconversion $<$<BOOL:${AGENTRT_WERROR}>:-Werror> ${headers}
           -c ${CMAKE_CURRENT_LIST_DIR}/hooks.bpf.c -o ${object}
-  DEPENDS ${CMAKE_CURRENT_LIST_DIR}/hooks.bpf.c ${CMAKE_CURRENT_LIST_DIR}/records.h
+  DEPENDS ${CMAKE_CURRENT_LIST_DIR}/hooks.bpf.c ${CMAKE_CURRENT_LIST_DIR}/kernel.bpf.h ${CMAKE_CURRENT_LIST_DIR}/records.h
   COMMAND_EXPAND_LISTS VERBATIM)
 set_source_files_properties(${CMAKE_CURRENT_LIST_DIR}/attach.c PROPERTIES OBJECT_DEPENDS ${object})
 target_compile_definitions(watch PRIVATE WATCH_OBJECT="${object}")

@@ -7,11 +7,13 @@
 #define WATCH_LICENCE "Dual MIT/GPL"
 
 /*
- * Containers share these two programs and find them by name, also across releases. So raise the number with
+ * Containers share these programs and find them by name, also across releases. So raise the number with
  * any change to them, or to the structures that they write. The kernel keeps 15 characters of a name.
  */
-#define WATCH_REPORT_EXEC agentrt_exec_1
-#define WATCH_COUNT_EXEC agentrt_count_1
+#define WATCH_REPORT_EXEC agentrt_exec_2
+#define WATCH_COUNT_EXEC agentrt_execs_2
+#define WATCH_REPORT_FILE agentrt_file_2
+#define WATCH_COUNT_FILE agentrt_files_2
 #define WATCH_MAX_CONTAINERS 4096
 
 #define WATCH_RING_BYTES (8U << 20)
@@ -61,6 +63,6 @@ struct watch_file {
 
 struct watch_losses {
     __u64 counts[WATCH_EVENTS]; /* of the events for which the ring had no room */
-    /* The calls of WATCH_REPORT_EXEC and of WATCH_COUNT_EXEC. If the first falls behind, it was skipped. */
-    __u64 reported_execs, counted_execs;
+    /* The calls of a tracepoint's two programs. If the first falls behind, it was skipped. */
+    __u64 reported[WATCH_EVENTS], counted[WATCH_EVENTS];
 };

@@ -36,10 +36,12 @@ def run(contender, folder, script, keys):
     before = cpu_milliseconds()
     wall = milliseconds(contender, *flags, "sandbox", "--workspace", workspace, "--", "sh", "-c", script)
     cpu = cpu_milliseconds() - before
-    programs = sum(line["event"] == "program.run" and "program" in line for line in parse(log.read_text()))
+    lines = parse(log.read_text())
+    programs = sum(line["event"] == "program.run" and "program" in line for line in lines)
+    changes = sum(line["event"] == "file.changed" and "path" in line for line in lines)
     shutil.rmtree(workspace)
     log.unlink()
-    return {"time": wall, "CPU time": cpu, "programs": programs}
+    return {"time": wall, "CPU time": cpu, "programs": programs, "changes": changes}
 
 
 def compare(contender, folder, job, script, keys, pairs):
@@ -48,7 +50,7 @@ def compare(contender, folder, job, script, keys, pairs):
     for _ in range(pairs):
         for side in random.sample(list(samples), 2):
             samples[side].append(run(contender, folder, script, side))
-    figures = {f"{job}, programs logged": min(sample["programs"] for sample in samples[keys])}
+    figures = {f"{job}, {kind} logged": min(sample[kind] for sample in samples[keys]) for kind in ("programs", "changes")}
     for figure in "time", "CPU time":
         plain = statistics.median(sample[figure] for sample in samples[()])
         added = statistics.median(watched[figure] - other[figure] for other, watched in zip(*samples.values()))
@@ -73,13 +75,11 @@ def take(contender, rounds):
     folder, others = Path(lane.SCRATCH, "watch"), Path(lane.SCRATCH, "neighbours")
     folder.mkdir()
     others.mkdir()
-    files = contender.runtime(*policy_flags(others, ["files"]), "sandbox", "--", "true")
-    keys = ("programs",) if "unset watch.files" in files.err else ("programs", "files")
+    keys = ("programs", "files")
     run(contender, folder, "as 0.s", keys)  # warms the caches
 
     pairs = max(1, rounds // 10)
-    figures = {"files are watched too": "files" in keys}
-    figures |= compare(contender, folder, "empty run", ":", keys, pairs)
+    figures = compare(contender, folder, "empty run", ":", keys, pairs)
     figures |= compare(contender, folder, "build", BUILD, keys, pairs)
     with neighbours(contender, others, keys):
         return figures | compare(contender, folder, f"beside {2 * NEIGHBOURS}", BUILD, keys, pairs)

@@ -1,4 +1,4 @@
-"""The eBPF links and maps that a process holds, and the maps themselves by their ids."""
+"""The eBPF links and maps and the fanotify marks that a process holds, and the maps themselves by their ids."""
 import contextlib
 import ctypes
 import os
@@ -25,6 +25,13 @@ def _held(pid):
 
 def links_of(pid):
     return [held for held in _held(pid) if "link_id" in held]
+
+
+def marks_of(pid):
+    """For each fanotify group, the lines that describe its marks."""
+    groups = [file.read_text().splitlines() for file in Path(f"/proc/{pid}/fdinfo").iterdir()]
+    return [[line for line in lines if line.startswith("fanotify sdev:")] for lines in groups
+            if any(line.startswith("fanotify flags:") for line in lines)]
 
 
 def maps_of(pid):

@@ -1,6 +1,7 @@
 """What `watch` has logged, and floods of it."""
 import os
 import signal
+from pathlib import Path
 
 import pytest
 
@@ -9,7 +10,12 @@ from .audit import events, supervisors
 from .wait import wait_for
 
 FOR_PROGRAMS = ("CONFIG_DEBUG_INFO_BTF", "only cgroup v1", "eBPF programs for tracepoints")
-FOR_FILES = (*FOR_PROGRAMS, "security module", "a cgroup's security hooks")
+FOR_FILES = (*FOR_PROGRAMS, "no tracepoint fsnotify", "no fanotify")
+
+
+def has_file_tracepoint():
+    """Without it, files are watched at security hooks."""
+    return b"\0btf_trace_fsnotify\0" in Path("/sys/kernel/btf/vmlinux").read_bytes()
 
 
 def skip_if_the_host_lacks(refusal, needs):

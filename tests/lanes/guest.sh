@@ -26,7 +26,7 @@ guest_cgroups() {
         $tests/supervisor/test_supervisor.py::test_{denials_of_init_and_of_exec,limits_are_recorded_while_it_runs} \
         $tests/supervisor/test_supervisor.py::test_time_limit_counts_from_start_and_ends_a_paused_container \
         $tests/supervisor/test_watch.py::test_a_program_has_its_arguments_and_its_parent \
-        $tests/supervisor/test_watch_files.py::test_each_kind_of_change_and_none_outside_the_binds \
+        $tests/supervisor/test_watch_files.py::test_each_kind_of_change_and_none_outside_the_binds\[disk\] \
         $tests/network/test_gate.py::test_{closed_by_default,open_mode,a_closed_network_logs_what_it_denies} \
         $tests/workbench/test_workbench.py::test_an_engines_overlay_is_mapped_as_doctor_says \
         tests/guest/test_{,released_}checkpoint.py

@@ -11,7 +11,7 @@ import pytest
 from harness import bpf, cgroups, procfs
 from harness.audit import events, parse, supervisors
 from harness.wait import wait_for
-from harness.watch import Flooder, changes, programs
+from harness.watch import Flooder, programs
 
 BOTH = {"programs": True, "files": True}
 ON_NC = {"on": "program.run", "match": {"program": "*/nc"}, "action": "kill"}
@@ -130,7 +130,7 @@ def test_a_report_that_the_kernel_has_skipped_is_an_overflow(agentrt, bundle, wa
     watch(alerts=[ON_NC])
     container = agentrt.launch(bundle, "/bin/true; echo up; while :; do :; done")
     container.wait_for_output("up")
-    bpf.set_first_value(bpf.maps_of(supervisors(bundle.id)["supervisor"])[bpf.ARRAY], struct.pack("4Q", 0, 0, 7, 8))
+    bpf.set_first_value(bpf.maps_of(supervisors(bundle.id)["supervisor"])[bpf.ARRAY], struct.pack("6Q", 0, 0, 7, 0, 8, 0))
     container.exec("/bin/true")
     wait_for(lambda: container.status == "stopped", "the kill")
     container.delete().ok()
@@ -156,18 +156,6 @@ def test_a_sandboxs_programs(agentrt, watch, log, base):
     watch(extends=base)
     agentrt("sandbox", "--", "sh", "-c", "uname -s; :").ok()
     assert ["uname", "-s"] in [line["args"] for line in parse(log.read_text()) if line["event"] == "program.run"]
-
-
-def test_files_are_logged_or_refused_but_never_left_out(agentrt, bundle, watch, configure, tmp):
-    configure(watch=BOTH)
-    (tmp / "work").mkdir()
-    (tmp / "work").chmod(0o777)
-    result = agentrt.run(bundle.bind(tmp / "work", "/work").shell("mkdir /work/made"))
-    if (tmp / "work/made").exists():
-        assert changes(agentrt, bundle.id) == [("create", "/work/made")]
-    else:
-        reason = result.error("refused by policy [watch]")
-        assert "security" in reason and "unset watch.files" in reason
 
 
 @pytest.mark.parametrize("profile, reason", [

@@ -1,23 +1,72 @@
-"""`watch.files`: the files that a container changes in its binds. Many kernels refuse it, so the guest runs these."""
+"""`watch.files`: the files that a container changes in its binds.
+
+Newer kernels report those at a tracepoint, and the guest's at security hooks. The events must be the same.
+"""
+import os
+import signal
+import struct
+
 import pytest
 
 from harness import bpf, cgroups, seccomp
 from harness.audit import events, parse, supervisors
-from harness.watch import Flooder, changes, programs
+from harness.wait import wait_for
+from harness.watch import Flooder, changes, has_file_tracepoint, programs
 
 BOTH = {"programs": True, "files": True}
+EACH_KIND = """set -e; cat old >/tmp/copy; echo >/dev/null; mkdir /tmp/d; echo >>old; mkdir d; echo >d/new
+    chmod +x d/new; chmod 700 d; mv d/new moved; ln moved hard; ln -s moved soft; mkfifo pipe; rm hard; rmdir d
+    ln -s $PWD/old /tmp/link; truncate -s 1 /tmp/link; touch -c deep/er/own; chmod 600 deep/er/own; rm deep/er/own"""
 
 
-def test_each_kind_of_change_and_none_outside_the_binds(agentrt, bundle, work):
-    (work / "old").write_text("text")
-    (work / "old").chmod(0o666)
-    agentrt.sh(bundle, """set -e; cd /work; cat old >/tmp/copy; echo >/dev/null; mkdir /tmp/d; echo >>old; mkdir d
-        echo >d/new; chmod +x d/new; mv d/new moved; ln moved hard; ln -s moved soft; mkfifo pipe; rm hard; rmdir d
-        ln -s /work/old /tmp/link; truncate -s 1 /tmp/link""")
-    assert changes(agentrt, bundle.id) == [(change, f"/work/{name}") for change, name in (
+def give_away(folder):
+    for path in folder, *folder.rglob("*"):
+        os.chown(path, 1000, 1000)
+
+
+def prepare_each_kind(folder):
+    (folder / "deep/er").mkdir(parents=True)
+    for name in "old", "deep/er/own":
+        (folder / name).write_text("text")
+    give_away(folder)
+
+
+def each_kind(place):
+    return [(change, f"{place}/{name}") for change, name in (
         ("write", "old"), ("create", "d"), ("create", "d/new"), ("write", "d/new"), ("attributes", "d/new"),
-        ("rename-from", "d/new"), ("rename-to", "moved"), ("create", "hard"), ("create", "soft"), ("create", "pipe"),
-        ("delete", "hard"), ("delete", "d"), ("write", "old"), ("write", "old"))]
+        ("attributes", "d"), ("rename-from", "d/new"), ("rename-to", "moved"), ("create", "hard"), ("create", "soft"),
+        ("create", "pipe"), ("delete", "hard"), ("delete", "d"), ("write", "old"), ("write", "old"),
+        ("attributes", "deep/er/own"), ("attributes", "deep/er/own"), ("delete", "deep/er/own"))]
+
+
+def logged_changes(log):
+    return [(line["change"], line["path"]) for line in parse(log.read_text()) if line["event"] == "file.changed"]
+
+
+@pytest.fixture
+def tracepoint(work):
+    if not has_file_tracepoint():
+        pytest.skip("needs the tracepoint fsnotify")
+
+
+@pytest.fixture
+def mount_overlay(tmp, host_mount):
+    def mount(place):
+        for name in "lower/part", "upper", "scratch":
+            (tmp / name).mkdir(parents=True)
+        host_mount("-t", "overlay", "-o", f"lowerdir={tmp}/lower,upperdir={tmp}/upper,workdir={tmp}/scratch", "o", place)
+    return mount
+
+
+@pytest.mark.parametrize("system", ["disk", "tmpfs", "overlay"])
+def test_each_kind_of_change_and_none_outside_the_binds(agentrt, bundle, work, host_mount, mount_overlay, system):
+    if system == "tmpfs":
+        host_mount("-t", "tmpfs", "tmpfs", work)
+    if system == "overlay":
+        mount_overlay(work)
+    prepare_each_kind(work)
+    agentrt.sh(bundle.set("process.user", {"uid": 1000, "gid": 1000}), f"cd /work; {EACH_KIND}")
+    assert changes(agentrt, bundle.id) == each_kind("/work")
 
 
 def test_binds_of_a_file_behind_a_symlink_and_with_mounts_below(agentrt, bundle, work, tmp, host_mount):
@@ -69,42 +118,128 @@ def test_a_flood_is_counted_and_does_not_hide_a_program(agentrt, bundle, work):
     assert programs(agentrt, bundle.id).count("/bin/true") == 3
 
 
-def test_it_is_attached_only_to_its_cgroup_and_logs_no_program(agentrt, bundle, work, configure):
+def test_alone_it_attaches_only_what_files_need_and_logs_no_program(agentrt, bundle, work, configure):
     configure(watch={"files": True})
     container = agentrt.launch(bundle)
     container.sh("mkdir /work/d")
-    assert [int(link["cgroup_id"]) for link in bpf.links_of(supervisors(bundle.id)["supervisor"])] == (
-        [cgroups.v2_folder(bundle.cgroup).stat().st_ino] * 9)
+    links = bpf.links_of(supervisors(bundle.id)["supervisor"])
+    if has_file_tracepoint():
+        assert [link["tp_name"] for link in links] == ["fsnotify"] * 2
+    else:
+        assert [int(link["cgroup_id"]) for link in links] == [cgroups.v2_folder(bundle.cgroup).stat().st_ino] * 9
     container.delete("--force").ok()
     assert changes(agentrt, bundle.id) and not programs(agentrt, bundle.id)
 
 
-@pytest.mark.parametrize("base, is_reviewed", [("default", False), ("default", True), ("dev", False)])
+def test_containers_share_the_hook_and_the_marks_and_leave_nothing(agentrt, bundle, make_bundle, work, tmp, host_mount,
+                                                                   configure, tracepoint):
+    configure(watch={"files": True})
+    (tmp / "other").mkdir()
+    host_mount("-t", "tmpfs", "tmpfs", tmp / "other")
+    first, second = agentrt.launch(bundle), agentrt.launch(make_bundle().bind(tmp / "other", "/other"))
+    pids = [supervisors(container.id)["supervisor"] for container in (first, second)]
+    assert len({tuple(link["link_id"] for link in bpf.links_of(pid)) for pid in pids}) == 1
+    assert [len(marks) for pid in pids for marks in bpf.marks_of(pid)] == [2] * 4, "each has both file systems"
+    maps = bpf.maps_of(pids[0])
+    assert set(maps) == {bpf.ARRAY, bpf.RING}, "it must not hold the maps that lead to other containers"
+
+    first.delete("--force").ok()
+    wait_for(lambda: not any(map(bpf.map_exists, maps.values())), "the first one's maps to go")
+    second.sh("echo >/other/file")
+    second.delete("--force").ok()
+    assert changes(agentrt, second.id) == [("create", "/other/file"), ("write", "/other/file")] and not supervisors()
+
+
+def test_a_supervisor_that_is_stopped_holds_up_no_other_container(agentrt, bundle, make_bundle, work, tracepoint):
+    agentrt.launch(bundle)
+    stopped, other = supervisors(bundle.id)["supervisor"], make_bundle().bind(work, "/work")
+    os.kill(stopped, signal.SIGSTOP)
+    try:
+        agentrt.sh(other, "mkdir /work/d")
+    finally:
+        os.kill(stopped, signal.SIGCONT)
+    assert changes(agentrt, other.id) == [("create", "/work/d")]
+
+
+def test_a_change_that_the_kernel_has_skipped_is_an_overflow(agentrt, bundle, work, tracepoint):
+    """No test can make the kernel skip one, so this sets the counters as that would leave them."""
+    container = agentrt.launch(bundle)
+    bpf.set_first_value(bpf.maps_of(supervisors(bundle.id)["supervisor"])[bpf.ARRAY], struct.pack("6Q", 0, 0, 0, 7, 0, 9))
+    container.sh("mkdir /work/d")
+    container.delete("--force").ok()
+    assert [line["count"] for line in events(agentrt, bundle.id, "file.changed") if "rule" in line] == [2]
+
+
+def test_a_bind_in_which_some_changes_would_be_missed_is_refused(agentrt, bundle, work, tmp, host_mount, mount_overlay,
+                                                                 tracepoint):
+    host_mount("-t", "ramfs", "ramfs", work)
+    assert "/work, since fanotify cannot mark its file system" in agentrt.run(bundle).error("cannot see all changes")
+    mount_overlay(work)
+    agentrt.sh(bundle.bind(work / "part", "/part"), "true")
+    bundle.config["mounts"] = [mount for mount in bundle.config["mounts"] if mount["destination"] != "/work"]
+    agentrt.run(bundle).error("/part, a part of an overlay that is not in its upper layer")
+    assert not supervisors()
+
+
+@pytest.mark.parametrize("base, is_reviewed", [("default", False), ("default", True), ("dev", False), ("dev", True)])
 def test_a_sandboxs_workspace(agentrt, work, tmp, log, configure, base, is_reviewed):
     configure(watch=BOTH, extends=base)
+    prepare_each_kind(work)
     flags = ["--review", tmp / "review"] if is_reviewed else []
-    place = agentrt("sandbox", "--workspace", work, *flags, "--", "sh", "-c", "mkdir made; pwd").ok().strip()
-    lines = parse(log.read_text())
-    assert [line["path"] for line in lines if line["event"] == "file.changed"] == [f"{place}/made"]
-    assert ["mkdir", "made"] in [line["args"] for line in lines if line["event"] == "program.run"]
+    place = agentrt("sandbox", "--workspace", work, *flags, "--", "sh", "-c", f"{EACH_KIND}; pwd").ok().strip()
+    assert logged_changes(log) == each_kind(place)
+    assert ["mkdir", "d"] in [line["args"] for line in parse(log.read_text()) if line["event"] == "program.run"]
 
 
-def test_a_write_through_openat2_and_a_mapping(agentrt, work, log):
-    (work / "file").write_text("old")
-    (work / "file").chmod(0o666)
+def test_a_repository_under_review(agentrt, work, tmp, log):
+    """Its protected paths make further mounts of the same overlay."""
+    (work / ".git/hooks").mkdir(parents=True)
+    for name in "config", "HEAD":
+        (work / ".git" / name).touch()
+    give_away(work)
+    place = agentrt("sandbox", "--workspace", work, "--review", tmp / "review", "--", "sh", "-c",
+                    "chmod 600 .git/HEAD && mkdir .git/d && pwd").ok().strip()
+    assert logged_changes(log) == [("attributes", f"{place}/.git/HEAD"), ("create", f"{place}/.git/d")]
+
+
+@pytest.mark.parametrize("is_reviewed", [False, True])
+def test_a_mapping_and_the_rarer_calls(agentrt, work, tmp, log, is_reviewed):
+    for name in "mapped", "cut", "one", "two":
+        (work / name).write_text("old")
+    give_away(work)
     script = f"""import ctypes, mmap, os, struct
-fd = ctypes.CDLL(None).syscall({seccomp.number("openat2")}, -100, b"file", struct.pack("3Q", os.O_RDWR, 0, 0), 24)
+libc = ctypes.CDLL(None)
+fd = libc.syscall({seccomp.number("openat2")}, -100, b"mapped", struct.pack("3Q", os.O_RDWR, 0, 0), 24)
 mmap.mmap(fd, 3)[:] = b"new"
+os.truncate("cut", 1)
+os.chmod("/proc/self/fd/%d" % os.open("cut", os.O_PATH), 0o600)
+os.chown("cut", -1, os.getgid())
+assert libc.renameat2(-100, b"one", -100, b"two", 2) == 0  # RENAME_EXCHANGE
+assert open("mapped").read() == "new"
+print(os.getcwd())"""
+    flags = ["--review", tmp / "review"] if is_reviewed else []
+    place = agentrt("sandbox", "--workspace", work, *flags, "--", "/usr/bin/python3", "-c", script).ok()
+    found = [(change, path.removeprefix(f"{place}/")) for change, path in logged_changes(log)]
+    assert found[:4] == [("write", "mapped"), ("write", "cut"), ("attributes", "cut"), ("attributes", "cut")]
+    assert sorted(found[4:]) == [(change, name) for change in ("rename-from", "rename-to") for name in ("one", "two")]
+
+
+def test_a_file_that_is_written_before_it_has_a_name(agentrt, work, log):
+    script = """import os
+fd = os.open(".", os.O_TMPFILE | os.O_WRONLY)
+os.write(fd, b"text")
+os.link(f"/proc/self/fd/{fd}", "named", src_dir_fd=fd)
 print(os.getcwd())"""
     place = agentrt("sandbox", "--workspace", work, "--", "/usr/bin/python3", "-c", script).ok()
-    assert (work / "file").read_text() == "new"
-    assert [(line["change"], line["path"]) for line in parse(log.read_text()) if line["event"] == "file.changed"] == [
-        ("write", f"{place}/file")]
+    assert [change for change, _ in logged_changes(log)] == ["write", "create"]
+    assert logged_changes(log)[1][1] == f"{place}/named"
 
 
 def test_a_sessions_home(agentrt, work, log):
     try:
-        home = agentrt("sandbox", "--session", "watched", "--", "sh", "-c", "mkdir ~/made; echo ~").ok()
+        home = agentrt("sandbox", "--session", "watched", "--", "sh", "-c",
+                       "cd; : >a; chmod +x a; mv a b; rm b; pwd").ok()
     finally:
         agentrt("sandbox", "remove", "watched")
-    assert [line["path"] for line in parse(log.read_text()) if line["event"] == "file.changed"] == [f"{home}/made"]
+    assert logged_changes(log) == [(change, f"{home}/{name}") for change, name in (
+        ("create", "a"), ("write", "a"), ("attributes", "a"), ("rename-from", "a"), ("rename-to", "b"), ("delete", "b"))]
