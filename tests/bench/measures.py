@@ -72,8 +72,10 @@ def lifecycle(contender):
 
 
 @contextlib.contextmanager
-def sleepers(contender, count=1):
+def sleepers(contender, count=1, workspace=None):
     bundles = [contender.variant().command("sleep", "9999") for _ in range(count)]
+    for bundle in bundles if workspace else ():
+        bundle.bind(workspace, "/workspace")
     contender.sleeper = bundles[0].id
     try:
         for bundle in bundles:

@@ -62,11 +62,12 @@ def compare(contender, folder, job, script, keys, pairs):
 
 @contextlib.contextmanager
 def neighbours(contender, folder, keys):
-    """As many that are watched as that are not."""
+    """As many that are watched as that are not, each with a bind on the file system of the build."""
+    (folder / "workspace").mkdir()
     with contextlib.ExitStack() as stack:
         for side in (), keys:
             contender.runtime.flags = policy_flags(folder, side)
-            stack.enter_context(sleepers(contender, NEIGHBOURS))
+            stack.enter_context(sleepers(contender, NEIGHBOURS, folder / "workspace"))
         contender.runtime.flags = []
         yield
 
