@@ -15,10 +15,11 @@
 
 static bool borrow_marks_from(const struct container *lender, struct marks *marks)
 {
-    for (uint8_t group = 0; group < MARK_GROUPS; group++) {
+    for (enum mark_group group = 0; group < MARK_GROUPS; group++) {
+        uint8_t wanted = (uint8_t)group;
         auto_close int socket = supervisor_connect(lender, MARKS_SOCKET, UNREAD_ERROR);
         auto_message struct control_message answer = {0};
-        struct control_message request = {CONTROL_WATCH_MARKS, .body = &group, .length = sizeof group};
+        struct control_message request = {CONTROL_WATCH_MARKS, .body = &wanted, .length = sizeof wanted};
         if (socket < 0 || control_call(lender->runtime->arena, socket, CONTROL_PATIENCE / 10,
                                        "the supervisor", request, &answer, UNREAD_ERROR) < 0)
             return false;

@@ -241,18 +241,26 @@ static int make_hook(struct attachment *attachment, enum watch_event event, stru
     return 0;
 }
 
-/* The supervisor gets only the links. With the hook's tables it could reach other containers' reports. */
 static int join_hook(struct attachment *attachment, enum watch_event event, struct error *err)
 {
     struct shared_hook *hook = &attachment->hooks[event];
     if (hook->links[0] < 0 && make_hook(attachment, event, err) < 0)
         return -1;
-    array_each (link, hook->links)
-        keep(attachment, WATCH_HOOK, fd_take(link));
     int maps[HOOK_TABLES];
     for (size_t i = 0; i < HOOK_TABLES; i++)
         maps[i] = api.bpf_object__find_map_fd_by_name(attachment->object, hook_entry_names[i]);
     return shared_hook_add(hook, attachment->request->cgroup_id, maps, err);
+}
+
+/*
+ * The supervisor gets only the links. With a hook's tables it could reach other containers' reports. It
+ * closes them in this order, since after one tracepoint is emptied the kernel makes a change to another wait.
+ */
+static void keep_links(struct attachment *attachment)
+{
+    for (size_t i = 0; i < HOOK_PROGRAMS; i++)
+        array_each (hook, attachment->hooks)
+            keep(attachment, WATCH_HOOK, fd_take(&hook->links[i]));
 }
 
 static int attach_security_hooks(struct attachment *attachment, struct error *err)
@@ -293,6 +301,7 @@ static int attach(struct attachment *attachment, struct error *err)
     for (enum watch_event event = 0; event < WATCH_EVENTS; event++)
         if (attachment->uses_hook[event] && join_hook(attachment, event, err) < 0)
             return -1;
+    keep_links(attachment);
     return attachment->uses_security_hooks ? attach_security_hooks(attachment, err) : 0;
 }
 

@@ -11,8 +11,6 @@
 
 #include "kernel.bpf.h"
 
-#include <bpf/bpf_core_read.h>
-
 const char licence[] SEC("license") = WATCH_LICENCE;
 
 struct {
@@ -342,7 +340,10 @@ static __always_inline int allow_and_report(struct dentry *file, enum watch_chan
 SEC("lsm_cgroup/file_open") int file_open(struct file **arguments)
 {
     struct file *file = arguments[0];
-    return file->f_mode & FMODE_WRITE ? allow_and_report(READ(file->f_path.dentry), CHANGE_WRITE) : ALLOW;
+    struct dentry *name = READ(file->f_path.dentry);
+    /* An overlay goes on to open the file in its layer, and older kernels give that the same name. */
+    int is_in_layer = READ(file->f_inode) != READ(name->d_inode);
+    return file->f_mode & FMODE_WRITE && !is_in_layer ? allow_and_report(name, CHANGE_WRITE) : ALLOW;
 }
 
 static __always_inline int is_dentry(struct dentry *candidate)

@@ -13,9 +13,12 @@
 
 /* The members that we read. When libbpf loads us, it finds where the running kernel has them. */
 #ifdef __bpf__
+#include <bpf/bpf_core_read.h>
 #define KERNEL __attribute__((preserve_access_index))
-#else
-#define KERNEL /* for the linter */
+#else /* for the linter */
+#define KERNEL
+#define bpf_core_type_exists(type) 1
+#define bpf_core_enum_value(type, name) (name)
 #endif
 /* clang-format off */
 struct KERNEL qstr { const unsigned char *name; };
@@ -28,7 +31,7 @@ struct KERNEL dentry { struct dentry *d_parent; struct qstr d_name; struct super
 struct KERNEL vfsmount { struct dentry *mnt_root; };
 struct KERNEL mount { struct mount *mnt_parent; struct dentry *mnt_mountpoint; struct vfsmount mnt; };
 struct KERNEL path { struct vfsmount *mnt; struct dentry *dentry; };
-struct KERNEL file { struct path f_path; unsigned f_mode; };
+struct KERNEL file { struct path f_path; unsigned f_mode; struct inode *f_inode; };
 struct KERNEL iattr { unsigned ia_valid; };
 struct KERNEL fdtable { struct file **fd; };
 struct KERNEL files_struct { struct fdtable *fdt; };

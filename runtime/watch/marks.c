@@ -10,6 +10,7 @@
 #include "specs/base/text.h"
 
 #define MINOR_BITS 20
+#define WRITES (FAN_OPEN | FAN_MODIFY)
 
 int marks_check_host(struct error *err)
 {
@@ -24,7 +25,7 @@ int marks_open(struct marks *marks, struct error *err)
     for (enum mark_group group = 0; group < MARK_GROUPS; group++) {
         int *fd = &marks->groups[group];
         if (*fd < 0)
-            *fd = fanotify_init(FAN_CLOEXEC | (group == MARKS_FOR_ATTRIBUTES ? FAN_REPORT_FID : 0), O_RDONLY);
+            *fd = fanotify_init(FAN_CLOEXEC | (group == MARKS_WITH_HANDLES ? FAN_REPORT_FID : 0), O_RDONLY);
         if (*fd < 0 && errno == EMFILE)
             return error_set(err, "watch.files needs two fanotify groups; raise fs.fanotify.max_user_groups");
         if (*fd < 0)
@@ -69,12 +70,12 @@ int marks_add(const struct marks *marks, const struct watched_mount *mount, uint
 {
     auto_arena struct arena arena = {0};
     /* Any mark at all brings the notices of new, removed and renamed entries. */
-    if (!mark(&arena, marks->groups[MARKS_FOR_WRITES], FAN_OPEN | FAN_MODIFY, mount->fd))
+    int with_handles = marks->groups[MARKS_WITH_HANDLES];
+    if (!mount->is_overlay && mark(&arena, with_handles, WRITES | FAN_ATTRIB, mount->fd))
+        return 0;
+    if (!mark(&arena, marks->groups[MARKS_PLAIN], WRITES, mount->fd))
         return error_errno(err, "put a fanotify mark on %s for watch.files", mount->point);
-
-    int group = marks->groups[MARKS_FOR_ATTRIBUTES];
-    if ((!mount->is_overlay && mark(&arena, group, FAN_ATTRIB, mount->fd)) ||
-        mark_through_the_host(&arena, group, device))
+    if (mark_through_the_host(&arena, with_handles, device))
         return 0;
     return error_set(
         err,

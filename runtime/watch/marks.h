@@ -12,9 +12,9 @@
 #include "runtime/watch/binds.h"
 
 enum mark_group {
-    MARKS_FOR_WRITES,
     /* Only a group that reports file handles may name attributes, and an overlay takes no mark of that. */
-    MARKS_FOR_ATTRIBUTES,
+    MARKS_WITH_HANDLES,
+    MARKS_PLAIN,
     MARK_GROUPS,
 };
 

@@ -50,7 +50,8 @@ def compare(contender, folder, job, script, keys, pairs):
     for _ in range(pairs):
         for side in random.sample(list(samples), 2):
             samples[side].append(run(contender, folder, script, side))
-    figures = {f"{job}, {kind} logged": min(sample[kind] for sample in samples[keys]) for kind in ("programs", "changes")}
+    figures = {f"{job}, {kind} logged": min(sample[kind] for sample in samples[keys])
+               for kind in ("programs", "changes")}
     for figure in "time", "CPU time":
         plain = statistics.median(sample[figure] for sample in samples[()])
         added = statistics.median(watched[figure] - other[figure] for other, watched in zip(*samples.values()))

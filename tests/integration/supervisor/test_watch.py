@@ -130,7 +130,8 @@ def test_a_report_that_the_kernel_has_skipped_is_an_overflow(agentrt, bundle, wa
     watch(alerts=[ON_NC])
     container = agentrt.launch(bundle, "/bin/true; echo up; while :; do :; done")
     container.wait_for_output("up")
-    bpf.set_first_value(bpf.maps_of(supervisors(bundle.id)["supervisor"])[bpf.ARRAY], struct.pack("6Q", 0, 0, 7, 0, 8, 0))
+    counters = bpf.maps_of(supervisors(bundle.id)["supervisor"])[bpf.ARRAY]
+    bpf.set_first_value(counters, struct.pack("6Q", 0, 0, 7, 0, 8, 0))
     container.exec("/bin/true")
     wait_for(lambda: container.status == "stopped", "the kill")
     container.delete().ok()

@@ -54,7 +54,8 @@ def mount_overlay(tmp, host_mount):
     def mount(place):
         for name in "lower/part", "upper", "scratch":
             (tmp / name).mkdir(parents=True)
-        host_mount("-t", "overlay", "-o", f"lowerdir={tmp}/lower,upperdir={tmp}/upper,workdir={tmp}/scratch", "o", place)
+        layers = f"lowerdir={tmp}/lower,upperdir={tmp}/upper,workdir={tmp}/scratch"
+        host_mount("-t", "overlay", "-o", layers, "overlay", place)
     return mount
 
 
@@ -139,7 +140,7 @@ def test_containers_share_the_hook_and_the_marks_and_leave_nothing(agentrt, bund
     first, second = agentrt.launch(bundle), agentrt.launch(make_bundle().bind(tmp / "other", "/other"))
     pids = [supervisors(container.id)["supervisor"] for container in (first, second)]
     assert len({tuple(link["link_id"] for link in bpf.links_of(pid)) for pid in pids}) == 1
-    assert [len(marks) for pid in pids for marks in bpf.marks_of(pid)] == [2] * 4, "each has both file systems"
+    assert [sum(map(len, bpf.marks_of(pid))) for pid in pids] == [2, 2], "each has both file systems"
     maps = bpf.maps_of(pids[0])
     assert set(maps) == {bpf.ARRAY, bpf.RING}, "it must not hold the maps that lead to other containers"
 
@@ -164,7 +165,8 @@ def test_a_supervisor_that_is_stopped_holds_up_no_other_container(agentrt, bundl
 def test_a_change_that_the_kernel_has_skipped_is_an_overflow(agentrt, bundle, work, tracepoint):
     """No test can make the kernel skip one, so this sets the counters as that would leave them."""
     container = agentrt.launch(bundle)
-    bpf.set_first_value(bpf.maps_of(supervisors(bundle.id)["supervisor"])[bpf.ARRAY], struct.pack("6Q", 0, 0, 0, 7, 0, 9))
+    counters = bpf.maps_of(supervisors(bundle.id)["supervisor"])[bpf.ARRAY]
+    bpf.set_first_value(counters, struct.pack("6Q", 0, 0, 0, 7, 0, 9))
     container.sh("mkdir /work/d")
     container.delete("--force").ok()
     assert [line["count"] for line in events(agentrt, bundle.id, "file.changed") if "rule" in line] == [2]
@@ -186,8 +188,10 @@ def test_a_sandboxs_workspace(agentrt, work, tmp, log, configure, base, is_revie
     configure(watch=BOTH, extends=base)
     prepare_each_kind(work)
     flags = ["--review", tmp / "review"] if is_reviewed else []
-    place = agentrt("sandbox", "--workspace", work, *flags, "--", "sh", "-c", f"{EACH_KIND}; pwd").ok().strip()
-    assert logged_changes(log) == each_kind(place)
+    result = agentrt("sandbox", "--workspace", work, *flags, "--", "sh", "-c", f"{EACH_KIND}; pwd")
+    if "cannot be idmapped" in result.err:
+        pytest.skip("needs a scratch directory that can be idmapped")
+    assert logged_changes(log) == each_kind(result.ok().strip())
     assert ["mkdir", "d"] in [line["args"] for line in parse(log.read_text()) if line["event"] == "program.run"]
 
 
@@ -242,4 +246,5 @@ def test_a_sessions_home(agentrt, work, log):
     finally:
         agentrt("sandbox", "remove", "watched")
     assert logged_changes(log) == [(change, f"{home}/{name}") for change, name in (
-        ("create", "a"), ("write", "a"), ("attributes", "a"), ("rename-from", "a"), ("rename-to", "b"), ("delete", "b"))]
+        ("create", "a"), ("write", "a"), ("attributes", "a"), ("rename-from", "a"), ("rename-to", "b"),
+        ("delete", "b"))]
