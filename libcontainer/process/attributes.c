@@ -126,6 +126,18 @@ int attributes_shed_inherited(struct error *err)
     return shed_priorities(err);
 }
 
+void attributes_move_aside(pid_t child)
+{
+    cpu_set_t allowed, others;
+    int ours = sched_getcpu();
+    if (ours < 0 || sched_getaffinity(child, sizeof allowed, &allowed) < 0)
+        return;
+    others = allowed;
+    CPU_CLR((size_t)ours, &others);
+    if (sched_setaffinity(child, sizeof others, &others) == 0)
+        sched_setaffinity(child, sizeof allowed, &allowed);
+}
+
 int attributes_set_affinity(const char *cpus, struct error *err)
 {
     unsigned long mask[128];

@@ -18,6 +18,11 @@ must_check int attributes_grant(pid_t pid, const struct oci_process *process, st
  * priority above the normal one, and flags that weaken it. A lower priority stays, as the caller meant it to.
  */
 must_check int attributes_shed_inherited(struct error *err);
+/*
+ * Moves a child that has just started to another of our CPUs, if there is one, and then allows it all of them
+ * again. A scheduler that packs a virtual machine's work onto few CPUs would have it take turns with us.
+ */
+void attributes_move_aside(pid_t child);
 /* `cpus` is a set such as "0-3", or NULL to leave the affinity. */
 must_check int attributes_set_affinity(const char *cpus, struct error *err);
 /*

@@ -7,6 +7,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "libcontainer/process/attributes.h"
 #include "libcontainer/process/pidfd.h"
 #include "runtime/lifecycle/release_1.h"
 #include "runtime/state/helper_path.h"
@@ -61,6 +62,7 @@ int supervisor_start(const struct container *container, struct supervisor_start 
         RECORD_VERSION, spawn(container, start.config, start.job, fds, SUPERVISOR_DESCRIPTORS, err), 0};
     if (identity.pid < 0)
         return -1;
+    attributes_move_aside(identity.pid);
     /* If it has ended already, the first request fails. If we die first, it ends with init. */
     if (!text_is(start.job, JOB_SUPERVISE) || !process_start_time(identity.pid, &identity.start_time))
         return 0;
