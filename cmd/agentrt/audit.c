@@ -134,7 +134,7 @@ static int audit(struct invocation *invocation, struct error *err)
     if (wants_summary && !operands.count)
         return error_set(err, "--summary needs a container's id; \"agentrt audit\" shows them");
 
-    const char *prefix = operands.count ? recall_id_for_name(runtime, operands.items[0]) : "",
+    const char *prefix = operands.count ? lookup_id_for_name(runtime, operands.items[0]) : "",
                *mistake = NULL;
     const char *path = lookup_log_path(runtime, prefix, &mistake);
     if (mistake)

@@ -44,7 +44,7 @@ const char *lookup_log_path(const struct runtime *runtime, const char *id, const
     return policy_audit_path(runtime->arena, &policy, runtime->is_rootless);
 }
 
-const char *recall_id_for_name(const struct runtime *runtime, const char *word)
+const char *lookup_id_for_name(const struct runtime *runtime, const char *word)
 {
     struct string_map all = container_all(runtime);
     const char *named = string_map_get(&all, word) ? NULL : docker_names_find_id(runtime->arena, word);
@@ -84,7 +84,7 @@ int lookup_container(const struct runtime *runtime, const char *prefix, struct c
                      struct history *history, struct error *err)
 {
     if (!open_in(runtime, runtime->root, prefix, container)) {
-        prefix = recall_id_for_name(runtime, prefix);
+        prefix = lookup_id_for_name(runtime, prefix);
         const char *mistake, *path = lookup_log_path(runtime, prefix, &mistake), *id = prefix;
         bool is_logged = audit_find_id(runtime->arena, path, prefix, &id, err) == 0 &&
                          audit_history(runtime->arena, path, id, history, err) == 0;

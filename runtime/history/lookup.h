@@ -11,7 +11,7 @@ const char *lookup_log_path(const struct runtime *runtime, const char *id, const
  * The id of the container that Docker calls `word`, or else `word` itself. As in Docker, a whole id comes
  * before a name, and a name before the start of an id: "db" can be either of the last two.
  */
-const char *recall_id_for_name(const struct runtime *runtime, const char *word);
+const char *lookup_id_for_name(const struct runtime *runtime, const char *word);
 /*
  * A running container's denials come from its supervisor, and any other's from the log. Unless it is deleted,
  * `container` is opened for reading.
