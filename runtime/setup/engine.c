@@ -144,8 +144,7 @@ static int commit_draft(const struct registration *registration, const char *dra
 static int replace_config(const struct registration *registration, struct error *err)
 {
     /* If the config is a symlink, replace its target, so that it stays a symlink. */
-    const char *resolved = file_real_path(registration->arena, registration->config_path);
-    const char *path = resolved ? resolved : registration->config_path;
+    const char *path = file_resolve(registration->arena, registration->config_path, &(struct strings){0});
     if (registration->after.length == 0 && !registration->is_symlink)
         return unlink(path) < 0 ? error_errno(err, "remove %s", path) : 0;
 

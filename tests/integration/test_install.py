@@ -71,6 +71,12 @@ def test_new_folders_are_readable_whatever_the_umask(setup, tmp):
     assert (tmp / "agentrt-profiles").stat().st_mode & 0o777 == 0o755
 
 
+def test_a_symlink_to_a_file_that_is_yet_to_come_stays_one(setup, config, tmp):
+    config.symlink_to("managed")
+    setup("install", "docker").ok()
+    assert config.is_symlink() and "agentrt" in (tmp / "managed").read_text()
+
+
 def test_a_profile_is_not_silently_ignored(setup, config):
     setup("--profile", "strict", "install", "docker").error("--profile")
     assert not config.exists()
