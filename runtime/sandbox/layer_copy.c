@@ -85,6 +85,8 @@ static int copy_file(struct copy copy, int checked, const struct stat *status, i
         return 0;
     if (inode && errno == EMLINK) /* ours is the one too many, and this is its last name */
         return renameat(copy.linked, inode, to, name);
+    if (inode && errno != ENOENT)
+        return -1;
     auto_close int from =
         open(arena_format(&arena, "/proc/self/fd/%d", checked), O_RDONLY | O_NONBLOCK | O_CLOEXEC);
     auto_close int made = from < 0 ? -1 : openat(to, name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);

@@ -207,8 +207,13 @@ bool review_was_interrupted(const struct review *review)
 int review_continue(struct arena *arena, const char *path, const char *workspace,
                     const struct strings *protect, struct review *review, struct error *err)
 {
-    if (access(path_from(arena, path, REVIEW_RECORD_FILE), F_OK) < 0)
-        return review_begin(arena, path, workspace, protect, review, err);
+    const char *record = path_from(arena, path, REVIEW_RECORD_FILE);
+    if (access(record, F_OK) < 0) {
+        int result = review_begin(arena, path, workspace, protect, review, err);
+        if (result == 0 || access(record, F_OK) < 0)
+            return result;
+        review_close(review); /* another container of this workspace has just begun it */
+    }
     if (open_folder(arena, path, false, review, err) < 0)
         return -1;
     if (!text_is(review->record.workspace, workspace))
