@@ -13,14 +13,14 @@
 /* The floor judges each like any other bind. */
 #define SHOWN_SETTINGS                                                                                       \
     "/etc/alternatives /etc/ld.so.cache /etc/ssl/certs /etc/ca-certificates /etc/pki/ca-trust "              \
-    "/etc/pki/tls/certs /etc/fonts /etc/crypto-policies /etc/java /etc/java-*-openjdk"
-#define MASKED_SETTINGS                                                                                      \
-    "/etc/java-*-openjdk/management/jmxremote.password /etc/java/*/*/conf/management/jmxremote.password"
+    "/etc/pki/tls/certs /etc/fonts /etc/mime.types /etc/crypto-policies /etc/java /etc/java-*-openjdk"
+/* Below Debian's /etc/java-VERSION-openjdk, and Fedora's /etc/java/NAME/VERSION/conf. */
+#define JAVA_PASSWORDS "/management/jmxremote.password"
 #define LINKED_SETTINGS "/etc/localtime /etc/os-release"
-/* Tables, and defaults as packages install them. A copy costs less than a mount. */
-#define COPIED_SETTINGS                                                                                        \
-    "/etc/services /etc/protocols /etc/mime.types /etc/shells /etc/inputrc /etc/timezone /etc/debian_version " \
-    "/etc/lsb-release /etc/redhat-release /etc/ssl/openssl.cnf /etc/pki/tls/openssl.cnf /etc/manpath.config "  \
+/* Tables, and defaults as packages install them. A small copy costs less than a mount. */
+#define COPIED_SETTINGS                                                                                       \
+    "/etc/services /etc/protocols /etc/shells /etc/inputrc /etc/timezone /etc/debian_version "                \
+    "/etc/lsb-release /etc/redhat-release /etc/ssl/openssl.cnf /etc/pki/tls/openssl.cnf /etc/manpath.config " \
     "/etc/man_db.conf /etc/maven/m2.conf /etc/maven/logging/simplelogger.properties"
 #define MAX_SETTING_BYTES (1 << 20)
 /* In memory if possible. Not in the state root, which the floor lets no container see a part of. */
@@ -54,6 +54,20 @@ static const char *expand(struct arena *arena, const char *patterns)
         globfree(&found);
     }
     return strings_join(arena, &paths, " ");
+}
+
+/* /etc is listed only once, as that takes longer than a mount. */
+static void show_settings(struct arena *arena, struct oci_config *config)
+{
+    const char *shown = expand(arena, SHOWN_SETTINGS);
+    struct strings secrets = {0};
+    strings_add(arena, &secrets, "/etc/java/*/*/conf" JAVA_PASSWORDS);
+    host_programs_list(arena, shown, NULL, &config->mounts, NULL);
+    split_each (path, arena, shown, ' ')
+        if (text_after(path, "/etc/java-"))
+            strings_add_format(arena, &secrets, "%s" JAVA_PASSWORDS, path);
+    split_each (path, arena, expand(arena, strings_join(arena, &secrets, " ")), ' ')
+        strings_add(arena, &config->linux.masked_paths, path);
 }
 
 static void add_folder(struct arena *arena, struct planned_files *files, const char *name)
@@ -113,9 +127,7 @@ int host_root_make(struct arena *arena, const char *id, struct oci_config *confi
               arena_format(arena, SANDBOX_RESOLVER "%s", survey_search_list(arena)));
     copy_settings(arena, &files);
     host_programs_list(arena, PROGRAM_FOLDERS " " LINKED_SETTINGS, "root", &config->mounts, &files);
-    host_programs_list(arena, expand(arena, SHOWN_SETTINGS), NULL, &config->mounts, NULL);
-    split_each (path, arena, expand(arena, MASKED_SETTINGS), ' ')
-        strings_add(arena, &config->linux.masked_paths, path);
+    show_settings(arena, config);
     auto_close int directory = folder_ensure(folder, 0700, err);
     if (directory < 0 || files_write(directory, &files, err) < 0)
         return -1;
