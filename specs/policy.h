@@ -228,6 +228,25 @@ static inline bool profile_needs_broker(const struct profile *profile)
     return profile->credentials.count || profile->network.requests.count;
 }
 
+/* Whether no connection can be made at all. */
+static inline bool profile_network_is_closed(const struct profile *profile)
+{
+    const struct profile_network *network = &profile->network;
+    return network->mode == NETWORK_MODE_ALLOWLIST && !network->allow.count && !network->services.count &&
+           !network->ask && !profile_needs_broker(profile);
+}
+
+static inline bool profile_has_user_namespace(const struct profile *profile)
+{
+    return profile->user == USER_NAMESPACED_ROOT || profile->user == USER_SAME_IDS;
+}
+
+/* `group` is "debug" or "nested". */
+static inline bool profile_allows_group(const struct profile *profile, const char *group)
+{
+    return strings_contain(&profile->seccomp.allow_groups, group);
+}
+
 static inline bool profile_signs_requests(const struct profile *profile)
 {
     list_each (credential, profile->credentials)

@@ -56,6 +56,14 @@ struct strings process_read_stat(struct arena *arena, const char *pid)
     return strings_split(arena, name_end ? arena_format(arena, "- - -%s", name_end + 1) : "", ' ');
 }
 
+pid_t process_stat_pid(pid_t pid, size_t field)
+{
+    auto_arena struct arena arena = {0};
+    struct strings fields = process_read_stat(&arena, arena_format(&arena, "%d", pid));
+    uint64_t value;
+    return field < fields.count && number_parse(fields.items[field], INT32_MAX, &value) ? (pid_t)value : -1;
+}
+
 bool process_start_time(pid_t pid, uint64_t *ticks)
 {
     auto_arena struct arena arena = {0};

@@ -30,3 +30,5 @@ int process_reap(pid_t pid);
 /* /proc/PID/stat, indexed by the field numbers of proc_pid_stat(5), from 3 on. Empty if the process is gone.
  */
 struct strings process_read_stat(struct arena *arena, const char *pid);
+/* One of those fields that holds a pid. -1 if the process is gone, or the field has none. */
+pid_t process_stat_pid(pid_t pid, size_t field);

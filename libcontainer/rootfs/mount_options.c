@@ -120,6 +120,12 @@ bool mount_options_are_readonly(const struct mount_options *options)
     return (options->tree.attr_set | (options->own.attr_set & ~options->tree.attr_clr)) & MOUNT_ATTR_RDONLY;
 }
 
+bool mount_is_readonly(struct arena *arena, const struct oci_mount *mount)
+{
+    struct mount_options options = mount_options_parse(arena, &mount->options);
+    return mount_options_are_readonly(&options);
+}
+
 struct strings mount_option_names(struct arena *arena)
 {
     struct strings names = strings_split(arena, "async sync dirsync lazytime nolazytime mand nomand", ' ');

@@ -30,6 +30,7 @@ struct mount_options {
 /* Of two options that disagree, the later one counts. */
 struct mount_options mount_options_parse(struct arena *arena, const struct strings *options);
 bool mount_options_are_readonly(const struct mount_options *options);
+bool mount_is_readonly(struct arena *arena, const struct oci_mount *mount);
 /* Every option that the OCI spec names, for `features`. */
 struct strings mount_option_names(struct arena *arena);
 

@@ -45,9 +45,8 @@ struct landlock_plan landlock_plan(struct arena *arena, const struct oci_config 
     };
     strings_add(arena, &plan.writable, config->root.readonly ? "/dev" : "/");
     list_each (mount, config->mounts) {
-        struct mount_options options = mount_options_parse(arena, &mount->options);
         /* Under a writable root, a bind's own rule only ends the kernel's walk before it changes mounts. */
-        if (mount_options_are_readonly(&options))
+        if (mount_is_readonly(arena, mount))
             strings_add(arena, &plan.readonly, path_from(arena, "/", mount->destination));
         else if (config->root.readonly || oci_mount_is_bind(mount))
             strings_add(arena, &plan.writable, mount->destination);

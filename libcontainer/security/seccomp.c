@@ -206,3 +206,12 @@ int seccomp_filter_load(const struct seccomp_filter *filter, int *listener, stru
     *listener = filter->listener ? (int)result : -1;
     return result < 0 ? error_errno(err, "load a filter of %zu instructions", filter->program.count) : 0;
 }
+
+int seccomp_load_profile(struct arena *arena, const struct oci_seccomp *profile, struct error *err)
+{
+    struct seccomp_filters filters = {0};
+    int no_listener;
+    if (seccomp_plan(arena, -1, NULL, profile, &filters, err) < 0)
+        return -1;
+    return seccomp_filter_load(&filters.items[0], &no_listener, err);
+}

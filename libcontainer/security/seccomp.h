@@ -3,6 +3,8 @@
 
 #include "libcontainer/security/seccomp_compile.h"
 
+#define LOW_HALF UINT64_C(0xffffffff) /* all that the kernel reads of an int argument */
+
 /*
  * A baseline is two profiles, because libseccomp cannot say "allow this call, unless its arguments
  * are such": `exceptions` denies by argument and allows the rest, and `allowlist` then goes by name.
@@ -39,3 +41,6 @@ must_check int seccomp_plan(struct arena *arena, int cache, const struct seccomp
                             struct error *err);
 /* `listener` gets the descriptor if the filter has one, else -1. */
 must_check int seccomp_filter_load(const struct seccomp_filter *filter, int *listener, struct error *err);
+/* Compiles a profile that has no listener, and adds it to the caller's filters. */
+must_check int seccomp_load_profile(struct arena *arena, const struct oci_seccomp *profile,
+                                    struct error *err);

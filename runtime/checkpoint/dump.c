@@ -1,11 +1,11 @@
 /* Saves a running native container. */
 #include <inttypes.h>
 #include <linux/magic.h>
-#include <stdlib.h>
 #include <sys/sysmacros.h>
 #include <sys/vfs.h>
 
 #include "libcontainer/net/visit.h"
+#include "libcontainer/process/pidfd.h"
 #include "libcontainer/rootfs/mount_api.h"
 #include "libcontainer/rootfs/mount_table.h"
 #include "libcontainer/rootfs/resolve.h"
@@ -63,26 +63,20 @@ static int list_mounts(const struct container *container, struct strings *mounts
     return 0;
 }
 
-/* 0 if the process has gone. */
-static pid_t parent_of(pid_t pid)
-{
-    auto_arena struct arena arena = {0};
-    const char *status = file_read_or_null(&arena, arena_format(&arena, "/proc/%d/status", pid), 1 << 20);
-    const char *line = status ? strstr(status, "\nPPid:") : NULL;
-    return line ? (pid_t)strtol(line + strlen("\nPPid:"), NULL, 10) : 0;
-}
-
 /* CRIU saves init and its descendants. Any other process would end with init, unsaved. */
 static int check_one_tree(const struct container *container, struct error *err)
 {
     struct arena *arena = container->runtime->arena;
+    enum {
+        PARENT = 4
+    };
     struct pids pids = {0};
     if (cgroup_list(arena, &container->record.cgroup, &pids, err) < 0)
         return -1;
     list_each (pid, pids) {
         pid_t ancestor = *pid;
         while (ancestor > 1 && ancestor != container->record.pid)
-            ancestor = parent_of(ancestor);
+            ancestor = process_stat_pid(ancestor, PARENT);
         if (ancestor == 1)
             return error_set(err, "process %d came from an exec, and cannot be saved; end it first", *pid);
     }

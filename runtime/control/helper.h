@@ -4,6 +4,7 @@
 #include <stdint.h>
 #include <sys/types.h>
 
+#include "libcontainer/security/seccomp.h"
 #include "specs/base/arena.h"
 #include "specs/base/error.h"
 
@@ -60,8 +61,6 @@ must_check int helper_begin(const char *name, struct error *err);
 #define TEST_CALLS ""
 #define TEST_OUTPUT ""
 #endif
-
-#define LOW_HALF UINT64_C(0xffffffff) /* all that the kernel reads of an int argument */
 
 /* A system call that is allowed only with such an argument, or one of `calls` that is denied with it. */
 struct argument_rule {

@@ -27,10 +27,10 @@
 static int read_bundle(struct creation *creation, struct oci_config *config, struct error *err)
 {
     struct arena *arena = creation->runtime->arena;
-    char resolved[PATH_MAX];
-    if (!realpath(creation->bundle, resolved))
+    const char *resolved = file_real_path(arena, creation->bundle);
+    if (!resolved)
         return error_errno(err, "--bundle: %s", creation->bundle);
-    creation->bundle = arena_string(arena, resolved);
+    creation->bundle = resolved;
     if (!creation->given_config)
         return oci_config_load(arena, creation->bundle, config, err);
     *config = *creation->given_config;

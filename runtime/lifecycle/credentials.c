@@ -49,10 +49,9 @@ int credentials_check_unmounted(struct arena *arena, const struct profile *profi
         strings_add(arena, &writable, config->root.path);
     list_each (mount, config->mounts) {
         struct strings paths = mount_host_paths(arena, mount);
-        struct mount_options options = mount_options_parse(arena, &mount->options);
         list_each (path, paths) {
             strings_add(arena, &readable, *path);
-            if (!mount_options_are_readonly(&options))
+            if (!mount_is_readonly(arena, mount))
                 strings_add(arena, &writable, *path);
         }
     }

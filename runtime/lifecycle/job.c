@@ -4,9 +4,7 @@
 #include <signal.h>
 #include <unistd.h>
 
-#include "specs/base/file.h"
-#include "specs/base/list.h"
-#include "specs/base/number.h"
+#include "libcontainer/process/pidfd.h"
 
 static struct {
     pid_t pid, group;
@@ -37,17 +35,10 @@ bool job_has_terminal(void)
 bool job_is_in_foreground(void)
 {
     enum {
-        FOREGROUND_GROUP = 5
+        FOREGROUND_GROUP = 8
     };
-    if (!job.reads_terminal)
-        return true;
-    auto_arena struct arena arena = {0};
-    const char *line = file_read_or_null(&arena, arena_format(&arena, "/proc/%d/stat", job.pid), 4096);
-    const char *name_end = line ? strrchr(line, ')') : NULL;
-    struct strings fields = strings_split(&arena, name_end ? name_end + 1 : "", ' ');
-    uint64_t group;
-    return fields.count <= FOREGROUND_GROUP ||
-           !number_parse(fields.items[FOREGROUND_GROUP], INT32_MAX, &group) || (pid_t)group == job.group;
+    pid_t group = job.reads_terminal ? process_stat_pid(job.pid, FOREGROUND_GROUP) : -1;
+    return group < 0 || group == job.group;
 }
 
 bool job_is_leader(void)

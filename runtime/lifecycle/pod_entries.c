@@ -17,16 +17,11 @@ static bool load_member(const struct network_request *request, const char *id, s
 {
     const struct runtime *runtime = request->container->runtime;
     auto_container struct container other = NO_CONTAINER;
-    if (text_is(id, request->container->id) ||
-        access(arena_format(runtime->arena, "%s/%s/" MARK, runtime->root, id), F_OK) < 0 ||
-        container_open(runtime, id, CONTAINER_READ, &other, UNREAD_ERROR) < 0 ||
-        saved_plan_load(&other, plan, UNREAD_ERROR) < 0 || !plan->also_allowed.count)
-        return false;
-    struct stat ours, theirs;
-    auto_close int init = container_open_init(&other);
-    auto_close int namespace = container_open_network(&other, init, UNREAD_ERROR);
-    return fstat(request->namespace, &ours) == 0 && fstat(namespace, &theirs) == 0 &&
-           file_is_same(&ours, &theirs);
+    return !text_is(id, request->container->id) &&
+           access(arena_format(runtime->arena, "%s/%s/" MARK, runtime->root, id), F_OK) == 0 &&
+           container_open(runtime, id, CONTAINER_READ, &other, UNREAD_ERROR) == 0 &&
+           container_is_in_network(&other, request->namespace) &&
+           saved_plan_load(&other, plan, UNREAD_ERROR) == 0;
 }
 
 bool pod_entries_add(const struct network_request *request, struct saved_plan *plan)

@@ -207,30 +207,21 @@ static void add_closed_rules(struct draft *draft)
     add(draft, RULE(FIREWALL_LEAVE, DO_DROP, .conditions = IF_TRANSLATED));
 }
 
-/* FNV-1a. Only the operator chooses what goes in, so it need not resist an attacker. */
-static uint64_t digest(const char *text)
-{
-    uint64_t hash = UINT64_C(0xcbf29ce484222325);
-    for (; *text; text++)
-        hash = (hash ^ (uint8_t)*text) * UINT64_C(0x100000001b3);
-    return hash;
-}
-
 const char *gate_comment(struct arena *arena, const struct network_rules *rules, struct gate_options options)
 {
     static const char *const modes[] = {"closed", "allowlist", "public", "open"};
     /* Root's exemption counts in a closed gate too, which a reload may open for all who share it. */
     const char *exemption = options.lets_root_resolve ? " with the engine's resolver" : "";
-    /* A sum, so that the order of entries does not matter. */
-    uint64_t sum = rules->upstream_proxy ? digest(rules->upstream_proxy->text) : 0;
-    sum += rules->record ? digest(rules->record) : 0;
-    sum += rules->credentials ? digest(rules->credentials) : 0;
-    sum += rules->requests ? digest(rules->requests) : 0;
-    sum += rules->ask + rules->max_sent * digest("maxSent") + rules->send_rate * digest("sendRate");
+    /* A sum, so that the order of entries does not matter. Only the operator chooses what goes into it. */
+    uint64_t sum = rules->upstream_proxy ? text_hash(rules->upstream_proxy->text) : 0;
+    sum += rules->record ? text_hash(rules->record) : 0;
+    sum += rules->credentials ? text_hash(rules->credentials) : 0;
+    sum += rules->requests ? text_hash(rules->requests) : 0;
+    sum += rules->ask + rules->max_sent * text_hash("maxSent") + rules->send_rate * text_hash("sendRate");
     list_each (entry, rules->allow)
-        sum += digest(entry->text);
+        sum += text_hash(entry->text);
     list_each (entry, rules->services)
-        sum += ~digest(entry->text);
+        sum += ~text_hash(entry->text);
     return arena_format(arena, "v%d %s%s %016" PRIx64, GATE_VERSION, modes[rules->mode], exemption, sum);
 }
 

@@ -71,7 +71,6 @@ static const char denied[] =
     "quotactl_fd syslog settimeofday clock_settime sethostname setdomainname vhangup fanotify_init kcmp "
     "pidfd_getfd process_madvise move_pages migrate_pages";
 
-#define LOW_HALF UINT64_C(0xffffffff) /* all that the kernel reads of an int argument */
 #define SOCKET_TYPE_BITS 0xf
 #define QUERY_PERSONALITY LOW_HALF
 
@@ -193,8 +192,8 @@ struct seccomp_baseline *baseline_for(struct arena *arena, const struct saved_pl
 {
     struct seccomp_baseline *baseline = arena_new(arena, struct seccomp_baseline);
     struct oci_seccomp *allowlist = &baseline->allowlist, *exceptions = &baseline->exceptions;
-    bool debug = strings_contain(&saved->profile.seccomp.allow_groups, "debug");
-    bool nested = strings_contain(&saved->profile.seccomp.allow_groups, "nested");
+    bool debug = profile_allows_group(&saved->profile, "debug");
+    bool nested = profile_allows_group(&saved->profile, "nested");
 
     *allowlist = (struct oci_seccomp){"SCMP_ACT_ERRNO", .default_errno_ret = {true, ENOSYS}};
     exceptions->default_action = "SCMP_ACT_ALLOW";
@@ -267,9 +266,8 @@ static void lift(struct plan *plan, struct oci_seccomp *profile, const char *nam
 
 void harden_seccomp(struct plan *plan, struct oci_seccomp *profile)
 {
-    const struct strings *groups = &plan->saved.profile.seccomp.allow_groups;
-    if (strings_contain(groups, "debug"))
+    if (profile_allows_group(&plan->saved.profile, "debug"))
         lift(plan, profile, DEBUG_CALLS " personality");
-    if (strings_contain(groups, "nested"))
+    if (profile_allows_group(&plan->saved.profile, "nested"))
         lift(plan, profile, NESTED_CALLS " clone");
 }

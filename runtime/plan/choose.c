@@ -71,7 +71,8 @@ void facts_choose_profile(struct arena *arena, struct facts *facts, const struct
     keep_rules_of_pod(facts);
     const char *keys[] = {"memory", "cpus", "pids"};
     array_each (key, keys)
-        if (policy_sets_limit(policy, name, *key))
+        if (policy_setting(arena, policy, name, arena_format(arena, "limits.%s", *key)) ||
+            policy_setting(arena, policy, name, arena_format(arena, "ceilings.%s", *key)))
             strings_add(arena, &facts->demanded_limits, *key);
     if (facts->request.agent)
         agent_set_limits(arena, policy, facts->request.agent, name, &facts->profile, &facts->demanded_limits);

@@ -1,19 +1,9 @@
 #include "runtime/plan/conflicts.h"
 
-#include <linux/capability.h>
-
 #include "runtime/plan/builtin.h"
 #include "runtime/plan/harden.h"
 #include "runtime/plan/host_paths.h"
 #include "specs/base/path.h"
-
-static bool lists_capability(const struct profile *profile, int number)
-{
-    list_each (name, profile->capabilities.names)
-        if (capability_number(*name) == number)
-            return true;
-    return false;
-}
 
 static bool keeps_root_in_memory(const struct profile *profile)
 {
@@ -51,14 +41,15 @@ static bool ignores_capabilities(const struct profile *profile)
 
 static bool drops_raw_sockets(const struct profile *profile)
 {
-    return lists_capability(profile, CAP_NET_RAW) && profile->network.mode != NETWORK_MODE_OPEN &&
-           !profile->sudo;
+    return capability_is_among("CAP_NET_RAW", &profile->capabilities.names) &&
+           profile->network.mode != NETWORK_MODE_OPEN && !profile->sudo;
 }
 
 static bool disarms_sudo(const struct profile *profile)
 {
     return profile->sudo && !profile->capabilities.as_asked &&
-           !(lists_capability(profile, CAP_SETUID) && lists_capability(profile, CAP_SETGID));
+           !(capability_is_among("CAP_SETUID", &profile->capabilities.names) &&
+             capability_is_among("CAP_SETGID", &profile->capabilities.names));
 }
 
 static bool ignores_uid(const struct profile *profile)
@@ -117,9 +108,7 @@ static bool lacks_sockets(const struct profile *profile)
 
 static bool wasm_lacks_network(const struct profile *profile)
 {
-    return profile->isolation == ISOLATION_WASM &&
-           (profile->network.mode != NETWORK_MODE_ALLOWLIST || profile->network.allow.count ||
-            profile->network.services.count || profile->network.ask || profile_needs_broker(profile));
+    return profile->isolation == ISOLATION_WASM && !profile_network_is_closed(profile);
 }
 
 static bool wasm_lacks_root(const struct profile *profile)
@@ -129,20 +118,17 @@ static bool wasm_lacks_root(const struct profile *profile)
 
 static bool gvisor_lacks_root(const struct profile *profile)
 {
-    return profile->isolation == ISOLATION_GVISOR &&
-           (profile->user == USER_NAMESPACED_ROOT || profile->user == USER_SAME_IDS) &&
+    return profile->isolation == ISOLATION_GVISOR && profile_has_user_namespace(profile) &&
            profile->root == ROOT_READ_ONLY;
 }
 
 static bool lacks_checkpoints(const struct profile *profile)
 {
-    bool has_namespace = profile->user == USER_NAMESPACED_ROOT || profile->user == USER_SAME_IDS;
-    bool is_closed = profile->network.mode == NETWORK_MODE_ALLOWLIST && !profile->network.allow.count &&
-                     !profile->network.services.count && !profile->network.ask;
-    bool suits_tier =
-        profile->isolation == ISOLATION_NATIVE || (profile->isolation == ISOLATION_GVISOR && is_closed);
-    return profile->checkpoint && (!suits_tier || has_namespace || profile->root == ROOT_DISPOSABLE ||
-                                   profile_needs_broker(profile) || profile->network.max_sent);
+    bool suits_tier = profile->isolation == ISOLATION_NATIVE ||
+                      (profile->isolation == ISOLATION_GVISOR && profile_network_is_closed(profile));
+    return profile->checkpoint &&
+           (!suits_tier || profile_has_user_namespace(profile) || profile->root == ROOT_DISPOSABLE ||
+            profile_needs_broker(profile) || profile->network.max_sent);
 }
 
 enum blame {

@@ -85,9 +85,8 @@ static void harden_kernel_views(struct plan *plan, const struct facts *facts, st
         insert_mount(plan, RULE_LIMITS, config, list_index(config->mounts, sys) + 1,
                      oci_mount_new(arena, "/sys/fs/cgroup", "cgroup", "cgroup", "nosuid noexec nodev ro"));
     list_each (mount, config->mounts) {
-        struct mount_options options = mount_options_parse(arena, &mount->options);
         if ((path_below(mount->destination, "/sys") || text_is_one_of(mount->type, "cgroup cgroup2")) &&
-            !mount_options_are_readonly(&options))
+            !mount_is_readonly(arena, mount))
             require_options(plan, RULE_MASKS, mount, "ro rro");
     }
     /* On cgroup v2, that mount shows the host's whole tree unless there is a cgroup namespace. */

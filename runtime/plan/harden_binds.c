@@ -17,8 +17,7 @@ static void harden_bind(struct plan *plan, const struct facts *facts, struct oci
     const struct source_facts *source = facts_of_source(facts, mount->source);
     if (!source)
         return;
-    struct mount_options options = mount_options_parse(arena, &mount->options);
-    bool is_readonly = mount_options_are_readonly(&options);
+    bool is_readonly = mount_is_readonly(arena, mount);
     bool is_device = S_ISCHR(source->status.st_mode) || S_ISBLK(source->status.st_mode);
     require_options(
         plan, RULE_BINDS, mount,

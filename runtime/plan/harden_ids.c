@@ -2,7 +2,6 @@
  * Which ids of the host stand behind a container's user namespace, and the rules for `"user": "same-ids"`,
  * under which every file has the same owner inside as on the host's disk.
  */
-#include <linux/capability.h>
 #include <sched.h>
 
 #include "runtime/plan/harden.h"
@@ -12,12 +11,6 @@
 /* Ids that no distribution gives to an account. They make room in the range for some that are above it. */
 #define FIRST_SPARE_ID 65488U
 #define SPARE_IDS 32U
-
-static bool is_writable(struct arena *arena, const struct oci_mount *mount)
-{
-    struct mount_options options = mount_options_parse(arena, &mount->options);
-    return !mount_options_are_readonly(&options);
-}
 
 static bool is_device(const struct source_facts *source)
 {
@@ -40,7 +33,7 @@ static const char *obstacle_to_range(struct arena *arena, const struct facts *fa
         return "the root";
     list_each (mount, config->mounts) {
         const struct source_facts *source = source_to_map(facts, mount);
-        if (source && source->lacks_idmap && is_writable(arena, mount))
+        if (source && source->lacks_idmap && !mount_is_readonly(arena, mount))
             return arena_format(arena, "the bind at %s", mount->destination);
     }
     return NULL;
@@ -57,12 +50,12 @@ static bool has_planned_namespace(const struct oci_config *config)
 
 enum container_ids choose_ids(struct arena *arena, const struct facts *facts, const struct oci_config *config)
 {
-    enum profile_user user = facts->profile.user;
-    if (user != USER_NAMESPACED_ROOT && user != USER_SAME_IDS)
+    if (!profile_has_user_namespace(&facts->profile))
         return IDS_NOT_MAPPED;
     if (facts->is_rootless || (oci_namespace_find(config, "user") && !has_planned_namespace(config)))
         return IDS_ENGINE;
-    return user == USER_SAME_IDS && obstacle_to_range(arena, facts, config) ? IDS_HOST : IDS_UNUSED;
+    return facts->profile.user == USER_SAME_IDS && obstacle_to_range(arena, facts, config) ? IDS_HOST
+                                                                                           : IDS_UNUSED;
 }
 
 static void add_high_id(struct arena *arena, struct oci_ids *ids, uint32_t id)
@@ -194,8 +187,8 @@ static bool overlaps_root(const struct facts *facts, const struct source_facts *
 }
 
 /* A write through mmap leaves a setuid bit in place, and so does a change of the file's ACL. */
-static void guard_bind(struct plan *plan, const struct facts *facts, struct oci_mount *mount,
-                       const struct source_facts *source)
+static void forbid_setuid_in_bind(struct plan *plan, const struct facts *facts, struct oci_mount *mount,
+                                  const struct source_facts *source)
 {
     plan->saved.forbids_setuid_bits = true;
     if (source->is_privileged_program)
@@ -209,10 +202,9 @@ static void guard_bind(struct plan *plan, const struct facts *facts, struct oci_
 
 static bool may_set_file_capabilities(const struct profile *profile)
 {
-    list_each (name, profile->capabilities.names)
-        if (capability_number(*name) == CAP_SETFCAP)
-            return true;
-    return profile->capabilities.as_asked || strings_contain(&profile->seccomp.allow_groups, "nested");
+    return profile->capabilities.as_asked ||
+           capability_is_among("CAP_SETFCAP", &profile->capabilities.names) ||
+           profile_allows_group(profile, "nested");
 }
 
 /* What the container's root makes is root's on the host, where no option of our mounts counts. */
@@ -225,9 +217,9 @@ static void keep_setuid_from_host(struct plan *plan, const struct facts *facts, 
         struct strings paths = mount_host_paths(plan->arena, mount);
         list_each (path, paths) {
             const struct source_facts *source = facts_of_source(facts, *path);
-            if (source && is_writable(plan->arena, mount) && !is_device(source) &&
+            if (source && !mount_is_readonly(plan->arena, mount) && !is_device(source) &&
                 !is_engine_private(facts, source))
-                guard_bind(plan, facts, mount, source);
+                forbid_setuid_in_bind(plan, facts, mount, source);
         }
     }
     if (saved->forbids_setuid_bits && may_set_file_capabilities(&saved->profile))

@@ -1,6 +1,5 @@
 /* Decides which resolv.conf and hosts file the proxy trusts, and whether the gate lets root reach an engine's
  * resolver. */
-#include <linux/capability.h>
 
 #include "runtime/plan/harden.h"
 #include "runtime/plan/host_paths.h"
@@ -15,18 +14,17 @@ static bool can_be_root_in_network(const struct plan *plan, const struct oci_con
     const struct profile *profile = &plan->saved.profile;
     if (plan->needs_id_range)
         return false;
-    bool can_switch = profile->capabilities.as_asked;
-    list_each (name, profile->capabilities.names)
-        can_switch = can_switch || capability_number(*name) == CAP_SETUID;
+    bool can_switch =
+        profile->capabilities.as_asked || capability_is_among("CAP_SETUID", &profile->capabilities.names);
     return can_switch || profile->user != USER_NON_ROOT || oci_namespace_find(config, "user");
 }
 
 /* The engine writes its file anew for each container. Any other could hold what an earlier workload wrote. */
-static const char *trusted_hosts(const struct facts *facts, const struct oci_mount *mount, const char *source)
+static bool can_trust_hosts(struct arena *arena, const struct facts *facts, const struct oci_mount *mount,
+                            const char *source)
 {
     const struct source_facts *found = facts_of_source(facts, source);
-    bool is_read_only = strings_contain(&mount->options, "ro") && !strings_contain(&mount->options, "rw");
-    return is_read_only || (found && host_source_is_engine_file(facts, found)) ? source : NULL;
+    return mount_is_readonly(arena, mount) || (found && host_source_is_engine_file(facts, found));
 }
 
 static void explain_openings(struct plan *plan)
@@ -107,7 +105,7 @@ void harden_network(struct plan *plan, const struct facts *facts, struct oci_con
         if (text_is(place, RESOLV_CONF))
             saved->resolv_conf = sources.items[0];
         if (text_is(place, HOSTS) && !saved->has_no_engine)
-            saved->hosts = trusted_hosts(facts, mount, sources.items[0]);
+            saved->hosts = can_trust_hosts(arena, facts, mount, sources.items[0]) ? sources.items[0] : NULL;
     }
     /*
      * Recognise Docker by where it keeps that file, containers/ID. It writes its resolver's address there

@@ -1,5 +1,4 @@
 /* Who owns the files of a bind or an engine's volume, as the container sees them. */
-#include <linux/capability.h>
 
 #include "runtime/plan/harden.h"
 #include "runtime/plan/host_paths.h"
@@ -135,17 +134,16 @@ static void advise_unwritable(const struct bind *bind)
 }
 
 /* The workload will make files of the owner's that the host's users can reach. */
-static void guard_host(const struct bind *bind)
+static void forbid_privileged_files(const struct bind *bind)
 {
     struct plan *plan = bind->plan;
     const struct stat *status = &bind->source->status;
     /* A setuid bit set in here would be root's on the host, whatever this mount's options. */
     plan->saved.forbids_setuid_bits |= status->st_uid == 0 || status->st_gid == 0;
     const struct profile *profile = &plan->saved.profile;
-    const char *means =
-        strings_contain(&profile->seccomp.allow_groups, "nested") ? "the seccomp group nested" : NULL;
-    list_each (name, profile->capabilities.names)
-        means = plan->needs_id_range && capability_number(*name) == CAP_SETFCAP ? "CAP_SETFCAP" : means;
+    const char *means = profile_allows_group(profile, "nested") ? "the seccomp group nested" : NULL;
+    if (plan->needs_id_range && capability_is_among("CAP_SETFCAP", &profile->capabilities.names))
+        means = "CAP_SETFCAP";
     if (status->st_uid == 0 && means)
         plan_refuse(
             plan, RULE_PROFILE, "mounts.mapOwner",
@@ -170,7 +168,7 @@ static void map_writable(const struct bind *bind, bool may_map)
         return;
     }
     if (!is_safe_volume)
-        guard_host(bind);
+        forbid_privileged_files(bind);
     map_owner_to_user(bind);
 }
 

@@ -16,9 +16,7 @@ static const char *obstacle(const struct profile *profile, const struct facts *f
 /* A workspace under review is an overlay. */
 static bool is_writable_bind(struct arena *arena, const struct oci_mount *mount)
 {
-    struct mount_options options = mount_options_parse(arena, &mount->options);
-    return (oci_mount_is_bind(mount) || text_is(mount->type, "overlay")) &&
-           !mount_options_are_readonly(&options);
+    return (oci_mount_is_bind(mount) || text_is(mount->type, "overlay")) && !mount_is_readonly(arena, mount);
 }
 
 void harden_watch(struct plan *plan, const struct facts *facts)

@@ -324,15 +324,15 @@ static void protect_bind(struct plan *plan, const struct facts *facts, const str
 {
     const struct profile *profile = &plan->saved.profile;
     const struct source_facts *source = facts_of_source(facts, mount->source);
-    struct mount_options options = mount_options_parse(plan->arena, &mount->options);
-    if (!source || !S_ISDIR(source->status.st_mode) || !source->depth || mount_options_are_readonly(&options))
+    if (!source || !S_ISDIR(source->status.st_mode) || !source->depth ||
+        mount_is_readonly(plan->arena, mount))
         return;
     /*
      * A checkpoint could not bring the copies back. Hidden pins hold only in this mount namespace, so not for
      * a workload or a tier's program that makes its own.
      */
     bool hides_pins = !profile->checkpoint && profile->isolation == ISOLATION_NATIVE &&
-                      !strings_contain(&profile->seccomp.allow_groups, "nested");
+                      !profile_allows_group(profile, "nested");
     protect_all((struct protection){plan, facts, mount, source, workspace_of(plan, facts, mount, source),
                                     !profile->checkpoint, hides_pins, .settled = {0}});
 }

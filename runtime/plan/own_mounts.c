@@ -119,10 +119,8 @@ static void add_agent_folder(struct plan *plan, const struct facts *facts)
 static bool is_readonly(struct arena *arena, const struct oci_config *config, const char *path)
 {
     bool result = config->root.readonly;
-    list_each (mount, config->mounts) {
-        struct mount_options options = mount_options_parse(arena, &mount->options);
-        result = path_below(path, mount->destination) ? mount_options_are_readonly(&options) : result;
-    }
+    list_each (mount, config->mounts)
+        result = path_below(path, mount->destination) ? mount_is_readonly(arena, mount) : result;
     return result;
 }
 

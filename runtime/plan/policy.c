@@ -165,7 +165,7 @@ static int check_sending(const struct profile *profile, struct error *err)
 
 static int check_user(const struct profile *profile, struct error *err)
 {
-    bool has_namespace = profile->user == USER_NAMESPACED_ROOT || profile->user == USER_SAME_IDS;
+    bool has_namespace = profile_has_user_namespace(profile);
     if (profile->sudo && !has_namespace)
         return error_set(
             err,
@@ -278,18 +278,6 @@ const struct json *policy_setting(struct arena *arena, const struct policy *poli
         return member;
     return text_is(parent_of(json, name), name) ? NULL
                                                 : policy_setting(arena, policy, parent_of(json, name), key);
-}
-
-bool policy_sets_limit(const struct policy *policy, const char *name, const char *key)
-{
-    const struct json *json = file_profile(policy, name);
-    if (!json)
-        return false;
-    const struct json *sections[] = {json_member(json, "limits"), json_member(json, "ceilings")};
-    array_each (section, sections)
-        if (*section && json_member(*section, key))
-            return true;
-    return !text_is(parent_of(json, name), name) && policy_sets_limit(policy, parent_of(json, name), key);
 }
 
 static int check_name(const char *name, const char *whose, struct error *err)

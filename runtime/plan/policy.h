@@ -30,9 +30,6 @@ must_check int policy_profile(struct arena *arena, const struct policy *policy, 
 /* The member of the file from which the profile has a key, such as "network.mode". NULL if it is built in. */
 const struct json *policy_setting(struct arena *arena, const struct policy *policy, const char *name,
                                   const char *key);
-/* Whether the file, and not a built-in profile, gives the profile this limit or its ceiling. */
-bool policy_sets_limit(const struct policy *policy, const char *name, const char *key);
-
 /*
  * A warning if the file may be from before `workbench` was built in, when a profile of that name extended
  * `default`. Otherwise NULL.

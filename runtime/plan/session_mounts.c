@@ -217,12 +217,6 @@ void add_kept_files(struct plan *plan, const struct facts *facts)
         add_stored_layer(plan, facts, layer, NULL);
 }
 
-static bool is_readonly(struct arena *arena, const struct oci_mount *mount)
-{
-    struct mount_options options = mount_options_parse(arena, &mount->options);
-    return mount_options_are_readonly(&options);
-}
-
 static void pin_between(struct plan *plan, const char *top, const char *folder)
 {
     if (text_is(folder, top))
@@ -239,7 +233,7 @@ void pin_readonly_binds(struct plan *plan)
         for (const struct oci_mount *earlier = plan->config.mounts.items; earlier < inner; earlier++)
             outer = text_is_empty(path_below(inner->destination, earlier->destination)) ? outer : earlier;
         if (outer && oci_mount_is_bind(outer) && oci_mount_is_bind(inner) &&
-            is_readonly(plan->arena, inner) && !is_readonly(plan->arena, outer))
+            mount_is_readonly(plan->arena, inner) && !mount_is_readonly(plan->arena, outer))
             pin_between(plan, outer->destination, path_parent(plan->arena, inner->destination));
     }
 }

@@ -75,7 +75,7 @@ static void survey_own_paths(const struct survey *survey, struct facts *facts)
 {
     struct arena *arena = survey->arena;
     const char *own[] = {survey->runtime->root,
-                         SHARED_STATE,
+                         USUAL_ROOT,
                          facts->policy.path,
                          facts->audit_path,
                          policy_sessions_path(arena, survey->runtime->is_rootless),

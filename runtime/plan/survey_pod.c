@@ -3,14 +3,6 @@
 #include "specs/base/fd.h"
 #include "specs/base/file.h"
 
-static bool holds_network(const struct container *container, int namespace)
-{
-    struct stat ours, theirs;
-    auto_close int init = container_open_init(container);
-    auto_close int held = container_open_network(container, init, UNREAD_ERROR);
-    return fstat(namespace, &ours) == 0 && fstat(held, &theirs) == 0 && file_is_same(&ours, &theirs);
-}
-
 void survey_pod(const struct survey *survey, struct facts *facts)
 {
     const struct string_map *annotations = &survey->config->annotations;
@@ -24,6 +16,7 @@ void survey_pod(const struct survey *survey, struct facts *facts)
     auto_container struct container pause = NO_CONTAINER;
     if (id && namespace >= 0 &&
         container_open(survey->runtime, id, CONTAINER_READ, &pause, UNREAD_ERROR) == 0 &&
-        holds_network(&pause, namespace) && saved_plan_load(&pause, &facts->pause.plan, UNREAD_ERROR) == 0)
+        container_is_in_network(&pause, namespace) &&
+        saved_plan_load(&pause, &facts->pause.plan, UNREAD_ERROR) == 0)
         facts->pause.id = id;
 }

@@ -38,8 +38,8 @@ static bool is_leftover(const struct protected_search *search, const char *path)
 static bool is_ever_writable(const struct survey *survey, const char *path)
 {
     list_each (mount, survey->config->mounts) {
-        struct mount_options options = mount_options_parse(survey->arena, &mount->options);
-        if (oci_mount_is_bind(mount) && text_is(mount->source, path) && !mount_options_are_readonly(&options))
+        if (oci_mount_is_bind(mount) && text_is(mount->source, path) &&
+            !mount_is_readonly(survey->arena, mount))
             return true;
     }
     return false;

@@ -76,8 +76,7 @@ static void add_git_directory(struct plan *plan, const struct facts *facts, size
     struct arena *arena = plan->arena;
     const struct oci_mount bind = plan->config.mounts.items[index];
     const struct source_facts *source = facts_of_source(facts, bind.source);
-    struct mount_options options = mount_options_parse(arena, &bind.options);
-    if (!source || !oci_mount_is_bind(&bind) || mount_options_are_readonly(&options))
+    if (!source || !oci_mount_is_bind(&bind) || mount_is_readonly(arena, &bind))
         return;
     const struct protected_file *git_file = protected_find(&source->found, ".git");
     const char *directory = source->git_directory;

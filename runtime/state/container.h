@@ -111,6 +111,8 @@ bool container_predates_boot(const struct container *container);
 int container_open_init(const struct container *container);
 /* The network namespace of the init that `init` is a pidfd of, which may be -1. */
 must_check int container_open_network(const struct container *container, int init, struct error *err);
+/* Whether it runs, and in the network namespace of that descriptor. */
+bool container_is_in_network(const struct container *container, int namespace);
 enum container_status container_status(const struct container *container);
 const char *container_status_name(enum container_status status);
 struct oci_state container_state(const struct container *container, enum container_status status);

@@ -10,7 +10,7 @@
 #include "specs/base/fd.h"
 #include "specs/base/file.h"
 
-#define REGISTER SHARED_STATE "/.id-ranges"
+#define REGISTER USUAL_ROOT "/.id-ranges"
 #define BACK_LINK "id-range"
 
 static int lock_register(struct error *err)

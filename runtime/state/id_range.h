@@ -11,8 +11,6 @@
 
 #include "runtime/state/container.h"
 
-#define SHARED_STATE "/run/agentrt"
-
 /* Ids that neither login.defs nor systemd hands out. */
 #define FIRST_ID_RANGE 0x70000000U
 #define ID_RANGE_SIZE 65536U

@@ -51,6 +51,14 @@ int container_open_network(const struct container *container, int init, struct e
     return fd_take(&network);
 }
 
+bool container_is_in_network(const struct container *container, int namespace)
+{
+    struct stat given, own;
+    auto_close int init = container_open_init(container);
+    auto_close int network = container_open_network(container, init, UNREAD_ERROR);
+    return fstat(namespace, &given) == 0 && fstat(network, &own) == 0 && file_is_same(&given, &own);
+}
+
 enum container_status container_status(const struct container *container)
 {
     if (!container->record.pid) {

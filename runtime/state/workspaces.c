@@ -75,7 +75,7 @@ const char *workspaces_store(struct arena *arena, bool is_rootless)
 }
 
 /*
- * A new directory at the same path, such as the next job's checkout, is another workspace. The hash (FNV-1a)
+ * A new directory at the same path, such as the next job's checkout, is another workspace. The hash
  * need not resist an attacker, since a workload chooses none of its input.
  */
 const char *workspace_held_path(struct arena *arena, bool is_rootless, const char *workspace)
@@ -84,10 +84,7 @@ const char *workspace_held_path(struct arena *arena, bool is_rootless, const cha
     statx(AT_FDCWD, workspace, 0, STATX_INO | STATX_BTIME, &status);
     const char *identity = arena_format(arena, "%s %llu %lld.%u", workspace, status.stx_ino,
                                         status.stx_btime.tv_sec, status.stx_btime.tv_nsec);
-    uint64_t hash = UINT64_C(0xcbf29ce484222325);
-    for (const char *byte = identity; *byte; byte++)
-        hash = (hash ^ (unsigned char)*byte) * UINT64_C(0x100000001b3);
-    return arena_format(arena, "%s/%016" PRIx64, workspaces_store(arena, is_rootless), hash);
+    return arena_format(arena, "%s/%016" PRIx64, workspaces_store(arena, is_rootless), text_hash(identity));
 }
 
 static const char *leftovers_path(struct arena *arena, bool is_rootless, const char *workspace)

@@ -18,6 +18,14 @@ bool text_is_one_of(const char *text, const char *words)
     return false;
 }
 
+uint64_t text_hash(const char *text)
+{
+    uint64_t hash = UINT64_C(0xcbf29ce484222325);
+    for (; *text; text++)
+        hash = (hash ^ (uint8_t)*text) * UINT64_C(0x100000001b3);
+    return hash;
+}
+
 struct text text_new(struct arena *arena)
 {
     return (struct text){.arena = arena, .bytes = arena_alloc(arena, 64, 1), .capacity = 64};

@@ -27,6 +27,9 @@ bool text_ends_with(const char *text, const char *suffix);
 /* `words` is separated by single spaces. */
 bool text_is_one_of(const char *text, const char *words);
 
+/* FNV-1a, which does not resist an attacker. Stored names depend on it. */
+uint64_t text_hash(const char *text);
+
 /* A growing buffer that always ends in a NUL, which `length` does not count. */
 struct text {
     struct arena *arena;

@@ -223,7 +223,7 @@ static void plan_client(struct plan *plan, const struct facts *facts)
 
 static int check_reload(const struct container *container, const struct profile *profile, struct error *err)
 {
-    if (!gvisor_network_is_closed(profile) && faccessat(container->folder, OFFLINE_MARK, F_OK, 0) == 0)
+    if (!profile_network_is_closed(profile) && faccessat(container->folder, OFFLINE_MARK, F_OK, 0) == 0)
         return error_set(err, "under gVisor, a container that began with a closed network has none to open; "
                               "start it again");
     return 0;

@@ -8,7 +8,6 @@ extern const struct tier gvisor_tier;
 void gvisor_judge_container(struct plan *plan, const struct facts *facts);
 /* For init and each exec: refuses a process that would not arrive as it was asked for. */
 void gvisor_judge_process(struct plan *plan);
-bool gvisor_network_is_closed(const struct profile *profile);
 /* If so, gVisor's own network stack serves the workload, and has only loopback. If not, the host's does. */
 bool gvisor_is_offline(const struct profile *profile, bool is_in_pod);
 

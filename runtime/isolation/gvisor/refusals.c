@@ -3,17 +3,10 @@
 
 #define LEAST_PIDS 128 /* runsc has about 50 threads before the workload forks */
 
-bool gvisor_network_is_closed(const struct profile *profile)
-{
-    const struct profile_network *network = &profile->network;
-    return network->mode == NETWORK_MODE_ALLOWLIST && !network->allow.count && !network->services.count &&
-           !network->ask && !profile_needs_broker(profile);
-}
-
 /* Even with nothing allowed, pods need probes and a common localhost, and platforms need published ports. */
 bool gvisor_is_offline(const struct profile *profile, bool is_in_pod)
 {
-    return gvisor_network_is_closed(profile) && !is_in_pod && profile->user != USER_SAME_IDS;
+    return profile_network_is_closed(profile) && !is_in_pod && profile->user != USER_SAME_IDS;
 }
 
 /* A pod's containers join its ipc and uts namespaces whether they use them or not. */

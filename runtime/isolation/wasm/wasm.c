@@ -7,9 +7,7 @@
 
 static void judge(struct plan *plan, const struct oci_config *config)
 {
-    const struct profile *profile = &plan->saved.profile;
-    if (profile->network.allow.count || profile->network.services.count || profile_needs_broker(profile) ||
-        profile->network.ask || profile->network.mode != NETWORK_MODE_ALLOWLIST)
+    if (!profile_network_is_closed(&plan->saved.profile))
         tier_refuse(plan, "network",
                     "has no network; use the mode allowlist, with no entries or credentials, and no \"ask\"");
     /* wasmer keeps a file that is made directly in / to itself, so it would be lost. */

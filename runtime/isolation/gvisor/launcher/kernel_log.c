@@ -8,6 +8,7 @@
 
 #include "libcontainer/process/pidfd.h"
 #include "libcontainer/security/identity.h"
+#include "libcontainer/security/seccomp.h"
 #include "runtime/isolation/gvisor/launcher/launcher.h"
 #include "runtime/isolation/gvisor/protocol.h"
 #include "specs/base/fd.h"
@@ -54,7 +55,7 @@ static int confine(struct arena *arena, struct error *err)
         strings_split(arena, "read write exit_group", ' '), .action = "SCMP_ACT_ALLOW"};
     if (identity_set_capabilities(&(struct capability_sets){0}, err) < 0)
         return -1;
-    return launcher_load_filter(arena, &profile, err);
+    return seccomp_load_profile(arena, &profile, err);
 }
 
 static _Noreturn void read_log(struct arena *arena)

@@ -24,22 +24,13 @@
 #define RUNSC_FAILED 125
 #define PATIENCE_MICROSECONDS 2000
 
-int launcher_load_filter(struct arena *arena, const struct oci_seccomp *profile, struct error *err)
-{
-    struct seccomp_filters filters = {0};
-    int no_listener;
-    if (seccomp_plan(arena, -1, NULL, profile, &filters, err) < 0)
-        return -1;
-    return seccomp_filter_load(&filters.items[0], &no_listener, err);
-}
-
 /* No filter sees the mode that openat2 is given, so with it runsc could make a setuid file on the host. */
 static int deny_openat2(struct arena *arena, struct error *err)
 {
     struct oci_seccomp profile = {.default_action = "SCMP_ACT_ALLOW"};
     *list_add(arena, &profile.syscalls) = (struct oci_seccomp_rule){
         strings_split(arena, "openat2", ' '), "SCMP_ACT_ERRNO", .errno_ret = {true, ENOSYS}};
-    return getenv(GVISOR_NO_OPENAT2) ? launcher_load_filter(arena, &profile, err) : 0;
+    return getenv(GVISOR_NO_OPENAT2) ? seccomp_load_profile(arena, &profile, err) : 0;
 }
 
 /*

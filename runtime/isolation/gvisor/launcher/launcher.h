@@ -21,10 +21,6 @@ int launcher_main(int argc, char **argv);
 /* Leaves the host's user namespace, and writes runsc's bundle. */
 must_check int launcher_prepare(struct launcher *launcher, struct error *err);
 
-/* Adds a seccomp filter to the caller's. */
-must_check int launcher_load_filter(struct arena *arena, const struct oci_seccomp *profile,
-                                    struct error *err);
-
 /* Starts the reader of the log that runsc writes with these flags, and returns a pidfd for it. */
 must_check int kernel_log_start(struct launcher *launcher, struct error *err);
 const char *kernel_log_flags(const struct launcher *launcher);

@@ -52,9 +52,5 @@ int virtiofsd_prepare_process(const struct machine *machine, struct error *err)
         if (text_is(call, "setresuid"))
             *list_add(&arena, &rule->args) = (struct oci_seccomp_argument){1, 0, 0, "SCMP_CMP_EQ"};
     }
-    struct seccomp_filters filters = {0};
-    int no_listener;
-    if (seccomp_plan(&arena, -1, NULL, &pretence, &filters, err) < 0)
-        return -1;
-    return seccomp_filter_load(&filters.items[0], &no_listener, err);
+    return seccomp_load_profile(&arena, &pretence, err);
 }
