@@ -41,7 +41,7 @@ void *nftables_checked(void *allocated)
     return allocated;
 }
 
-/* That takes half a millisecond, so it is done only for a request that is not cached, or for a reply. */
+/* Loading takes half a millisecond, so it is done only for a request that is not cached, or for a reply. */
 static int load_library(struct error *err)
 {
 #define SYMBOL(name) LIBRARY_SYMBOL(nftables, name),

@@ -85,8 +85,8 @@ static int allow_inherited(int ruleset, int fd, uint64_t handled)
 /*
  * Until a rule allows truncating, each open walks on past the root, and takes the host's lock on all mounts
  * there. A rule on "/" would also cover read-only binds of the host's files. These cover only those of the
- * image's top directories that hold no such mount, which the read-only mount and the files' modes both guard.
- * A rule that cannot be added costs only time.
+ * image's top directories that hold no such mount, where the read-only root and the files' modes both forbid
+ * truncating. A rule that cannot be added costs only time.
  */
 static void shorten_walks(int ruleset, const struct strings *readonly_mounts)
 {

@@ -39,7 +39,7 @@ static bool remap_segment(const ElfW(Phdr) * segment, uintptr_t base, int binary
 {
     uintptr_t start = page_start(base + segment->p_vaddr), end = base + segment->p_vaddr + segment->p_filesz;
     void *place = (void *)start; /* NOLINT(performance-no-int-to-ptr) */
-    /* The loader had made this part of the data read-only. Its header follows those of the segments. */
+    /* Make this part of the data read-only again, as the loader had. Linkers list it after the PT_LOADs. */
     if (segment->p_type == PT_GNU_RELRO)
         return mprotect(place, page_start(base + segment->p_vaddr + segment->p_memsz) - start, PROT_READ) ==
                0;

@@ -185,13 +185,13 @@ int audit_find_id(struct arena *arena, const char *path, const char *prefix, con
     return 0;
 }
 
-struct recollection {
+struct history_builder {
     struct arena *arena;
     struct history *history;
     struct denials denials;
 };
 
-static void recollect_allowed(struct arena *arena, const struct json *line, struct history *history)
+static void read_allowed(struct arena *arena, const struct json *line, struct history *history)
 {
     const struct json *allow = json_member(line, "allow"), *args = json_member(line, "args");
     history->also_allowed = (struct strings){0};
@@ -202,24 +202,24 @@ static void recollect_allowed(struct arena *arena, const struct json *line, stru
             strings_add(arena, &history->also_allowed, arena_string(arena, entry->text));
 }
 
-static int recollect(struct audit_reading *reading, struct arena *arena, const struct json *line,
-                     struct error *err)
+static int add_to_history(struct audit_reading *reading, struct arena *arena, const struct json *line,
+                          struct error *err)
 {
     (void)arena, (void)err;
-    struct recollection *recollection = reading->context;
-    struct history *history = recollection->history;
+    struct history_builder *builder = reading->context;
+    struct history *history = builder->history;
     const char *profile = json_member_string(line, "profile"), *root = json_member_string(line, "root");
     if (!text_is(json_member_string(line, "id"), history->id))
         return 0;
     /* An id can be used again, and then its sequence starts again. */
     if (event_number(line, "seq", 0) == 1) {
-        recollection->denials.kinds.count = recollection->denials.omitted = 0;
+        builder->denials.kinds.count = builder->denials.omitted = 0;
         history->lacks_start = !profile;
-        history->profile = profile ? arena_string(recollection->arena, profile) : NULL;
-        history->root = root ? arena_string(recollection->arena, root) : NULL;
-        recollect_allowed(recollection->arena, line, history);
+        history->profile = profile ? arena_string(builder->arena, profile) : NULL;
+        history->root = root ? arena_string(builder->arena, root) : NULL;
+        read_allowed(builder->arena, line, history);
     }
-    denials_add(&recollection->denials, line);
+    denials_add(&builder->denials, line);
     return 0;
 }
 
@@ -238,11 +238,11 @@ void history_set_denials(struct arena *arena, struct history *history, const str
 int audit_history(struct arena *arena, const char *path, const char *id, struct history *history,
                   struct error *err)
 {
-    struct recollection recollection = {.arena = arena, .history = history};
+    struct history_builder builder = {.arena = arena, .history = history};
     *history = (struct history){.id = id, .lacks_start = true};
     int result =
-        audit_read(&(struct audit_reading){path, id, false, recollect, .context = &recollection}, err);
-    history_set_denials(arena, history, denials_describe(arena, &recollection.denials));
-    arena_free(&recollection.denials.arena);
+        audit_read(&(struct audit_reading){path, id, false, add_to_history, .context = &builder}, err);
+    history_set_denials(arena, history, denials_describe(arena, &builder.denials));
+    arena_free(&builder.denials.arena);
     return result;
 }

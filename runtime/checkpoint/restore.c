@@ -1,6 +1,6 @@
 /*
  * Restores a native container. The launch's child has built the file tree as an init would, in the
- * container's cgroup and network namespace. Here it lends CRIU that tree's root and binds, and holds the
+ * container's cgroup and network namespace. Here it gives CRIU that tree's root and binds, and holds the
  * restored processes back until `start`.
  */
 #include <sys/prctl.h>
@@ -28,8 +28,8 @@ struct restoration {
 
     struct launch *launch;
     struct criu criu;
-    int shelf; /* a tmpfs, for each mount that CRIU is lent */
-    const char *shelf_path;
+    int staging; /* a tmpfs, in which each mount for CRIU is bound */
+    const char *staging_path;
     struct error failure; /* ours, which explains more than the one that CRIU then reports */
     bool has_failed;
 };
@@ -44,7 +44,7 @@ static int load_criu(struct restoration *restoration, struct error *err)
                       err);
 }
 
-static int lend_streams(struct restoration *restoration, struct error *err)
+static int pass_streams(struct restoration *restoration, struct error *err)
 {
     const struct strings *names = &restoration->saved.streams;
     for (size_t i = 0; i < STREAMS; i++) {
@@ -60,36 +60,36 @@ static int lend_streams(struct restoration *restoration, struct error *err)
 }
 
 /*
- * Mounts a tmpfs, the shelf, over the root directory, which nothing needs by its path any more. Only this
+ * Mounts the staging tmpfs over the root directory, which nothing needs by its path any more. Only this
  * mount namespace sees it.
  */
-static int make_shelf(struct restoration *restoration, struct error *err)
+static int mount_staging(struct restoration *restoration, struct error *err)
 {
     struct rootfs *rootfs = &restoration->launch->rootfs;
-    if ((restoration->shelf = filesystem_new_tmpfs(rootfs, "mode=700 size=1m", 0, err)) < 0)
+    if ((restoration->staging = filesystem_new_tmpfs(rootfs, "mode=700 size=1m", 0, err)) < 0)
         return -1;
-    if (!(restoration->shelf_path = fd_path(rootfs->arena, rootfs->root)) ||
-        mount_attach(restoration->shelf, rootfs->root) < 0)
+    if (!(restoration->staging_path = fd_path(rootfs->arena, rootfs->root)) ||
+        mount_attach(restoration->staging, rootfs->root) < 0)
         return error_errno(err, "mount");
     return 0;
 }
 
 /*
- * Binds `source` on the shelf. CRIU takes paths, and one on the shelf leads through nothing that the
+ * Binds `source` in the staging tmpfs. CRIU takes paths, and one in there leads through nothing that the
  * container's files could redirect.
  */
-static int shelve(struct restoration *restoration, int source, const char *name, const char **path,
-                  struct error *err)
+static int stage(struct restoration *restoration, int source, const char *name, const char **path,
+                 struct error *err)
 {
     struct stat status;
     auto_close int clone = source < 0 || fstat(source, &status) < 0 ? -1 : mount_clone(source, false);
     if (clone < 0)
         return error_errno(err, "open");
     auto_close int place =
-        root_create(restoration->shelf, name, S_ISDIR(status.st_mode) ? S_IFDIR : S_IFREG, err);
+        root_create(restoration->staging, name, S_ISDIR(status.st_mode) ? S_IFDIR : S_IFREG, err);
     if (place < 0)
         return -1;
-    *path = path_from(restoration->launch->arena, restoration->shelf_path, name);
+    *path = path_from(restoration->launch->arena, restoration->staging_path, name);
     return mount_attach(clone, place) < 0 ? error_errno(err, "bind") : 0;
 }
 
@@ -100,7 +100,7 @@ static unsigned long restrictions(int fd, unsigned long if_unknown)
     return fstatvfs(fd, &status) == 0 ? status.f_flag & RESTRICTIONS : if_unknown;
 }
 
-static int lend_mounts(struct restoration *restoration, struct error *err)
+static int pass_mounts(struct restoration *restoration, struct error *err)
 {
     const struct criu *criu = &restoration->criu;
     int root = restoration->launch->rootfs.root;
@@ -118,14 +118,14 @@ static int lend_mounts(struct restoration *restoration, struct error *err)
                              "the checkpoint has a mount at %.300s, and the config has none; "
                              "take a checkpoint with the folders above it under their first names",
                              text_printable(restoration->launch->arena, *point));
-        if (shelve(restoration, source, key, &path, err) < 0)
+        if (stage(restoration, source, key, &path, err) < 0)
             return error_context(err, "the checkpoint has a mount at %s", *point);
         if (criu->criu_add_ext_mount(key, path) < 0)
             return error_set(err, "libcriu refused its options");
     }
     /* CRIU 3.17's newer mount code fails if two binds receive mounts from one directory of the host's. */
     criu->criu_set_mntns_compat_mode(true);
-    if (shelve(restoration, root, "root", &path, err) < 0)
+    if (stage(restoration, root, "root", &path, err) < 0)
         return error_context(err, "root.path");
     return criu->criu_set_root(path) < 0 ? error_set(err, "libcriu refused its options") : 0;
 }
@@ -198,9 +198,9 @@ static int run_criu(struct restoration *restoration, struct error *err)
 
 static const struct restore_step restore_steps[] = {
     {"load CRIU", load_criu},
-    {"lend stdio", lend_streams},
-    {"make a tmpfs", make_shelf},
-    {"lend mounts", lend_mounts},
+    {"pass on stdio", pass_streams},
+    {"make a tmpfs", mount_staging},
+    {"pass on mounts", pass_mounts},
     {"forbid new privileges", forbid_new_privileges},
     {"run CRIU", run_criu},
 };

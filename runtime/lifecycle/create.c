@@ -349,7 +349,7 @@ static const struct create_step {
     {"log creation", log_creation, WITH_POLICY},
     {"claim id range", claim_id_range, WITH_POLICY},
     {"set quota", set_quota, WITH_POLICY},
-    /* These two come before the two after them, which open the sources of our own mounts. */
+    /* These two make the sources of our own mounts, which "plan container" opens. */
     {"write files", write_files, WITH_POLICY},
     {"copy protected files", copy_protected_files, WITH_POLICY},
     {"prepare restore", prepare_restorer, RESTORED_INIT},
@@ -362,7 +362,7 @@ static const struct create_step {
 
     /* These three overlap with init, which is busy mounting. */
     {"start supervisor", supervision_supervise, WITH_POLICY | NEW_INIT},
-    {"guard network", supervision_attach_network, WITH_POLICY | NEW_INIT},
+    {"attach network", supervision_attach_network, WITH_POLICY | NEW_INIT},
     {"save config", save_config, ALWAYS},
     {"build file tree", await_mounts, ALWAYS},
     /* After init has made the device nodes, which these rules would forbid. */
@@ -379,7 +379,7 @@ static const struct create_step {
     {"restrict devices", restrict_devices, RESTORED_INIT},
     {"start timer", supervision_start_timer, RESTORED_INIT},
     {"start supervisor", supervision_supervise, RESTORED_INIT},
-    {"guard network", supervision_attach_network, RESTORED_INIT},
+    {"attach network", supervision_attach_network, RESTORED_INIT},
 
     /* Once the mounts are final, and before the first program runs. */
     {"start watch", supervision_watch_activity, WITH_POLICY | NEW_INIT},

@@ -105,7 +105,7 @@ static const struct destroy_step destroy_steps[] = {
     {"settle workspaces", settle_workspaces},
     {"release id range", release_id_range},
     {"lift quota", lift_quota},
-    /* After every step that logs, and after every one whose failure leaves the container in being. */
+    /* After every step that logs, and after every one whose failure would leave the container existing. */
     {"finish log", finish_log},
     /* Last, because a second attempt needs the record to find all the rest. */
     {"remove state", remove_state},

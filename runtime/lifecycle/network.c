@@ -266,7 +266,7 @@ static int send_order(struct attachment *attachment, int supervisor, int line, s
 {
     struct control_message order = attachment->order, answer;
     order.fds[CONTROL_FD] = line;
-    /* That socket is slow to close, so it is best that the supervisor closes it last. */
+    /* The last close of a netfilter socket takes tens of milliseconds, so leave that to the supervisor. */
     order.fds[CONTROL_PACKET_LOG] = attachment->has_packet_log ? attachment->firewall : -1;
     if (control_call(attachment->arena, supervisor, CONTROL_PATIENCE * 4, "the supervisor", order, &answer,
                      err) < 0)
@@ -324,7 +324,7 @@ static int open_recording(struct attachment *attachment, struct error *err)
     return 0;
 }
 
-static int found_pod(struct attachment *attachment, const char *name, struct error *err)
+static int serve_namespace(struct attachment *attachment, const char *name, struct error *err)
 {
     const struct container *container = attachment->request.container;
     const int *fds = attachment->order.fds;
@@ -378,7 +378,7 @@ static int give_rules(struct attachment *attachment, struct error *err)
     int joined = attachment->found_gate ? join_pod(attachment, name, err) : 0;
     if (joined == 0 && attachment->found_gate)
         joined = join_old_pod(attachment, attachment->namespace_inode, err);
-    if (joined < 0 || (joined == 0 && found_pod(attachment, name, err) < 0))
+    if (joined < 0 || (joined == 0 && serve_namespace(attachment, name, err) < 0))
         return -1;
     return attachment->certificate.length
                ? credentials_trust(attachment->request.container, &attachment->certificate, err)

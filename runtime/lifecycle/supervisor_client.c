@@ -63,7 +63,7 @@ int supervisor_start(const struct container *container, struct supervisor_start 
     if (identity.pid < 0)
         return -1;
     attributes_move_aside(identity.pid);
-    /* If it has ended already, the first request fails. If we die first, it ends with init. */
+    /* No record is needed of one that has ended already: the first request to it fails. */
     if (!text_is(start.job, JOB_SUPERVISE) || !process_start_time(identity.pid, &identity.start_time))
         return 0;
     return container_store(container, IDENTITY_FILE, &identity_shape, &identity, err);

@@ -174,7 +174,7 @@ void harden(struct plan *plan, const struct facts *facts, struct oci_config *con
     drop_console_rule(plan, &config->linux.resources.devices);
     harden_devices(plan, facts, config);
     harden_limits(plan, facts, config);
-    plan_alerts(plan, facts);
+    harden_alerts(plan, facts);
     if (config->linux.seccomp)
         harden_seccomp(plan, config->linux.seccomp);
     if (facts->has_apparmor_profile && text_is_empty(config->process.apparmor_profile)) {

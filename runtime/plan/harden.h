@@ -6,6 +6,7 @@
 
 #define WORKLOAD_ID 1000 /* what root becomes, unless the profile says otherwise */
 #define APPARMOR_PROFILE "agentrt"
+#define GET_A_CGROUP "use cgroup v2 with delegation (systemd-run --user --scope -p Delegate=yes)"
 #define SCRATCH_FOLDERS "/tmp /run /var/tmp"
 /* Where distributions keep their root certificates, and the variables that name others. */
 #define ROOT_BUNDLES                                                                                                \
@@ -56,7 +57,7 @@ void harden_disk(struct plan *plan, const struct facts *facts);
 /* Once the mounts are final. */
 void harden_watch(struct plan *plan, const struct facts *facts);
 void harden_limits(struct plan *plan, const struct facts *facts, struct oci_config *config);
-void plan_alerts(struct plan *plan, const struct facts *facts);
+void harden_alerts(struct plan *plan, const struct facts *facts);
 void harden_update(struct plan *plan, struct oci_resources *update);
 void harden_binds(struct plan *plan, const struct facts *facts, struct oci_config *config, bool user_changed);
 /* For a bind whose source was surveyed. */

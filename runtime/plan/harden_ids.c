@@ -154,7 +154,11 @@ static void map_mounts(struct plan *plan, const struct facts *facts, struct oci_
     }
 }
 
-/* The host's uid 0 needs no capability to use what it owns, nor to change its mode for the whole host. */
+/*
+ * With the host's ids, the container's root is uid 0, which owns /proc's entries and device nodes. It needs
+ * no capability to use those, or to change their modes for the whole host. So mask them, or make them
+ * read-only.
+ */
 static void keep_kernel_from_root(struct plan *plan, const struct facts *facts, struct oci_config *config)
 {
     struct oci_linux *linux = &config->linux;
@@ -207,7 +211,7 @@ static bool may_set_file_capabilities(const struct profile *profile)
            profile_allows_group(profile, "nested");
 }
 
-/* What the container's root makes is root's on the host, where no option of our mounts counts. */
+/* A file that the container's root makes in a bind is root's on the host, where our nosuid does not apply. */
 static void keep_setuid_from_host(struct plan *plan, const struct facts *facts, struct oci_config *config)
 {
     struct saved_plan *saved = &plan->saved;

@@ -10,7 +10,6 @@
 
 #define USUAL_PERIOD 100000
 #define SMALLEST_QUOTA 1000
-#define GET_A_CGROUP "use cgroup v2 with delegation (systemd-run --user --scope -p Delegate=yes)"
 #define PODMAN_USUAL_PIDS 2048
 
 struct limit {
@@ -178,23 +177,6 @@ void harden_limits(struct plan *plan, const struct facts *facts, struct oci_conf
     apply_all(plan, facts, resources, true);
     if (facts->cpus_above && resources->cpu.quota.value != asked_quota)
         fit_quota_below_parent(plan, facts->cpus_above, config);
-}
-
-void plan_alerts(struct plan *plan, const struct facts *facts)
-{
-    const struct profile_alerts *alerts = &plan->saved.profile.alerts;
-    list_each (alert, *alerts) {
-        size_t index = list_index(*alerts, alert);
-        if (alert->action == ALERT_PAUSE && !facts->can_freeze)
-            plan_refuse(plan, RULE_PROFILE, "linux.cgroupsPath",
-                        "alerts[%zu] of the profile %s cannot pause, because this user has no cgroup for it; "
-                        "let it kill, or " GET_A_CGROUP,
-                        index, plan->saved.profile_name);
-        else
-            plan_note(plan, "alerts[%zu] will %s on %s%s.", index,
-                      shape_encode(plan->arena, ENUM_OF(ALERT_ACTIONS), &alert->action)->text, alert->on,
-                      alert->match.count ? ", where its fields match" : "");
-    }
 }
 
 void harden_update(struct plan *plan, struct oci_resources *update)

@@ -328,8 +328,9 @@ static void protect_bind(struct plan *plan, const struct facts *facts, const str
         mount_is_readonly(plan->arena, mount))
         return;
     /*
-     * A checkpoint could not bring the copies back. Hidden pins hold only in this mount namespace, so not for
-     * a workload or a tier's program that makes its own.
+     * With checkpoints nothing is copied, since a restore could not bring the copies back. A pin that a clone
+     * of the bind covers (see rootfs/covers.c) holds only in this mount namespace. So pins stay uncovered if
+     * the workload or a tier's program can make a namespace of its own.
      */
     bool hides_pins = !profile->checkpoint && profile->isolation == ISOLATION_NATIVE &&
                       !profile_allows_group(profile, "nested");

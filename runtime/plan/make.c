@@ -43,13 +43,14 @@ static void confine(struct plan *plan, const struct facts *facts, bool is_saved_
     baseline->wants_listener = !is_saved_by_criu;
     plan->launch.baseline = baseline;
     /*
-     * Each exec gets a domain of its own, in which it cannot look at the others' processes, as platforms
-     * expect to. Ids that own nothing on the host are a second wall too, so there we do without.
+     * Landlock gives each exec a domain of its own, from which it cannot inspect the processes of another.
+     * Platforms expect to do that. So "same-ids" does without Landlock if its ids own nothing on the host,
+     * since that also holds should the mounts fail to confine it.
      */
-    bool has_other_wall = plan->saved.profile.user == USER_SAME_IDS && plan->saved.ids == IDS_UNUSED &&
+    bool skips_landlock = plan->saved.profile.user == USER_SAME_IDS && plan->saved.ids == IDS_UNUSED &&
                           !plan->config.root.readonly;
-    plan->launch.use_landlock = !is_saved_by_criu && !has_other_wall && facts->has_landlock;
-    if (has_other_wall)
+    plan->launch.use_landlock = !is_saved_by_criu && !skips_landlock && facts->has_landlock;
+    if (skips_landlock)
         plan_note(plan, "Landlock is not used, so that the processes of one exec can see those of another.");
     else if (!facts->has_landlock)
         plan_note(plan, "This kernel has no usable Landlock, so that second wall is missing.");

@@ -13,7 +13,7 @@
 #include "specs/base/path.h"
 
 #define PLANNED_RECORD "planned.json"
-#define SPARES ".spares" /* in the root: a copy of each planned record, should its folder be lost */
+#define SPARES ".spares" /* in the root: a copy of each planned record, in case its directory is lost */
 #define SIGNPOSTS                                                                                            \
     USUAL_ROOT "/.elsewhere" /* a symlink from the id of each container in another root to that root */
 #define CACHE ".cache"

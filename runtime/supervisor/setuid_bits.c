@@ -197,8 +197,7 @@ static bool is_users_file(const struct request *request, const struct stat *stat
     return false;
 }
 
-/* For the same reason we can search directories in a bind that the caller cannot, so no error there is told.
- */
+/* We can search directories in a bind that the caller cannot, so every failure beyond the root is EXDEV. */
 static int look_up(const struct request *request)
 {
     const uint64_t resolve = RESOLVE_IN_ROOT | RESOLVE_NO_MAGICLINKS;

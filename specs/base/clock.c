@@ -16,13 +16,13 @@ uint64_t clock_milliseconds(void)
     return clock_now() / 1000000;
 }
 
-/* The date is worked out here because gmtime opens the host's time zone files, even for UTC. */
 int clock_wait_until(uint64_t time)
 {
     uint64_t now = clock_milliseconds();
     return time ? (int)MIN(MAX(time, now) - now, INT_MAX) : -1;
 }
 
+/* The date is worked out here because gmtime opens the host's time zone files, even for UTC. */
 const char *clock_timestamp(struct arena *arena)
 {
     struct timespec now;

@@ -80,7 +80,7 @@ def proxy_memory():
 def gate_step(runtime, bundle):
     """All of the step, although init mounts meanwhile."""
     report = runtime("--debug", "run", "--bundle", bundle.save(), bundle.id).err
-    return float(re.search(r"([\d.]+) ms +guard network", report)[1])
+    return float(re.search(r"([\d.]+) ms +attach network", report)[1])
 
 
 def main():
