@@ -115,7 +115,7 @@ def test_a_resolver_with_a_zone(agentrt, make_bundle, set_network, pod, hosts, t
         assert dns_records(asker.recv(512)) == [socket.inet_aton(WEB)]
 
 
-@pytest.mark.parametrize("options, is_trusted", [(["ro"], True), (["rw"], False)])
+@pytest.mark.parametrize("options, is_trusted", [(["ro"], True), (["rw"], False), (["ro", "rrw"], False)])
 def test_a_hosts_file_counts_only_if_no_workload_wrote_it(agentrt, member, set_network, pod, hosts, tmp, options,
                                                           is_trusted):
     (tmp / "hosts").write_text(f"# a comment\r\n{OTHER}\tfirst.example.com  Listed.example.com # another\r\n")
