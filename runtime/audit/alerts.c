@@ -17,6 +17,17 @@ static const char *missing_watch(const char *event, struct profile_watch watch)
     return text_is(event, "file.changed") && !watch.files ? "files" : NULL;
 }
 
+/* Names are logged in ASCII, without spaces or a final dot. Other fields can hold anything. */
+static bool can_match(const char *key, const char *pattern)
+{
+    if (!text_is_one_of(key, "host address port rule syscall method env"))
+        return true;
+    for (const unsigned char *at = (const unsigned char *)pattern; *at; at++)
+        if (*at <= ' ' || *at > '~')
+            return false;
+    return *pattern && !text_ends_with(pattern, ".");
+}
+
 static int check_alert(const struct profile_alert *alert, struct profile_watch watch, struct error *err)
 {
     auto_arena struct arena arena = {0};
@@ -42,10 +53,16 @@ static int check_alert(const struct profile_alert *alert, struct profile_watch w
     if (!fields.count)
         return error_set(err, "no event that can raise an alert is called \"%.80s\"; did you mean \"%s\"?",
                          text_printable(&arena, alert->on), spelling_nearest(alert->on, &events));
-    list_each (condition, alert->match)
+    list_each (condition, alert->match) {
         if (!strings_contain(&fields, condition->key))
             return error_set(err, "%.80s has no field \"%.80s\" to match; use one of: %s", alert->on,
                              text_printable(&arena, condition->key), strings_join(&arena, &fields, ", "));
+        if (!can_match(condition->key, condition->value))
+            return error_set(
+                err,
+                "match.%s: \"%.80s\" would never match; write a name or pattern in ASCII, without spaces or a final dot",
+                condition->key, text_printable(&arena, condition->value));
+    }
     return 0;
 }
 

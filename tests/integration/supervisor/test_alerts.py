@@ -135,6 +135,8 @@ def test_explain_names_them(agentrt, bundle, configure):
     ({"on": "alert", "action": "kill"}, ["no event that can raise an alert"]),
     ({"on": "program.*", "action": "kill"}, ["logs no program.run", "set watch.programs to true"]),
     ({"on": "net.denied", "match": {"hots": "a"}, "action": "log"}, ['no field "hots"', "host, port"]),
+    ({"on": "net.denied", "match": {"host": "example.com."}, "action": "kill"}, ["match.host", "final dot"]),
+    ({"on": "syscall.denied", "match": {"syscall": "ptrace "}, "action": "kill"}, ["match.syscall", "never match"]),
     ({"on": "net.denied", "match": {"host": ["a", "b"]}, "action": "log"}, ["match.host", "one pattern"]),
     ({"on": "net.denied", "action": "stop"}, ["action", "pause"]),
     ({"on": "net.denied"}, ["action"]),
