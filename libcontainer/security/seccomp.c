@@ -213,5 +213,8 @@ int seccomp_load_profile(struct arena *arena, const struct oci_seccomp *profile,
     int no_listener;
     if (seccomp_plan(arena, -1, NULL, profile, &filters, err) < 0)
         return -1;
-    return seccomp_filter_load(&filters.items[0], &no_listener, err);
+    list_each (filter, filters)
+        if (seccomp_filter_load(filter, &no_listener, err) < 0)
+            return -1;
+    return 0;
 }
