@@ -6,7 +6,7 @@ from harness.audit import parse, supervisors
 from harness.docker import IMAGE
 from harness.policy import write_policy
 from harness.wait import wait_for
-from harness.watch import FOR_PROGRAMS, skip_if_the_host_lacks
+from harness.watch import FOR_FILES, skip_if_the_host_lacks
 
 
 def agentrt(*args):
@@ -106,15 +106,16 @@ def test_uninstall_warns_of_running_containers(docker, tmp):
     assert result.ok() and not result.err
 
 
-def test_watch_logs_programs_and_an_alert_acts_on_one(docker):
-    write_policy(docker.custom, {"profiles": {"default": {"watch": {"programs": True}, "alerts": [
+def test_watch_logs_programs_and_files_and_an_alert_acts(docker):
+    write_policy(docker.custom, {"profiles": {"default": {"watch": {"programs": True, "files": True}, "alerts": [
         {"on": "program.run", "match": {"program": "*/nc"}, "action": "kill"}]}}})
-    result = docker("run", "--detach", "--runtime=agentrt-custom", IMAGE, "sleep", "1000")
-    skip_if_the_host_lacks(result.err, FOR_PROGRAMS)
+    result = docker("run", "--detach", "--runtime=agentrt-custom", "--volume", "/data", IMAGE, "sleep", "1000")
+    skip_if_the_host_lacks(result.err, FOR_FILES)
     container = result.ok()
-    docker("exec", container, "sh", "-c", "/bin/uname -s; /bin/nc -l -p 8000; :")
+    docker("exec", container, "sh", "-c", "/bin/uname -s >/data/name; /bin/nc -l -p 8000; :")
     assert docker("wait", container).ok() == "137"
-    docker("rm", container).ok()
+    docker("rm", "--volumes", container).ok()
     lines = parse(agentrt("audit", "--json", container).ok())
+    assert ("write", "/data/name") in [(line.get("change"), line.get("path")) for line in lines]
     assert (["/bin/uname", "-s"], "/bin/busybox") in [(line.get("args"), line.get("parent")) for line in lines]
     assert "/bin/nc" in agentrt("audit", "--summary", container).ok()
