@@ -100,6 +100,8 @@ static void notice_timer_end(struct supervisor *supervisor, int *timer)
     if (!supervisor->started ||
         clock_milliseconds() < supervisor->started + limit_of(supervisor) + DEADLINE_GRACE)
         record(supervisor, "supervisor.lost", 0);
+    else if (!supervisor->has_expired) /* we got no CPU from before the limit until the timer had acted */
+        record(supervisor, "deadline", 0);
 }
 
 void deadline_watch(struct supervisor *supervisor)

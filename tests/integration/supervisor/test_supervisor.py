@@ -157,6 +157,20 @@ def test_time_limit_counts_from_start_and_ends_a_paused_container(agentrt, bundl
     assert events(agentrt, bundle.id, "deadline")
 
 
+def test_a_stalled_supervisor_still_reports_the_time_limit(agentrt, bundle, configure):
+    configure(limits={"timeout": "1s"})
+    container = agentrt.create(bundle.command("sleep", 1000))
+    wait_for(lambda: len(supervisors(bundle.id)) == 2, "the timer to take its name")
+    supervisor = supervisors(bundle.id)["supervisor"]
+    container.start().ok()
+    os.kill(supervisor, signal.SIGSTOP)
+    wait_for(lambda: "timer" not in supervisors(bundle.id), "the timer to kill the container and end")
+    os.kill(supervisor, signal.SIGCONT)
+    container.wait_until_stopped()
+    container.delete().ok()
+    assert len(events(agentrt, bundle.id, "deadline")) == 1
+
+
 def test_time_limit_ends_all_in_a_shared_pid_namespace(agentrt, make_bundle):
     pod = agentrt.launch(make_bundle())
     bundle = make_bundle().namespace("pid", procfs.namespace_path(pod.pid, "pid"))
