@@ -33,7 +33,7 @@ def eventually(fleet, condition):
 
 def node_state():
     """All that the chart may change, but the audit log."""
-    places = ["/opt/agentrt", "/run/agentrt", *map(str, Path("/etc/agentrt").glob("*")),
+    places = ["/opt/agentrt", "/run/agentrt", "/var/lib/agentrt", *map(str, Path("/etc/agentrt").glob("*")),
               *map(str, Path("/etc/containerd").glob("*"))]
     return {place for place in places if os.path.lexists(place)}, containerd.CONFIG.read_text()
 
@@ -195,9 +195,10 @@ def test_a_teams_profile_and_its_secret(operator, fleet, hosts):
     operator.follow(GUIDE, "Teams and their secrets")
     secret = Path("/etc/agentrt/secrets/team-a")
     credential = {"env": "TOKEN", "file": str(secret), "hosts": [HOST]}
+    set_secrets(fleet, {"ca.pem": hosts.certificate.read_text()})
     operator.change("--set runtimeClasses.team-a=native,runtimeClasses.brief=native").ok()
     edit_policy(operator, namespaces={"team-a": {"defaultProfile": "team-a"}}, profiles={
-        "team-a": {"credentials": [credential], "network": {"caFile": str(hosts.certificate)}},
+        "team-a": {"credentials": [credential], "network": {"caFile": str(secret.with_name("ca.pem"))}},
         "brief": {"limits": {"timeout": "5s"}}})
     fleet("create", "namespace", "team-a").ok()
     eventually(fleet, lambda: fleet("get", "serviceaccount/default", "--namespace=team-a").code == 0)
@@ -263,12 +264,24 @@ def test_find_denials(operator, fleet):
     command.run(["promtool", "check", "metrics"], input=scrape(fleet)).ok()
 
 
+def test_a_project_from_an_init_container(fleet):
+    """It leaves notes on the node, which the uninstall must take along."""
+    mounts = {"volumeMounts": [{"name": "work", "mountPath": "/work"}]}
+    create(fleet, pod_spec("job", container(script="ls -d /work/app/.git", **mounts), restartPolicy="Never",
+                           initContainers=[container("checkout", "mkdir -p /work/app/.git/hooks", **mounts)],
+                           volumes=[{"name": "work", "emptyDir": {}}]))
+    eventually(fleet, lambda: fleet.status("job")["phase"] == "Succeeded")
+    assert list(Path("/var/lib/agentrt/workspaces").glob("*.leftovers.json"))
+    fleet("delete", "pod", "job").ok()
+
+
 def test_a_time_limit_and_probes(fleet):
     probe = {"exec": {"command": ["true"]}, "periodSeconds": 1, "timeoutSeconds": 10}
     create(fleet, pod_spec("brief", runtime="agentrt-brief", restartPolicy="Never"),
            pod_spec("probed", container(readinessProbe={**probe, "successThreshold": 5})))
     eventually(fleet, lambda: fleet.status("brief")["phase"] == "Failed")
-    assert "agentrt: stopped at the time limit of 5s" in fleet("describe", "pod", "brief").ok()
+    described = fleet("describe", "pod", "brief").ok()
+    assert "agentrt: stopped at the time limit of 5s" in described, described
     fleet.wait_until_ready("probed")
     fleet("delete", "pod", "brief", "probed").ok()
     first, rest = [line for line in printed(fleet) if line["event"] == "exec" and line.get("pod") == "probed"]
@@ -342,7 +355,7 @@ def test_many_pods_leave_nothing(fleet):
 
 def test_no_uninstall_under_running_pods(operator, fleet):
     operator.follow(GUIDE, "Run a pod")
-    operator(f"helm uninstall agentrt {SYSTEM}").failed("pods that still use agentrt")
+    operator(f"helm uninstall agentrt {SYSTEM}").failed("could not be stopped without it: 1 (default/agent)")
     assert fleet.sh("agent", "echo alive", "agent") == "alive"
 
 

@@ -16,6 +16,7 @@ POLICY=/etc/agentrt/policy.json
 OFFERED=$MEMORY/offered.json
 SECRETS=/run/agentrt/.secrets # in memory, and where no container may bind
 LOG=/var/log/agentrt/audit.jsonl
+WORKSPACES=/var/lib/agentrt/workspaces
 OWN_ROOT=/proc/$$/root # this container's files, as the node sees them
 
 # Runs a program of the node's.
@@ -147,6 +148,8 @@ remove_from_node() {
 
 # $MEMORY marks the rest as ours. It goes last, so that another try can finish after an interruption.
 remove_files() {
+    # Notes on pods' volumes. Changes that are held for review are someone's work, and stay.
+    node sh -c "rm -f $WORKSPACES/*.leftovers.json; rmdir $WORKSPACES ${WORKSPACES%/*}" 2>/dev/null || true
     node rm -rf $POLICY $POLICY.rejected /etc/agentrt/..draft /etc/agentrt/secrets /run/agentrt \
         /run/containerd/runc/k8s.io/.cache /run/containerd/runc/k8s.io/.spares $TOP/bin $TOP/libexec $TOP/versions $TOP
     node rmdir /etc/agentrt 2>/dev/null || true
