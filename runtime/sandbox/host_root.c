@@ -13,14 +13,14 @@
 /* The floor judges each like any other bind. */
 #define SHOWN_SETTINGS                                                                                       \
     "/etc/alternatives /etc/ld.so.cache /etc/ssl/certs /etc/ca-certificates /etc/pki/ca-trust "              \
-    "/etc/pki/tls/certs /etc/fonts /etc/mime.types /etc/crypto-policies /etc/java /etc/java-*-openjdk"
+    "/etc/pki/tls/certs /etc/fonts /etc/crypto-policies /etc/java /etc/java-*-openjdk"
 /* Below Debian's /etc/java-VERSION-openjdk, and Fedora's /etc/java/NAME/VERSION/conf. */
 #define JAVA_PASSWORDS "/management/jmxremote.password"
 #define LINKED_SETTINGS "/etc/localtime /etc/os-release"
-/* Tables, and defaults as packages install them. A small copy costs less than a mount. */
-#define COPIED_SETTINGS                                                                                       \
-    "/etc/services /etc/protocols /etc/shells /etc/inputrc /etc/timezone /etc/debian_version "                \
-    "/etc/lsb-release /etc/redhat-release /etc/ssl/openssl.cnf /etc/pki/tls/openssl.cnf /etc/manpath.config " \
+/* Tables, and defaults as packages install them. A copy costs less than a mount. */
+#define COPIED_SETTINGS                                                                                        \
+    "/etc/services /etc/protocols /etc/mime.types /etc/shells /etc/inputrc /etc/timezone /etc/debian_version " \
+    "/etc/lsb-release /etc/redhat-release /etc/ssl/openssl.cnf /etc/pki/tls/openssl.cnf /etc/manpath.config "  \
     "/etc/man_db.conf /etc/maven/m2.conf /etc/maven/logging/simplelogger.properties"
 #define MAX_SETTING_BYTES (1 << 20)
 /* In memory if possible. Not in the state root, which the floor lets no container see a part of. */
