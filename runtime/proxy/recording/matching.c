@@ -34,6 +34,10 @@ static const struct usual_pattern {
     {"/" WEEKDAY "([0-9]{1,2} " MONTH "|" MONTH " {1,2}[0-9]{1,2},?( [0-9:]{8}( [A-Z]{3,4})?)?) [0-9]{4}/",
      false},
     {"/[0-9]{2}:[0-9]{2}:[0-9]{2}(\\.[0-9]+)?/", false},
+    /* npm rounds to whole seconds. This comes before the next, which would take only some of these. */
+    {"/(packages?|up to date) in [0-9]+(ms|s|m)\\b/", false},
+    /* Node's test runner. */
+    {"/duration_ms:? [0-9.]+/", false},
     /* Only where a tool reports how long it took. Elsewhere a duration may be a setting that was changed. */
     {"/( in|[Tt]ook|Time:|Duration:?|real|user|sys)[ \t]+" DURATION "|\\(" DURATION "\\)/", false},
     /* The checksum in Claude Code's system prompt. */

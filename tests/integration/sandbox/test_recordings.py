@@ -205,6 +205,7 @@ def test_what_agents_and_tools_add_is_ignored(replay, file):
     def body(n, skills):
         return json.dumps({"metadata": {"user_id": n}, "tool": {"enum": skills}, "texts": [
             f"3 passed in 0.{n}s, ok ({n} ms), real\t0m{n}.5s", f"/tmp/tmp.abcdefghi{n}/a /tmp/tmpabc_efg{n}/b",
+            f"audited 2 packages in {'900ms' if n == 1 else '2s'}", f"duration_ms: {n}.5\n# duration_ms {n}.25",
             json.dumps({"original_token_count": n}, separators=(",", ":")), f"Process Group PGID: {n}",
             "".join(f"\n  <skill>\n{skill}\n  </skill>" for skill in skills)]})
 
@@ -223,13 +224,14 @@ def test_what_only_looks_like_noise_gets_no_wrong_answer(replay, file):
         (("/weather?day=2030-01-01", "-"), "", ("/weather?day=2030-01-02", "-")),
         (("/orders", '{"user_id": 1}'), "", ("/orders", '{"user_id": 2}')),
         (("/code", "timeout = 500ms"), "", ("/code", "timeout = 900ms")),
+        (("/code", "retry in 5s"), "", ("/code", "retry in 9s")),
         (("/code", "call_the_first_long_function()"), "", ("/code", "call_the_other_long_function()")),
         (("/find", one), f"{one} is here", ("/find", two)),
         (("/chat", "in /tmp/tmp.aaaaaaaaaa"), "write /tmp/tmp.aaaaaaaaaa/x", ("/chat", "in /tmp/tmp.bbbbbbbbbb"))]
     write_recording(file, *((*recorded, f"wrong {answer}") for recorded, answer, _ in cases))
     answers = ask(replay, *(sent for _, _, sent in cases))
     assert ["was not recorded" in line for line in answers] == [True] * len(cases), answers
-    assert answers[-1].endswith("entry 7, whose response is about another id or path")
+    assert answers[-1].endswith("entry 8, whose response is about another id or path")
 
 
 def test_the_closest_entry_answers_and_only_one_question(replay, file):
