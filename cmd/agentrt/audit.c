@@ -118,7 +118,8 @@ static int audit(struct invocation *invocation, struct error *err)
         {"follow", 'f', OPTION_FLAG, &listing.follow, NULL, "keep waiting for new events"},
         {"cursor", 0, OPTION_CHOICE, &cursor_path, "FILE",
          "print only what earlier calls with this file have not"},
-        {"summary", 0, OPTION_FLAG, &wants_summary, NULL, "add up what one container did, on one screen"},
+        {"summary", 0, OPTION_FLAG, &wants_summary, NULL,
+         "add up what one container did (default: the newest)"},
         {"verify", 0, OPTION_FLAG, &wants_verification, NULL, "look for changed, removed or reordered lines"},
         {"against", 0, OPTION_CHOICE, &outside, "FILE",
          "with --verify, also compare with this copy from syslog"},
@@ -131,8 +132,6 @@ static int audit(struct invocation *invocation, struct error *err)
         return error_set(err, "--summary and --verify go neither together nor with --follow or --cursor");
     if (outside && !wants_verification)
         return error_set(err, "--against needs --verify");
-    if (wants_summary && !operands.count)
-        return error_set(err, "--summary needs a container's id; \"agentrt audit\" shows them");
 
     const char *prefix = operands.count ? lookup_id_for_name(runtime, operands.items[0]) : "",
                *mistake = NULL;
@@ -147,6 +146,8 @@ static int audit(struct invocation *invocation, struct error *err)
     /* One can follow a container that is yet to come. */
     if (operands.count && audit_find_id(runtime->arena, path, prefix, &listing.id, err) < 0 &&
         !(listing.follow && err->code == ENOENT))
+        return -1;
+    if (wants_summary && !operands.count && audit_find_newest(runtime->arena, path, &listing.id, err) < 0)
         return -1;
     if (wants_summary)
         return summarise(runtime->arena, path, &listing, err);

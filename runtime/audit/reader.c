@@ -185,6 +185,25 @@ int audit_find_id(struct arena *arena, const char *path, const char *prefix, con
     return 0;
 }
 
+static int note_creation(struct audit_reading *reading, struct arena *arena, const struct json *line,
+                         struct error *err)
+{
+    (void)arena, (void)err;
+    struct search *search = reading->context;
+    if (text_is(json_member_string(line, "event"), "create"))
+        search->found = arena_string(search->arena, json_member_string(line, "id"));
+    return 0;
+}
+
+int audit_find_newest(struct arena *arena, const char *path, const char **id, struct error *err)
+{
+    struct search search = {.arena = arena};
+    if (audit_read(&(struct audit_reading){path, "", false, note_creation, .context = &search}, err) < 0)
+        return -1;
+    *id = search.found;
+    return *id ? 0 : error_set(err, "the audit log %s has no container's start; give an id", path);
+}
+
 struct history_builder {
     struct arena *arena;
     struct history *history;

@@ -46,6 +46,8 @@ const char *audit_reading_describe_place(struct arena *arena, const struct audit
 /* The id that is `prefix`, or else the only one that starts with it. If there is none, the code is ENOENT. */
 must_check int audit_find_id(struct arena *arena, const char *path, const char *prefix, const char **id,
                              struct error *err);
+/* The id of the container that was created last. */
+must_check int audit_find_newest(struct arena *arena, const char *path, const char **id, struct error *err);
 
 /* The last container of an id. */
 struct history {

@@ -181,4 +181,11 @@ def test_bad_flags(agentrt, tmp):
     agentrt("audit", "--verify").error("open the audit log")
     agentrt("audit", "--verify", "--follow").error("--follow")
     agentrt("audit", "--against", tmp).error("needs --verify")
-    agentrt("audit", "--summary").error("needs a container's id")
+    agentrt("audit", "--summary").error("has no container's start")
+
+
+def test_a_summary_with_no_id_is_of_the_container_that_was_created_last(agentrt, make_bundle):
+    older = agentrt.launch(make_bundle())
+    newer = agentrt.launch(make_bundle())
+    older.exec("true").ok()
+    assert json.loads(agentrt("audit", "--summary", "--json").ok())["id"] == newer.id
