@@ -15,8 +15,9 @@ static int mcp(struct invocation *invocation, struct error *err)
          "cut each output stream of a result here (default: 32KiB)"},
         {0},
     };
-    if (sandbox_read_flags(invocation, options, "agent json timeout max-output record replay replay-ignore",
-                           &request, err) < 0)
+    if (sandbox_read_flags(invocation, options,
+                           "agent exec json timeout max-output record replay replay-ignore", &request,
+                           err) < 0)
         return -1;
     return mcp_serve(&invocation->runtime, &request, is_fresh, err);
 }

@@ -19,9 +19,12 @@ static int read_flags(struct invocation *invocation, struct sandbox_request *req
 {
     if (sandbox_read_flags(invocation, NULL, "", request, err) < 0)
         return -1;
+    if (request->replaces_agent && !(request->agent && request->args.count))
+        return error_set(err,
+                         "sandbox: --exec takes an agent and a command, as in --agent claude --exec -- bash");
     if (!request->args.count && !request->agent)
         return error_set(err, "sandbox: too few arguments; give a command after --, or --agent NAME");
-    if (!request->agent && !*request->args.items[0])
+    if ((!request->agent || request->replaces_agent) && !*request->args.items[0])
         return error_set(err, "sandbox: the command after -- is empty; name the program to run");
     return 0;
 }

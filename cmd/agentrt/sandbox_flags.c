@@ -23,9 +23,10 @@ int sandbox_read_flags(struct invocation *invocation, const struct option_spec *
         *list_add(runtime->arena, &options) = *own;
     for (const struct sandbox_flag *flag = sandbox_flags; flag->name; flag++)
         if (!text_is_one_of(flag->name, left_out))
-            *list_add(runtime->arena, &options) = (struct option_spec){
-                flag->name,       0,         kinds[flag->kind], request_member(request, flag),
-                flag->value_name, flag->help};
+            *list_add(runtime->arena, &options) =
+                (struct option_spec){flag->name,        text_is(flag->name, "env") ? 'e' : 0,
+                                     kinds[flag->kind], request_member(request, flag),
+                                     flag->value_name,  flag->help};
     *list_add(runtime->arena, &options) = (struct option_spec){0};
     if (verb_parse(invocation, options.items, &request->args, err) < 0)
         return request->agent ? error_set(err, "%s (put the agent's own flags after --)",

@@ -3,6 +3,8 @@
 #include <unistd.h>
 
 #include "cmd/agentrt/review_report.h"
+#include "cmd/agentrt/sandbox_sessions.h"
+#include "runtime/sandbox/agent.h"
 #include "runtime/sandbox/capture.h"
 #include "runtime/sandbox/leftovers.h"
 #include "runtime/sandbox/session.h"
@@ -52,6 +54,20 @@ static const char *find_workspace(const struct runtime *runtime, const char *pat
     return path;
 }
 
+/* With --agent, all that the caller gave are paths, and the agent's session goes before them. */
+static int add_agents_session(const struct runtime *runtime, const char *agent, struct strings *operands,
+                              struct error *err)
+{
+    struct strings all = {0};
+    if (!agent)
+        return 0;
+    if (agent_find_session(runtime, agent, list_add(runtime->arena, &all), err) < 0)
+        return -1;
+    list_append(runtime->arena, &all, *operands);
+    *operands = all;
+    return 0;
+}
+
 /*
  * Turns the first operand of `diff` or `apply` into a review folder. Paths follow it. The order is that in
  * which a workload has least say: a session's name, a workspace, which stands for its held changes, and a
@@ -78,8 +94,10 @@ static int find_review_folder(const struct invocation *invocation, const struct 
         return 0;
     }
     if (!operands->count || access(path_from(arena, named, ".git"), F_OK) == 0)
-        return error_set(err, "no changes are held for %s; for a review, name its session or its folder",
-                         operands->count ? named : "this directory");
+        return error_set(
+            err,
+            "no changes are held for %s; for a review, name its session or its folder, or add --agent AGENT",
+            operands->count ? named : "this directory");
     /* A workload could have made it, with a record that names any directory as the place to apply to. */
     if (workspace)
         return error_set(
@@ -105,7 +123,9 @@ static int open_review(const struct invocation *invocation, const struct strings
 static int diff(struct invocation *invocation, struct error *err)
 {
     bool as_json = false, is_summary = false, is_unfolded = false;
+    const char *agent = NULL;
     const struct option_spec options[] = {
+        AGENT_OPTION(&agent),
         {"summary", 0, OPTION_FLAG, &is_summary, NULL, "list the changes, and leave the patch out"},
         {"all", 0, OPTION_FLAG, &is_unfolded, NULL, "also list Git's own files, and those that Git ignores"},
         {"json", 0, OPTION_FLAG, &as_json, NULL, "print the list of changes as JSON"},
@@ -115,6 +135,7 @@ static int diff(struct invocation *invocation, struct error *err)
     struct review review;
     struct change_view *views;
     if (verb_parse(invocation, options, &operands, err) < 0 ||
+        add_agents_session(&invocation->runtime, agent, &operands, err) < 0 ||
         open_review(invocation, &operands, review_open, &review, err) < 0)
         return -1;
     if (review_was_interrupted(&review))
@@ -167,7 +188,9 @@ static int apply(struct invocation *invocation, struct error *err)
 {
     struct apply_options chosen = {0};
     bool as_json = false;
+    const char *agent = NULL;
     const struct option_spec options[] = {
+        AGENT_OPTION(&agent),
         {"protected", 0, OPTION_FLAG, &chosen.with_protected, NULL,
          "also apply files that the host may run, such as Git hooks"},
         {"skip-conflicts", 0, OPTION_FLAG, &chosen.skips_conflicts, NULL,
@@ -178,6 +201,7 @@ static int apply(struct invocation *invocation, struct error *err)
     struct strings operands;
     struct review review;
     if (verb_parse(invocation, options, &operands, err) < 0 ||
+        add_agents_session(&invocation->runtime, agent, &operands, err) < 0 ||
         open_review(invocation, &operands, review_open_to_apply, &review, err) < 0)
         return -1;
     int result = review_apply(&review, chosen, err);
@@ -193,22 +217,28 @@ static int discard(struct invocation *invocation, struct error *err)
 {
     const struct runtime *runtime = &invocation->runtime;
     struct strings operands;
-    const char *folder;
+    const char *folder, *agent = NULL;
     bool as_json = false;
     const struct option_spec options[] = {
+        AGENT_OPTION(&agent),
         {"json", 0, OPTION_FLAG, &as_json, NULL, "print the result as JSON"},
         {0},
     };
-    if (verb_parse(invocation, options, &operands, err) < 0 ||
+    if (verb_parse(invocation, options, &operands, err) < 0)
+        return -1;
+    if (agent && operands.count)
+        return error_set(err, "sandbox discard: --agent drops all of its changes, and takes no name or path");
+    if (add_agents_session(runtime, agent, &operands, err) < 0 ||
         find_review_folder(invocation, &operands, &folder, err) < 0)
         return -1;
+
     const char *real = file_real_path(runtime->arena, folder);
     const char *store =
         file_real_path(runtime->arena, workspaces_store(runtime->arena, runtime->is_rootless));
-    if (!real || !text_is(path_parent(runtime->arena, real), store))
-        return error_set(err, "no changes are held for %s; to drop a review, remove its folder",
-                         operands.count ? operands.items[0] : folder);
-    if (workspaces_discard_held(real, err) < 0)
+    bool is_held = real && text_is(path_parent(runtime->arena, real), store);
+    const char *name = operands.count ? operands.items[0] : folder;
+    if (is_held ? workspaces_discard_held(real, err) < 0
+                : session_drop_review(runtime, name, folder, err) < 0)
         return -1;
     struct json *json = json_new(runtime->arena, JSON_OBJECT);
     json_add(json, "path", json_string(runtime->arena, folder));
@@ -216,7 +246,7 @@ static int discard(struct invocation *invocation, struct error *err)
 }
 
 const struct verb sandbox_discard_verb = {
-    "sandbox discard", "[SESSION|DIR]", "Drop the held changes to a workspace's protected files", 0, 1,
+    "sandbox discard", "[SESSION|DIR]", "Drop a session's review, or a workspace's held changes", 0, 1,
     .run = discard};
 const struct verb sandbox_diff_verb = {"sandbox diff",
                                        "[SESSION|DIR [PATH...]]",

@@ -1,17 +1,19 @@
 #include "cmd/agentrt/sandbox_sessions.h"
 
+#include "runtime/sandbox/agent.h"
 #include "runtime/sandbox/sandbox.h"
 #include "runtime/sandbox/snapshot.h"
 #include "runtime/sandbox/snapshot_store.h"
 #include "specs/base/log.h"
 
-static int read_line(struct invocation *invocation, bool *as_json, struct strings *names, struct error *err)
+/* Sets `name` to the operand, or to the session of --agent. */
+static int choose_name(const struct invocation *invocation, const char *agent, const struct strings *operands,
+                       const char **name, struct error *err)
 {
-    const struct option_spec options[] = {
-        {"json", 0, OPTION_FLAG, as_json, NULL, "print the result as JSON"},
-        {0},
-    };
-    return verb_parse(invocation, options, names, err);
+    if (!agent == !operands->count)
+        return error_set(err, "%s: give either a name or --agent AGENT", invocation->verb->name);
+    *name = agent ? NULL : operands->items[0];
+    return agent ? agent_find_session(&invocation->runtime, agent, name, err) : 0;
 }
 
 static int end(const struct runtime *runtime, const char *name, bool removes, bool as_json, struct error *err)
@@ -38,10 +40,17 @@ static int end(const struct runtime *runtime, const char *name, bool removes, bo
 static int stop(struct invocation *invocation, struct error *err)
 {
     struct strings names;
+    const char *agent = NULL, *name;
     bool as_json = false;
-    return read_line(invocation, &as_json, &names, err) < 0
-               ? -1
-               : end(&invocation->runtime, names.items[0], false, as_json, err);
+    const struct option_spec options[] = {
+        AGENT_OPTION(&agent),
+        {"json", 0, OPTION_FLAG, &as_json, NULL, "print the result as JSON"},
+        {0},
+    };
+    if (verb_parse(invocation, options, &names, err) < 0 ||
+        choose_name(invocation, agent, &names, &name, err) < 0)
+        return -1;
+    return end(&invocation->runtime, name, false, as_json, err);
 }
 
 static void print_snapshot(struct arena *arena, const char *name, const char *session)
@@ -57,7 +66,9 @@ static int remove_named(struct invocation *invocation, struct error *err)
 {
     const struct runtime *runtime = &invocation->runtime;
     bool as_json = false, is_snapshot = false;
+    const char *agent = NULL, *name;
     const struct option_spec options[] = {
+        AGENT_OPTION(&agent),
         {"snapshot", 0, OPTION_FLAG, &is_snapshot, NULL,
          "remove the snapshot of that name, and not a session"},
         {"json", 0, OPTION_FLAG, &as_json, NULL, "print the result as JSON"},
@@ -66,7 +77,10 @@ static int remove_named(struct invocation *invocation, struct error *err)
     struct strings names;
     if (verb_parse(invocation, options, &names, err) < 0)
         return -1;
-    const char *name = names.items[0];
+    if (agent && is_snapshot)
+        return error_set(err, "--agent stands for a session, so it does not go with --snapshot");
+    if (choose_name(invocation, agent, &names, &name, err) < 0)
+        return -1;
     if (is_snapshot) {
         int result = snapshot_remove(runtime, name, err);
         if (result == 0 && as_json)
@@ -87,7 +101,11 @@ static int use_snapshot(struct invocation *invocation, __typeof__(snapshot_take)
 {
     struct strings names;
     bool as_json = false;
-    if (read_line(invocation, &as_json, &names, err) < 0 ||
+    const struct option_spec options[] = {
+        {"json", 0, OPTION_FLAG, &as_json, NULL, "print the result as JSON"},
+        {0},
+    };
+    if (verb_parse(invocation, options, &names, err) < 0 ||
         use(&invocation->runtime, names.items[0], names.items[1], err) < 0)
         return -1;
     if (as_json)
@@ -106,10 +124,13 @@ static int roll_back(struct invocation *invocation, struct error *err)
 }
 
 const struct verb sandbox_stop_verb = {
-    "sandbox stop", "SESSION", "End all that runs in a session, and keep its files", 1, 1, .run = stop};
-const struct verb sandbox_remove_verb = {
-    "sandbox remove",   "SESSION|SNAPSHOT", "Stop a session and delete its files, or delete a snapshot", 1, 1,
-    .run = remove_named};
+    "sandbox stop", "[SESSION]", "End all that runs in a session, and keep its files", 0, 1, .run = stop};
+const struct verb sandbox_remove_verb = {"sandbox remove",
+                                         "[SESSION|SNAPSHOT]",
+                                         "Stop a session and delete its files, or delete a snapshot",
+                                         0,
+                                         1,
+                                         .run = remove_named};
 const struct verb sandbox_snapshot_verb = {
     "sandbox snapshot",  "SESSION SNAPSHOT", "Save a session's files as a snapshot", 2, 2,
     .run = take_snapshot};

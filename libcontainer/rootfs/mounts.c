@@ -214,6 +214,14 @@ static int check_vital_mounts(struct rootfs *rootfs, struct error *err)
     return 0;
 }
 
+static int blame_mount(struct arena *arena, const struct oci_mount *mount, struct error *err)
+{
+    error_prepend(err, "%s at %s", oci_mount_label(arena, mount), mount->destination);
+    if (mount->flag)
+        err->kind = ERROR_MOUNT_UNUSABLE;
+    return -1;
+}
+
 int rootfs_mount_all(struct rootfs *rootfs, struct error *err)
 {
     /* The image's own /dev is never used (CVE-2025-31133). */
@@ -226,8 +234,7 @@ int rootfs_mount_all(struct rootfs *rootfs, struct error *err)
 
     list_each (planned, rootfs->mounts)
         if (mount_one(rootfs, planned, err) < 0)
-            return error_context(err, "%s at %s", oci_mount_label(rootfs->arena, planned->config),
-                                 planned->config->destination);
+            return blame_mount(rootfs->arena, planned->config, err);
     if (check_vital_mounts(rootfs, err) < 0)
         return -1;
 

@@ -74,7 +74,7 @@ static const struct meaning meanings[] = {
     {"net.denied", RULE_METADATA, "connection to {host}<:{port}> denied",
      "no profile allows a metadata address"},
     {"net.denied", NULL, "connection to {host}<:{port}> denied<: {reason}>",
-     "if it is needed, add it to network.allow in the profile, or by \"agentrt allow\""},
+     "if it is needed, add it to network.allow in the profile, or use \"sandbox --allow\" or \"agentrt allow\""},
     {"net.asked", NULL, "connection to {host}:{port} waits for \"agentrt approve\"", NULL},
     {"net.approved", NULL, "connection to {host}:{port} approved ({answer}) by {by}", NULL},
     {"allow", NULL, "{entry} allowed by {by}<, which failed: {failure}>", NULL},

@@ -14,7 +14,7 @@ static const char *doubt_about(struct arena *arena, const struct allow_entry *en
     const char *suffix;
     struct error err;
     if (entry->kind != ENTRY_ADDRESSES && is_localhost(entry->name.text))
-        return "is the container's own loopback, which needs no entry, and not the host's; to reach the host, list one of its other addresses";
+        return "is the container's own loopback, which needs no entry, and not the host's; to reach the host, give sandbox --host-port, or list one of its other addresses";
     if (entry->kind != ENTRY_WILDCARD)
         return NULL;
     if (public_suffix_within(arena, entry->name.text, &suffix, &err) < 0)

@@ -45,7 +45,7 @@ int agent_imply_flags(struct arena *arena, struct sandbox_request *request, stru
 {
     if (!request->agent)
         return 0;
-    request->runs_agent = true;
+    request->runs_agent = !request->replaces_agent;
     request->is_here = request->is_here || !request->workspace;
     if (request->is_here && sandbox_find_here(arena, request, err) < 0)
         return -1;
@@ -60,6 +60,23 @@ int agent_imply_flags(struct arena *arena, struct sandbox_request *request, stru
     if (!request->session)
         request->session = session_name(arena, request->agent, workspace);
     return 0;
+}
+
+int agent_find_session(const struct runtime *runtime, const char *agent, const char **name, struct error *err)
+{
+    struct sandbox_request request = {.agent = agent};
+    auto_session struct session session = NO_SESSION;
+    if (agent_imply_flags(runtime->arena, &request, err) < 0)
+        return -1;
+    *name = request.session;
+    if (session_open(runtime, *name, SESSION_SALVAGE, &session, err) == 0)
+        return 0;
+    return err->code != ENOENT
+               ? -1
+               : error_set(
+                     err,
+                     "--agent: %.80s has no session for %s; \"agentrt sandbox list\" shows those that there are",
+                     agent, request.workspace);
 }
 
 /* Whether a flag or the profile says already what becomes of this variable. */

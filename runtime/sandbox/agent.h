@@ -8,6 +8,9 @@
  * unless the caller chose otherwise.
  */
 must_check int agent_imply_flags(struct arena *arena, struct sandbox_request *request, struct error *err);
+/* The name of the session that `--agent` implies in the working directory. It must exist. */
+must_check int agent_find_session(const struct runtime *runtime, const char *agent, const char **name,
+                                  struct error *err);
 /*
  * After session_adopt: adds the preset's command, paths, variables, keys and hosts to the caller's own, which
  * win. The session does not store these: the install moves with each update, and the preset and the caller's

@@ -9,6 +9,7 @@
 #include "runtime/sandbox/image/import.h"
 #include "specs/allow_entry.h"
 #include "specs/base/file.h"
+#include "specs/base/log.h"
 #include "specs/base/path.h"
 #include "specs/base/text.h"
 #include "specs/quantity.h"
@@ -42,6 +43,7 @@ static const char *host_port_of(struct arena *arena, const char *entry)
 /* clang-format off */
 const struct sandbox_flag sandbox_flags[] = {
     {"agent", FLAG_TEXT, AT(agent), FLAG_PER_RUN, "AGENT", "run a coding agent: claude, codex, gemini, opencode or your own", NULL},
+    {"exec", FLAG_SWITCH, AT(replaces_agent), FLAG_PER_CALL, NULL, "with --agent, run COMMAND in the agent's sandbox, such as a shell", NULL},
     {"image", FLAG_TEXT, AT(image), FLAG_PER_RUN, "NAME|PATH", "use this image of Docker or Podman, OCI layout or archive", NULL},
     {"rootfs", FLAG_TEXT, AT(rootfs), FLAG_PER_RUN, "DIR", "use this unpacked image (default: the host's programs)", NULL},
     {"from", FLAG_TEXT, AT(from), FLAG_PER_RUN, "SNAPSHOT", "start with the files of a snapshot", NULL},
@@ -49,6 +51,7 @@ const struct sandbox_flag sandbox_flags[] = {
     {"workspace", FLAG_TEXT, AT(workspace), FLAG_PER_RUN, "DIR", "work in this directory, which appears as /workspace", NULL},
     {"review", FLAG_OPTIONAL_TEXT, AT(review), FLAG_PER_RUN, "[DIR]",
      "keep changes out of the workspace, in DIR or in the session", NULL},
+    {"no-review", FLAG_SWITCH, AT(ends_review), FLAG_PER_CALL, NULL, "forget the --review that the session has stored", NULL},
     {"ro", FLAG_LIST, AT(read_only), FLAG_PER_RUN, "PATH[:PLACE]", "mount a path of the host read-only, at PLACE if given", place_of},
     {"rw", FLAG_LIST, AT(writable), FLAG_PER_RUN, "PATH[:PLACE]", "mount a path of the host writable, at PLACE if given", place_of},
     {"env", FLAG_LIST, AT(env), FLAG_PER_COMMAND, "NAME[=VALUE]", "set an environment variable, or pass on yours", variable_of},
@@ -203,11 +206,27 @@ static int settle_recording(struct arena *arena, struct saved_recording *recordi
     return *path ? make_absolute(arena, path, err) : 0;
 }
 
+static int check_allowed(struct arena *arena, const char *text, struct error *err)
+{
+    struct allow_entry entry;
+    if (allow_entry_parse(text, &entry, err) < 0)
+        return error_context(err, "--allow");
+    const char *colon = strrchr(text, ':');
+    const char *host = colon ? arena_copy(arena, text, (size_t)(colon - text)) : text;
+    if (text_is_one_of(host, "localhost 127.0.0.1 [::1]"))
+        log_warning("--allow %s does not lead to your machine, as the sandbox has a localhost of its own; "
+                    "use --host-port %s",
+                    text, colon ? colon + 1 : "PORT");
+    return 0;
+}
+
 int request_settle(struct arena *arena, struct sandbox_request *request, struct error *err)
 {
+    if (request->ends_review && request->review)
+        return error_set(err, "--review and --no-review exclude each other; use one of them");
     list_each (text, request->allow)
-        if (allow_entry_parse(*text, &(struct allow_entry){0}, err) < 0)
-            return error_context(err, "--allow");
+        if (check_allowed(arena, *text, err) < 0)
+            return -1;
     list_each (entry, request->env)
         if (!**entry || **entry == '=')
             return error_set(err, "--env: expected NAME or NAME=VALUE, got \"%.80s\"", *entry);

@@ -28,7 +28,8 @@ struct sandbox_request {
     bool asks;
     struct saved_recording recording;
     const char *session, *agent;
-    bool keep, reset;
+    bool replaces_agent; /* --exec */
+    bool keep, reset, ends_review;
     const char *timeout, *memory, *cpus, *disk, *max_output;
     bool redact;
     bool keeps_output; /* in the outcome, instead of passing it on */
@@ -47,7 +48,7 @@ struct sandbox_request {
     const struct image *unpacked;    /* with --image. See image/choice.h */
 
     /* What agent.c adds. */
-    bool runs_agent; /* --agent was given. One that a session has stored brings all but its command */
+    bool runs_agent; /* --agent was given, without --exec. Otherwise a preset brings all but its command */
     const struct agent *preset;
     const struct sandbox_request *without_preset; /* the flags for the session to store */
     const char *interpreter_folder;               /* goes first on PATH */

@@ -20,6 +20,7 @@
 #define DRAFT_FILE "session.json.new"
 #define CONTAINER_LINK "container"
 #define PAUSED_FILE "paused"
+#define DROPPED_REVIEW "review.dropped"
 #define REMOVED_PREFIX ".removed-"
 #define NAME_CHARACTERS "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789_+-."
 #define MAX_NAME_BYTES 200
@@ -343,6 +344,14 @@ static int find_held_changes(const struct session *session, const char **folder,
                      session->name);
 }
 
+static int refuse_running(const char *name, struct error *err)
+{
+    return error_set(
+        err,
+        "session %s is running, and could still change its files; end it, or run \"agentrt sandbox stop %s\"",
+        name, name);
+}
+
 int session_find_review(const struct runtime *runtime, bool is_to_apply, const char **name, struct error *err)
 {
     auto_session struct session session = NO_SESSION;
@@ -358,12 +367,33 @@ int session_find_review(const struct runtime *runtime, bool is_to_apply, const c
     if (folder == own && access(own, F_OK) < 0)
         return find_held_changes(&session, name, err);
     if (is_to_apply && session.container.folder >= 0)
-        return error_set(
-            err,
-            "session %s is running, and could still change its files; end it, or run \"agentrt sandbox stop %s\"",
-            *name, *name);
+        return refuse_running(*name, err);
     *name = folder;
     return 0;
+}
+
+int session_drop_review(const struct runtime *runtime, const char *name, const char *folder,
+                        struct error *err)
+{
+    struct arena *arena = runtime->arena;
+    auto_session struct session session = NO_SESSION;
+    bool is_session = session_open(runtime, name, SESSION_CHANGE, &session, err) == 0;
+    if (!is_session && err->code != ENOENT)
+        return -1;
+    if (!is_session || !text_is(folder, path_from(arena, session.files, SESSION_REVIEW)))
+        return error_set(err, "no changes are held for %s; to drop a review, remove its folder %s", name,
+                         folder);
+    if (session_find_container(&session, true, err) < 0)
+        return -1;
+    if (session.container.folder >= 0)
+        return refuse_running(name, err);
+
+    /* Moved away first, so that a kill cannot leave half a review for the next run to go on from. */
+    const char *dropped = path_from(arena, session.path, DROPPED_REVIEW);
+    if (leftovers_erase(dropped, err) < 0)
+        return -1;
+    return rename(folder, dropped) < 0 ? error_errno(err, "remove %s", folder)
+                                       : leftovers_erase(dropped, err);
 }
 
 int session_remove(struct session *session, struct error *err)

@@ -80,6 +80,11 @@ const char *session_review(const struct session *session, const struct sandbox_r
 must_check int session_find_review(const struct runtime *runtime, bool is_to_apply, const char **name,
                                    struct error *err);
 
+/* Deletes `folder`, from session_find_review, if the session keeps it. A directory of the caller's is
+ * refused. */
+must_check int session_drop_review(const struct runtime *runtime, const char *name, const char *folder,
+                                   struct error *err);
+
 /* Notes which container is the session's, before that is made. */
 must_check int session_name_container(const struct session *session, const char *id, struct error *err);
 /* Whether the container runs on the files of another: the original of a copy, or a namesake elsewhere. */

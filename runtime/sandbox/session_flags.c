@@ -73,6 +73,8 @@ static void drop_moved_ports(struct arena *arena, struct sandbox_request *stored
 static void merge(struct arena *arena, struct sandbox_request stored, struct sandbox_request *request)
 {
     stored.is_here = stored.is_here && !request->workspace;
+    if (request->ends_review)
+        stored.review = NULL;
     if (request_has_image(request))
         stored.rootfs = stored.image = NULL;
     stored.read_only = without_places(arena, &stored.read_only, &request->writable);

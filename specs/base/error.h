@@ -16,6 +16,7 @@ enum error_kind {
     ERROR_PROGRAM_UNUSABLE,
     ERROR_PORT_UNUSABLE,      /* the same for a port that the user asked for */
     ERROR_RECORDING_UNUSABLE, /* and for the file to record in or to replay */
+    ERROR_MOUNT_UNUSABLE,     /* and for a mount that one of the user's flags asked for */
 };
 
 /* It is sent between processes, which may be of different versions, so its size must not change. */

@@ -132,7 +132,7 @@ def test_global_flag_after_the_command(agentrt):
 
 @pytest.mark.parametrize("line, phrase", [
     ("list --jsno", "did you mean --json?"),
-    ("sandbox -e NAME -- true", "did you mean --env?"),
+    ("sandbox -p 80 -- true", "did you mean --publish?"),
     ("sandbox diff --frobnicate", "sandbox diff: unknown flag --frobnicate; --help lists the flags"),
     ("policy chek", 'did you mean "check"?'),
     ("frobnicate", "--help lists the commands"),

@@ -139,5 +139,5 @@ TEST(audit_keeps_only_recent_denials_for_the_agent)
     assert_int_equal(event_number(lines->last, "seq", 0), 2000);
     assert_string_equal(
         json_member_string(lines->last, "explanation"),
-        "connection to a.example denied; if it is needed, add it to network.allow in the profile, or by \"agentrt allow\"");
+        "connection to a.example denied; if it is needed, add it to network.allow in the profile, or use \"sandbox --allow\" or \"agentrt allow\"");
 }

@@ -361,3 +361,37 @@ def test_a_sandbox_inside_is_not_sent_to_nested(root):
     assert "turn those off, as sandbox --agent does" in outcome["denials"][0]["explanation"]
     suggestion = root.sandbox.runtime("policy", "suggest", outcome["denials"][0]["id"])
     assert "nested" not in suggestion.ok() and "left out: unshare denied to bwrap" in suggestion.err
+
+
+def test_the_agents_name_stands_for_its_session(caller):
+    caller.install()
+    caller("remove", "--agent", "claude").error("claude has no session for", str(caller.workspace))
+    caller.run("echo mine >~/note; echo left >/tmp/note", "--keep").ok()
+    assert caller("--agent", "claude", "--exec", "--", "cat", "/tmp/note").ok() == "left"
+    caller("stop", "--agent", "claude", "other").error("either a name or --agent")
+    caller("stop").error("either a name or --agent")
+    assert json.loads(caller("stop", "--agent", "claude", "--json").ok())["wasRunning"]
+    caller("remove", "--agent", "claude").ok()
+    assert caller.sandbox.sessions() == {}
+
+
+def test_the_rest_of_a_review_is_dropped_and_the_session_stays(caller):
+    caller.install()
+    caller.run("touch good bad; echo login >~/token", "--review", "--env", "A=stored", "--keep").ok()
+    caller("discard", "--agent", "claude").error("is running")
+    caller("stop", "--agent", "claude").ok()
+    caller("apply", "--agent", "claude", "good").ok()
+    caller("discard", "--agent", "claude", "bad").error("takes no name or path")
+    assert caller("diff", "--agent", "claude", "--summary").ok().split() == ["added", "bad"]
+    caller("discard", "--agent", "claude").ok()
+
+    assert caller.run("ls; touch still-reviewed").ok() == "good"
+    assert caller.run("cat ~/token; echo $A; touch direct", "--no-review").ok().split() == ["login", "stored"]
+    assert sorted(os.listdir(caller.workspace)) == ["direct", "good"]
+
+
+def test_discard_leaves_a_review_directory_of_the_callers(root, kept):
+    root.install()
+    root.run("touch new", "--review", kept).ok()
+    root("discard", "--agent", "claude").error("remove its folder", str(kept))
+    assert "new" in root("diff", kept).ok()

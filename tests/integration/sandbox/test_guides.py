@@ -1,5 +1,4 @@
 """The guides that need no engine, and the troubleshooting page, with their commands as they are written."""
-import json
 import os
 
 import pytest
@@ -29,6 +28,10 @@ class Reader:
     def sh(self, script, **options):
         return command.run([*self.launcher, "sh", "-ec", script], cwd=self.home, **options).ok()
 
+    def install_agent(self, script):
+        self.sh("mkdir -p .local/bin; cat >.local/bin/claude; chmod +x .local/bin/claude",
+                input=f"#!/bin/sh\n{script}\n")
+
     def follow(self, page, *sections, **options):
         manual.follow(page, *sections, words=self.words, launcher=self.launcher, cwd=self.home / "app", **options)
 
@@ -57,13 +60,8 @@ def welcome(hosts, token):
 
 def test_run_a_coding_agent(reader):
     """A script stands in for the agent. The `agents` lane runs the real ones."""
-    def learn_the_name():
-        [session] = json.loads(reader.sh("agentrt sandbox list --json"))
-        reader.words["claude-app-1f0c92ab"] = session["name"]
-
-    reader.sh("mkdir -p .local/bin; cat >.local/bin/claude; chmod +x .local/bin/claude",
-              input='#!/bin/sh\necho "$ANTHROPIC_AUTH_TOKEN" >>runs\n')
-    reader.follow("guides/run-a-coding-agent.md", actions={"agentrt sandbox --agent claude": learn_the_name})
+    reader.install_agent('echo "$ANTHROPIC_AUTH_TOKEN" >>runs')
+    reader.follow("guides/run-a-coding-agent.md")
     *_, gateway, local = (reader.home / "app/runs").read_text().splitlines()
     assert gateway.startswith("agentrt_") and local == "any-local-token"
 
@@ -80,8 +78,9 @@ def test_use_a_token(reader, web):
 
 
 def test_review_changes(reader):
+    reader.install_agent("mkdir src; touch src/wanted unwanted")
     reader.follow("guides/review-changes.md")
-    assert sorted(os.listdir(reader.home / "app")) == [".git", "notes.txt", "sum.py"]
+    assert sorted(os.listdir(reader.home / "app")) == [".git", "notes.txt", "src", "sum.py"]
     assert not (reader.home / "app/.git/hooks/pre-commit").exists()
 
 

@@ -190,3 +190,10 @@ def test_mistakes(root_sandbox, tmp):
         root_sandbox.sh("true", *flags).error(cause)
     use_profile(root_sandbox.runtime, tmp, isolation="gvisor")
     assert "only in the tier native" in root_sandbox.sh("true", "--publish", PORT).err
+
+
+def test_allowing_localhost_points_to_the_flag_that_works(root_sandbox):
+    result = root_sandbox.sh("echo ran", "--allow", "localhost:5432", "--allow", "127.0.0.1:6379",
+                             "--allow", "db.example.com:3306")
+    assert result.out == "ran\n" and "--host-port 5432" in result.err and "--host-port 6379" in result.err
+    assert "3306" not in result.err

@@ -147,6 +147,16 @@ def test_a_closed_directory_does_not_hide_such_a_symlink(sandbox, workspace):
     assert not (workspace / "new").exists()
 
 
+def test_a_mount_that_fails_is_named_by_its_flag_alone(root_sandbox):
+    result = root_sandbox.sh("true", "--ro", "/usr/bin/env:/tmp")
+    result.error("cannot mount a file")
+    assert "agentrt: --ro at /tmp: " in result.err
+
+
+def test_env_has_the_short_form_of_exec(root_sandbox):
+    assert root_sandbox.sh("echo $A", "-e", "A=1").ok() == "1"
+
+
 @pytest.mark.parametrize("flags, phrase", [
     (["--ro", "/missing"], "--ro: /missing: no such file"), (["--rw", ""], "expected PATH"),
     (["--ro", "~/bin"], "write $HOME"), (["--ro", "/usr:data"], "must be absolute"),
@@ -160,6 +170,7 @@ def test_a_closed_directory_does_not_hide_such_a_symlink(sandbox, workspace):
     (["--secret", f"KEY@{HOST}", "--env", f"KEY={SECRET}"], "--env KEY holds the value of KEY"),
     (["--secret", f"KEY@{HOST}", "--", "echo", f"Bearer {SECRET}"], "single quotes"),
     (["--secret", f"LINE@{HOST}", "--", "echo", SECRET], "single quotes"),
+    (["--exec"], "--agent claude --exec"), (["--no-review", "--review=kept"], "exclude each other"),
     (["--keep"], "add --session"), (["--session", "../x"], "invalid session name")])
 def test_bad_flags(root_sandbox, flags, phrase):
     result = root_sandbox.sh("true", *flags, **environment(KEY=SECRET, COPY=SECRET, LINE=SECRET + "\n", SHORT="abc"))
