@@ -32,6 +32,7 @@ def test_each_file_of_the_state_and_all_of_them(subject, damage):
 
 def test_the_whole_folder_is_missing(subject):
     subject.prepare_for("delete")
+    subprocess.run(["umount", "--lazy", subject.folder / "copies"], check=True)
     shutil.rmtree(subject.folder)
     subject.remove()
 
