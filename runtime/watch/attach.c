@@ -254,11 +254,12 @@ static int join_hook(struct attachment *attachment, enum watch_event event, stru
 
 /*
  * The supervisor gets only the links. With a hook's tables it could reach other containers' reports. It
- * closes them in this order, since after one tracepoint is emptied the kernel makes a change to another wait.
+ * closes them in this order, the newest first: the kernel waits for an RCU grace period if a tracepoint's
+ * first program is removed before its second.
  */
 static void keep_links(struct attachment *attachment)
 {
-    for (size_t i = 0; i < HOOK_PROGRAMS; i++)
+    for (size_t i = HOOK_PROGRAMS; i-- > 0;)
         array_each (hook, attachment->hooks)
             keep(attachment, WATCH_HOOK, fd_take(&hook->links[i]));
 }
