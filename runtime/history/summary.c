@@ -70,6 +70,18 @@ static void add_traffic(struct summary_row *host, const struct json *line, uint6
     host->received += event_number(line, "received", 0);
 }
 
+/* Temporary files and Git's objects would otherwise push the edited files off the screen. */
+static void add_change(struct tally *tally, const struct json *line, uint64_t count)
+{
+    const char *path = json_member_string(line, "path"), *change = json_member_string(line, "change");
+    struct summary_row *file = row_of(tally, SUMMARY_FILES, path);
+    if (!file->count)
+        file->is_new = text_is(change, "create");
+    file->count += count;
+    bool was_temporary = file->is_new && (text_is(change, "delete") || text_is(change, "rename-from"));
+    file->is_minor = text_is(path, file->name) && (was_temporary || strstr(file->name, "/.git/objects/"));
+}
+
 static void add_event(struct tally *tally, struct arena *arena, const struct json *line)
 {
     const char *event = json_member_string(line, "event"), *host = json_member_string(line, "host");
@@ -87,7 +99,7 @@ static void add_event(struct tally *tally, struct arena *arena, const struct jso
     else if (text_is(event, "program.run"))
         row_of(tally, SUMMARY_PROGRAMS, json_member_string(line, "program"))->count += count;
     else if (text_is(event, "file.changed"))
-        row_of(tally, SUMMARY_FILES, json_member_string(line, "path"))->count += count;
+        add_change(tally, line, count);
     else if (text_is(event, "net.allowed"))
         add_traffic(row_of(tally, SUMMARY_HOSTS, host), line, count);
     else if (text_is(event, "request"))
@@ -125,6 +137,8 @@ static int compare_weights(const void *a, const void *b)
 {
     const struct summary_row *first = *(struct summary_row *const *)a,
                              *second = *(struct summary_row *const *)b;
+    if (first->is_minor != second->is_minor)
+        return first->is_minor ? 1 : -1;
     if (first->sent != second->sent)
         return first->sent > second->sent ? -1 : 1;
     if (first->count != second->count)

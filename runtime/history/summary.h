@@ -23,6 +23,7 @@ struct summary_row {
     const char *name;
     uint64_t count;                    /* of a host: its connections */
     uint64_t requests, sent, received; /* only of a host */
+    bool is_new, is_minor;             /* only of a file: the run created it; it is listed after the others */
 };
 
 struct summary {

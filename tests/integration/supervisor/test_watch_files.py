@@ -2,9 +2,11 @@
 
 Newer kernels report those at a tracepoint, and the guest's at security hooks. The events must be the same.
 """
+import json
 import os
 import signal
 import struct
+import subprocess
 
 import pytest
 
@@ -149,6 +151,34 @@ def test_containers_share_the_hook_and_the_marks_and_leave_nothing(agentrt, bund
     second.sh("echo >/other/file")
     second.delete("--force").ok()
     assert changes(agentrt, second.id) == [("create", "/other/file"), ("write", "/other/file")] and not supervisors()
+
+
+def test_a_shared_mark_keeps_no_volume_mounted(agentrt, bundle, make_bundle, work, tmp, tracepoint):
+    """A mark goes with its file system, so its end shows that nothing holds that any more."""
+    volume = tmp / "volume"
+    volume.mkdir()
+    staying = agentrt.launch(bundle)
+    pid = supervisors(staying.id)["supervisor"]
+    subprocess.check_call(["mount", "-t", "tmpfs", "tmpfs", volume])
+    try:
+        agentrt.sh(make_bundle().bind(volume, "/volume"), "mkdir /volume/d")
+        assert sum(map(len, bpf.marks_of(pid))) == 2
+    finally:
+        subprocess.check_call(["umount", volume])
+    wait_for(lambda: sum(map(len, bpf.marks_of(pid))) == 1, "the volume's mark to go")
+    staying.sh("mkdir /work/d")
+    staying.delete("--force").ok()
+    assert changes(agentrt, staying.id) == [("create", "/work/d")]
+
+
+def test_the_summary_has_edited_files_before_temporary_ones(agentrt, bundle, work):
+    (work / "old").touch()
+    (work / "store/.git/objects").mkdir(parents=True)
+    give_away(work)
+    agentrt.sh(bundle.set("process.user", {"uid": 1000, "gid": 1000}),
+               "cd /work; : >draft; mv draft edited; : >store/.git/objects/a; rm old")
+    rows = json.loads(agentrt("audit", "--summary", "--json", bundle.id).ok())["files"]
+    assert [row["name"].removeprefix("/work/") for row in rows] == ["edited", "old", "draft", "store/.git/objects/a"]
 
 
 def test_a_supervisor_that_is_stopped_holds_up_no_other_container(agentrt, bundle, make_bundle, work, tracepoint):
