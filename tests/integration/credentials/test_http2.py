@@ -49,6 +49,15 @@ def test_the_networks_request_rules_hold_for_each_stream(start, server, logged):
     logged("request", method="PUT")
 
 
+def test_an_upload_that_is_refused_gets_the_whole_reason_and_is_then_stopped(workload, server):
+    client = Client(workload)
+    response = client.request("/", {"authorization": "Bearer another"}, "POST", bytes(5000000))
+    assert (response.status, response.has_ended) == (403, True) and b"[credential-foreign]" in response.body
+    while response.reset is None:
+        client.receive()
+    assert response.reset == ErrorCodes.NO_ERROR and not server.requests
+
+
 def test_headers_body_and_trailers_are_scrubbed(workload, server):
     def answer(peer, request):
         peer.h2.send_headers(request.stream, [(":status", "103")])
