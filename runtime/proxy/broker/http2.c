@@ -96,6 +96,32 @@ struct http2_stream *http2_accept(struct http2 *connection)
     return stream;
 }
 
+/*
+ * curl 7.88 drops a whole response if the reset that stops its upload comes in the same read. So that reset
+ * waits for the answer to a PING, which carries the stream's id.
+ */
+static void reset(const struct http2_stream *stream, uint32_t error)
+{
+    nghttp2_session *session = stream->connection->session;
+    uint8_t payload[8] = {0};
+    memcpy(payload, &stream->id, sizeof stream->id);
+    if (error == NGHTTP2_NO_ERROR)
+        nghttp2_submit_ping(session, NGHTTP2_FLAG_NONE, payload);
+    else
+        nghttp2_submit_rst_stream(session, NGHTTP2_FLAG_NONE, stream->id, error);
+}
+
+/* The peer chooses the payload, so only a stream that is still open, and that we have finished with, is
+ * reset. */
+static void reset_after_ping(const struct http2 *connection, const uint8_t *payload)
+{
+    int32_t id;
+    memcpy(&id, payload, sizeof id);
+    if (id > 0 && !http2_find(connection, id) &&
+        nghttp2_session_get_stream_remote_close(connection->session, id) == 0)
+        nghttp2_submit_rst_stream(connection->session, NGHTTP2_FLAG_NONE, id, NGHTTP2_NO_ERROR);
+}
+
 void http2_close(struct http2_stream *stream, uint32_t error)
 {
     if (!stream)
@@ -106,7 +132,7 @@ void http2_close(struct http2_stream *stream, uint32_t error)
         place = &(*place)->next;
     *place = stream->next;
     if (stream->id && !stream->is_closed)
-        nghttp2_submit_rst_stream(connection->session, NGHTTP2_FLAG_NONE, stream->id, error);
+        reset(stream, error);
     client_streams -= !connection->is_to_server;
     large_windows -= stream->has_large_window;
     backlog_clear(&stream->in.body);
@@ -186,6 +212,8 @@ static int on_frame_heard(nghttp2_session *session, const nghttp2_frame *frame, 
     struct http2 *connection = context;
     if (frame->hd.type == NGHTTP2_GOAWAY && connection->is_to_server)
         connection->is_leaving = true;
+    if (frame->hd.type == NGHTTP2_PING && frame->hd.flags & NGHTTP2_FLAG_ACK && !connection->is_to_server)
+        reset_after_ping(connection, frame->ping.opaque_data);
     struct http2_stream *stream = http2_find(connection, frame->hd.stream_id);
     if (!stream || !is_part_of_message(frame))
         return 0;

@@ -168,5 +168,5 @@ def test_curl_and_node(start, with_programs, hosts, service):
     assert container.sh(curl + ' -H "Authorization: Bearer $TOKEN"') == "/curl 2 200"
     assert container.exec("/usr/bin/node", "-e", NODE, HOST).ok() == "/node"
     assert [request.headers["authorization"] for request in server.requests] == [f"Bearer {SECRET}"] * 2
-    refused = container.sh(f"{curl} -H 'Authorization: Bearer another'")
+    refused = container.sh(f"head -c 5000000 /dev/zero | {curl} --data-binary @- -H 'Authorization: Bearer another'")
     assert "[credential-foreign]" in refused and refused.endswith(" 2 403")
