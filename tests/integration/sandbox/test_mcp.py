@@ -277,8 +277,13 @@ def test_the_next_server_clears_what_a_killed_one_left(root_sandbox):
         assert killed.process.wait(lane.TIMEOUT) == 125
         wait_for(lambda: not processes_with("sleep 1005"), "the sandbox's end")
         assert len(root_sandbox.sessions()) == 2
-        root_sandbox.runtime("mcp").ok()
-        assert len(root_sandbox.sessions()) == 1 and living.sh("cat file") == "mine"
+
+        def is_cleared_by_a_new_server():
+            root_sandbox.runtime("mcp").ok()
+            return len(root_sandbox.sessions()) == 1
+        # A worker of the killed server holds the session's locks until it has ended too.
+        wait_for(is_cleared_by_a_new_server, "a server to clear the session")
+        assert living.sh("cat file") == "mine"
 
 
 def test_a_named_session_keeps_its_files_and_with_keep_its_processes(sandbox, session):
